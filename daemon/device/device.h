@@ -1,0 +1,93 @@
+/* The one interface to CUDA, OpenCL and the host. Vendor types stay behind it. */
+#pragma once
+
+#include "daemon/device/step.h"
+#include "daemon/device/target.h"
+
+#define DEVICE_LIMIT 32
+/* Every region starts at a multiple of this. */
+#define DEVICE_ALIGNMENT 256
+
+/* A place in device memory. */
+struct region {
+    void *slab;    /* from `allocate`: an address or, on OpenCL, a cl_mem */
+    size_t offset; /* bytes */
+};
+
+struct launch {
+    const struct step *step;
+    void *routine;                /* from `load` */
+    const struct region *buffers; /* all of the plan's; `step->buffers` picks from them */
+    /* The argument table in device memory: `jobs` rows of `row_words` 64-bit words. An address in
+     * it is slab + offset, or the offset alone on a device with `opaque_slabs`. */
+    struct region table;
+    uint32_t row_words;
+    uint32_t jobs; /* always 1 for a matrix product */
+};
+
+struct binary {
+    void *bytes; /* malloc'ed */
+    size_t size;
+};
+
+struct device;
+
+/* Any thread may call these, several at once, but only one at a time uses a given stream. */
+struct device_ops {
+    void (*close)(struct device *device);
+
+    /* Fails with GPUC_OUT_OF_MEMORY when the device is full. */
+    gpuc_status (*allocate)(struct device *device, size_t size, void **slab);
+    void (*release)(struct device *device, void *slab, size_t size);
+    /* Optional. Lets every device of this back end copy to and from the range without blocking. */
+    gpuc_status (*pin)(struct device *device, void *host, size_t size);
+    void (*unpin)(struct device *device, void *host);
+
+    /* Absent with DIALECT_NONE. `source` is whole, and its entry point is named "run". */
+    gpuc_status (*compile)(struct device *device, const char *source, struct binary *binary);
+    /* Optional. Readies a compiled kernel or, with a NULL binary, a matrix product. A routine
+     * serves every kernel of the same source, or every equal product, and outlives `step`. */
+    gpuc_status (*load)(struct device *device, const struct step *step, const struct binary *binary,
+                        void **routine);
+    void (*unload)(struct device *device, void *routine);
+
+    /* Optional: without them the stream is NULL. */
+    gpuc_status (*open_stream)(struct device *device, void **stream);
+    void (*close_stream)(struct device *device, void *stream);
+    /* These three run in order on their stream, and may return before they are done. Host memory
+     * stays valid until `finish` says so. No size is 0. */
+    gpuc_status (*upload)(struct device *device, void *stream, struct region to, const void *from,
+                          size_t size);
+    gpuc_status (*download)(struct device *device, void *stream, void *to, struct region from,
+                            size_t size);
+    gpuc_status (*launch)(struct device *device, void *stream, const struct launch *launch);
+    /* Optional: without it every command is done when it returns. With a NULL `done`, waits for the
+     * stream. Otherwise only looks, which a device with no `engine_work_limit` is never asked to.
+     */
+    gpuc_status (*finish)(struct device *device, void *stream, bool *done);
+};
+
+/* The first member of each back end's own device. */
+struct device {
+    const struct device_ops *ops;
+    struct device_info info;
+    bool opaque_slabs; /* slabs are not addresses, so kernels take them as arguments */
+    bool host_slabs;   /* slabs are addresses in the daemon's own memory */
+    /* A job of up to this many element operations can be launched from the engine thread without
+     * holding it up. Larger ones go to their stream's thread. */
+    int64_t engine_work_limit;
+    /* Everything besides the source that a binary depends on: compiler, options, device. */
+    char toolchain[512];
+};
+
+struct device_list {
+    struct device *devices[DEVICE_LIMIT];
+    int count;
+};
+
+/* Each appends the devices it finds, while there is room. A back end that the machine lacks finds
+ * none and succeeds; one that is present but unusable fails and says why. Call them with signals
+ * blocked: drivers start threads. `cache_dir` exists, and is for the driver's own files. */
+gpuc_status host_discover(const char *cache_dir, struct device_list *list);
+gpuc_status cuda_discover(const char *cache_dir, struct device_list *list);
+gpuc_status opencl_discover(const char *cache_dir, struct device_list *list);

@@ -1,0 +1,105 @@
+/* The work that a device is given: fused kernels and matrix products. Plain data, made by the
+ * compiler. */
+#pragma once
+
+#include "proto/ops.h"
+
+#define KERNEL_MAX_RANK 24
+#define KERNEL_MAX_BUFFERS 64
+
+/* Which element each point of a kernel's domain touches: offset + i0 * strides[0] + ... */
+struct access {
+    int64_t offset;
+    int64_t strides[KERNEL_MAX_RANK];
+};
+
+enum instruction_kind {
+    INSTR_LOAD,   /* the accessed element of `buffer` */
+    INSTR_INDEX,  /* the accessed position itself, as int64 */
+    INSTR_SCALAR, /* a value from the argument table */
+    INSTR_CAST,   /* operands[0] converted: see kernels/scalar/ for the pairs that exist */
+    INSTR_APPLY,  /* `op`, which is defined for the type of its last operand */
+    INSTR_REDUCE, /* operands[0], an inner value, folded with `op`, starting from operands[1] */
+    INSTR_STORE,  /* operands[0] into the accessed element of `buffer` */
+};
+
+/* Its operands are earlier instructions. */
+struct instruction {
+    enum instruction_kind kind;
+    gpuc_dtype dtype;
+    enum op op;
+    int operands[OP_MAX_ARITY];
+    int operand_count;
+    /* An inner value is computed for each point of the domain, an outer one once for each row.
+     * Outer values may be the operands of inner ones, but not the reverse, except of a reduction.
+     * What is stored is at the level of its store. */
+    bool inner;
+    /* How many reductions come before it, one after another. A reduction of stage s is folded
+     * during pass s - 1 over the row; an inner store of stage s is written during pass s. */
+    int stage;
+    const struct access *access; /* load, index, store */
+    int buffer;                  /* load, store: a buffer of the plan */
+    int scalar;                  /* scalar: one of the job's, or -1 for `constant` */
+    uint64_t constant[2];
+    /* Where the job's row of the argument table has the scalar's bytes, the index's offset, or the
+     * address of the buffer's element `access->offset`. */
+    int word;
+};
+
+enum schedule {
+    SCHEDULE_MAP,    /* no reduction: one row, whose points are independent */
+    SCHEDULE_ROW,    /* reductions, with memory running along the rows */
+    SCHEDULE_COLUMN, /* reductions, with memory running across the rows */
+};
+
+/* A loop nest. Its domain is `rows` rows (the outer axes) of `length` points (the inner axes), in
+ * row-major order. Neither is 0; either may have no axes, and is then 1. */
+struct kernel {
+    enum schedule schedule;
+    int rank, outer_rank;
+    int64_t extents[KERNEL_MAX_RANK];
+    int64_t rows, length;
+    /* Each row is cut into `splits` parts of `span` points, the last perhaps shorter, which run
+     * independently. With several parts, reductions yield partial results, all of stage 1, and part
+     * p adds p * rows to the position of each outer store. */
+    int64_t splits, span;
+
+    struct instruction *instructions;
+    int instruction_count;
+
+    /* For devices that compile; unset for the host. */
+    const char *source; /* its #include lines name files of kernels/ */
+    int group_size;     /* threads */
+    int64_t groups;
+};
+
+/* Element (i, j) of matrix t of the batch is at offset + t * batch_stride + i * leading + j, or
+ * with i and j exchanged if `transposed`. Units are elements. */
+struct matrix {
+    int64_t offset, batch_stride, leading;
+    int64_t transposed;
+};
+
+/* c[t] = a[t] (m by k) times b[t] (k by n), with c contiguous. No size is 0 or above INT32_MAX, nor
+ * is `leading`; no stride is negative; `batch_stride` may be 0. Has no padding, to be hashed. */
+struct matmul {
+    int64_t dtype;
+    int64_t batch, m, n, k;
+    struct matrix a, b;
+    int64_t workspace; /* bytes of scratch that the library may use */
+};
+
+/* The places of a matrix product's buffers in `step.buffers`. */
+enum { MATMUL_A, MATMUL_B, MATMUL_C, MATMUL_WORKSPACE };
+
+struct step {
+    enum { STEP_KERNEL, STEP_MATMUL } kind;
+    union {
+        struct kernel kernel;
+        struct matmul matmul;
+    };
+    /* The plan's buffers that it touches. For a kernel, one for each load and store, in order. */
+    int *buffers;
+    int buffer_count;
+    int first_word; /* where its part of a row starts; `instruction.word` counts from here */
+};

@@ -1,0 +1,27 @@
+/* What the compiler and placement need to know of a device. */
+#pragma once
+
+#include "proto/gpuc_types.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum dialect { DIALECT_NONE /* kernels are interpreted */, DIALECT_CUDA, DIALECT_OPENCL };
+
+struct target {
+    enum dialect dialect;
+    int units;          /* multiprocessors or cores */
+    int max_group_size; /* threads; a power of two */
+    bool has_float64;
+    unsigned matmul_dtypes;  /* a bit for each gpuc_dtype that its library multiplies */
+    size_t matmul_workspace; /* bytes that the library can put to use in a large product */
+};
+
+struct device_info {
+    char name[16];         /* "cuda:0" */
+    char description[128]; /* equal for identical devices */
+    gpuc_device_class device_class;
+    size_t memory;         /* bytes */
+    size_t max_allocation; /* bytes */
+    struct target target;
+};

@@ -1,0 +1,43 @@
+/* What the rest of kernels/ needs from its language, for NVRTC. No system header is used. */
+
+typedef signed char i8;
+typedef unsigned char u8;
+typedef short i16;
+typedef unsigned short u16;
+typedef int i32;
+typedef unsigned u32;
+typedef long long i64;
+typedef unsigned long long u64;
+typedef float f32;
+typedef double f64;
+
+#define HAS_F64 1
+#define INLINE static __device__ __forceinline__
+
+INLINE u32 bits_of_f32(f32 a) {
+    return __float_as_uint(a);
+}
+
+INLINE f32 f32_of_bits(u32 a) {
+    return __uint_as_float(a);
+}
+
+INLINE u64 bits_of_f64(f64 a) {
+    return (u64)__double_as_longlong(a);
+}
+
+INLINE f64 f64_of_bits(u64 a) {
+    return __longlong_as_double((i64)a);
+}
+
+INLINE u16 narrow_to_f16(f32 a) {
+    u16 bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(a));
+    return bits;
+}
+
+INLINE f32 widen_from_f16(u16 bits) {
+    f32 a;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(a) : "h"(bits));
+    return a;
+}

@@ -1,0 +1,42 @@
+#include "proto/wire.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define IPC_SCHEME "ipc://"
+#define SIDE_SUFFIX ".side"
+
+/* The densest honest message, a list of empty submessages, unpacks to about 50 times its size. */
+#define UNPACKED_PER_BYTE 96
+#define UNPACKED_AT_MOST (512 * MIB)
+
+gpuc_status wire_side_address(const char *endpoint, struct sockaddr_un *address) {
+    if (strncmp(endpoint, IPC_SCHEME, strlen(IPC_SCHEME)) != 0 || !endpoint[strlen(IPC_SCHEME)])
+        return FAIL(GPUC_INVALID, "endpoint \"%s\" is not of the form ipc:///some/path", endpoint);
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    size_t length = (size_t)snprintf(address->sun_path, sizeof address->sun_path, "%s" SIDE_SUFFIX,
+                                     endpoint + strlen(IPC_SCHEME));
+    if (length >= sizeof address->sun_path)
+        return FAIL(GPUC_INVALID, "the path of endpoint \"%s\" is longer than %zu bytes", endpoint,
+                    sizeof address->sun_path - sizeof SIDE_SUFFIX);
+    return GPUC_OK;
+}
+
+static void *allocate(void *arena, size_t size) {
+    return arena_alloc(arena, size, 1);
+}
+
+static void leave_to_arena(UNUSED void *arena, UNUSED void *piece) {
+}
+
+gpuc_status wire_unpack(const ProtobufCMessageDescriptor *descriptor, const void *bytes,
+                        size_t size, struct arena *arena, void **message) {
+    arena->limit = (size_t)min64((int64_t)(64 * KIB + UNPACKED_PER_BYTE * size), UNPACKED_AT_MOST);
+    ProtobufCAllocator allocator = {allocate, leave_to_arena, arena};
+    *message = protobuf_c_message_unpack(descriptor, &allocator, size, bytes);
+    if (!*message)
+        return FAIL(GPUC_INVALID, "a %s message of %zu bytes is truncated or malformed",
+                    descriptor->short_name, size);
+    return GPUC_OK;
+}

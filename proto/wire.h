@@ -1,0 +1,39 @@
+/* What the two sides agree on beyond the messages of gpuc.proto.
+ *
+ * Beside an endpoint ipc://PATH is the side socket PATH.side, a SOCK_SEQPACKET Unix socket. After
+ * Welcome, a client sends its session key there and gets one byte back. From then on:
+ *   - either side learns at once that the other has gone, from the socket closing;
+ *   - the daemon sends a `wire_segment` with a memfd for each new segment, before any reply that
+ *     names the segment.
+ * A session without a side socket gets every value inline.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "proto/gpuc.pb-c.h"
+
+#include <sys/un.h>
+
+#define WIRE_VERSION 1
+#define WIRE_KEY_SIZE 16
+#define WIRE_SCALAR_SIZE 16
+
+#define WIRE_INLINE_BYTES (64 * KIB) /* larger values travel in segments */
+#define WIRE_MAX_MESSAGE (64 * MIB)
+#define WIRE_MAX_NODES (1 << 20)
+#define WIRE_MAX_HANDLES (1 << 20) /* of one session */
+#define WIRE_MAX_PENDING 1024      /* requests of one session whose replies it has not read */
+
+struct wire_segment {
+    uint64_t id;
+    uint64_t size; /* bytes */
+};
+
+/* Fails unless `endpoint` is ipc://PATH with a path that is short enough. */
+MUST_CHECK gpuc_status wire_side_address(const char *endpoint, struct sockaddr_un *address);
+
+/* Unpacks into `arena`, which must be empty, and caps it in proportion to `size`: protobuf-c can
+ * otherwise be made to spend quadratic time and memory. */
+MUST_CHECK gpuc_status wire_unpack(const ProtobufCMessageDescriptor *descriptor, const void *bytes,
+                                   size_t size, struct arena *arena, void **message);
