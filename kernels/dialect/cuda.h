@@ -1,5 +1,8 @@
 /* What the rest of kernels/ needs from its language, for NVRTC. No system header is used. */
 
+/* A kernel uses few of the functions that it includes. */
+#pragma nv_diag_suppress 177
+
 typedef signed char i8;
 typedef unsigned char u8;
 typedef short i16;
@@ -41,3 +44,24 @@ INLINE f32 widen_from_f16(u16 bits) {
     asm("cvt.f32.f16 %0, %1;" : "=f"(a) : "h"(bits));
     return a;
 }
+
+#if __CUDA_ARCH__ >= 800
+#define HAS_NATIVE_BF16
+INLINE u16 narrow_to_bf16(f32 a) {
+    u16 bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(a));
+    return bits;
+}
+
+/* Unlike fmax and fmin, these keep a NaN. */
+#define HAS_NATIVE_EXTREMA
+INLINE f32 native_maximum(f32 a, f32 b) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+
+INLINE f32 native_minimum(f32 a, f32 b) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+#endif

@@ -1,0 +1,80 @@
+/* What the rest of kernels/ needs from its language, for C. Nothing here branches, so that loops
+ * over these functions vectorise. */
+
+#include <stdint.h>
+#include <tgmath.h>
+
+typedef int8_t i8;
+typedef uint8_t u8;
+typedef int16_t i16;
+typedef uint16_t u16;
+typedef int32_t i32;
+typedef uint32_t u32;
+typedef int64_t i64;
+typedef uint64_t u64;
+typedef float f32;
+typedef double f64;
+
+#define HAS_F64 1
+#define INLINE static inline __attribute__((always_inline, unused))
+
+/* glibc has vector forms of these in libmvec, but declares them only under -ffast-math. */
+#if defined __x86_64__ && defined __GLIBC__ && !defined __clang__
+#define VECTORISED(name)                                                                           \
+    __attribute__((simd("notinbranch"))) __typeof__(name) name;                                    \
+    __attribute__((simd("notinbranch"))) __typeof__(name##f) name##f;
+/* clang-format off */
+VECTORISED(exp) VECTORISED(log) VECTORISED(pow) VECTORISED(sin) VECTORISED(cos)
+#if __GLIBC_PREREQ(2, 35)
+VECTORISED(expm1) VECTORISED(log1p) VECTORISED(log2) VECTORISED(log10) VECTORISED(hypot)
+VECTORISED(tan) VECTORISED(asin) VECTORISED(acos) VECTORISED(atan) VECTORISED(atan2)
+VECTORISED(sinh) VECTORISED(cosh) VECTORISED(tanh) VECTORISED(erf) VECTORISED(erfc)
+VECTORISED(asinh) VECTORISED(acosh) VECTORISED(atanh)
+#endif
+/* clang-format on */
+#undef VECTORISED
+#endif
+
+#define REINTERPRET(from, to, value)                                                               \
+    ((union {                                                                                      \
+         from before;                                                                              \
+         to after;                                                                                 \
+     }){value}                                                                                     \
+         .after)
+
+                    INLINE u32 bits_of_f32(f32 a) {
+    return REINTERPRET(f32, u32, a);
+}
+
+INLINE f32 f32_of_bits(u32 a) {
+    return REINTERPRET(u32, f32, a);
+}
+
+INLINE u64 bits_of_f64(f64 a) {
+    return REINTERPRET(f64, u64, a);
+}
+
+INLINE f64 f64_of_bits(u64 a) {
+    return REINTERPRET(u64, f64, a);
+}
+
+/* An f32 has 13 more fraction bits than an f16, and its exponent's bias is greater by 112. */
+#define F16_REBIAS ((u32)112 << 23)
+
+INLINE u16 narrow_to_f16(f32 a) {
+    f32 size = fabs(a);
+    u32 bits = bits_of_f32(size);
+    u32 normal = (bits - F16_REBIAS + 0xfff + (bits >> 13 & 1)) >> 13;
+    /* The last place of 0.5 is worth one subnormal f16, so the addition does the rounding. */
+    u32 subnormal = bits_of_f32(size + 0.5F) - bits_of_f32(0.5F);
+    u32 finite = size < 0x1p-14F ? subnormal : normal;
+    u32 special = a == a ? 0x7c00 : 0x7e00;
+    return (u16)((size < 0x1p16F ? finite : special) | (bits_of_f32(a) >> 31 << 15));
+}
+
+INLINE f32 widen_from_f16(u16 bits) {
+    i32 size = bits & 0x7fff;
+    u32 normal = ((u32)size << 13) + (size < 0x7c00 ? F16_REBIAS : 2 * F16_REBIAS);
+    u32 subnormal = bits_of_f32((f32)size * 0x1p-24F);
+    return f32_of_bits((size < 0x400 ? subnormal : normal) | ((u32)bits >> 15 << 31));
+}
