@@ -112,6 +112,7 @@ static gpuc_status device_init(struct opencl_device *device, cl_platform_id plat
     TRY(check_usable(device->id));
     TRY(describe(device->id, &device->base.info));
     TRY(describe_toolchain(device));
+    device->single_threaded = strstr(device->base.info.description, "Oclgrind") != NULL;
 
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
     cl_int code;
@@ -129,6 +130,7 @@ static gpuc_status add_device(cl_platform_id platform, cl_device_id id, int numb
     /* With no engine_work_limit: any call into an OpenCL driver may block. */
     device->base = (struct device){.ops = &opencl_ops, .opaque_slabs = true};
     device->id = id;
+    pthread_mutex_init(&device->turn, NULL);
     snprintf(device->base.info.name, sizeof device->base.info.name, "opencl:%d", number);
 
     gpuc_status status = device_init(device, platform);

@@ -22,8 +22,8 @@ static gpuc_status build(const struct opencl_device *device, cl_program program)
     return opencl_status(code, "clBuildProgram");
 }
 
-gpuc_status opencl_compile(struct device *base, const char *source, struct binary *binary) {
-    struct opencl_device *device = opencl_of(base);
+gpuc_status opencl_compile(struct opencl_device *device, const char *source,
+                           struct binary *binary) {
     cl_int code;
     AUTO(clReleaseProgram)
     cl_program program = clCreateProgramWithSource(device->context, 1, &source, NULL, &code);

@@ -16,6 +16,9 @@ struct opencl_device {
     cl_context context;
     cl_command_queue service; /* for work that belongs to no job */
     const char *build_options;
+    /* Oclgrind crashes if two threads are in it at once, so each operation then holds `turn`. */
+    bool single_threaded;
+    pthread_mutex_t turn;
     /* Which of CLBlast's programs are built, by element type and then by whether batched. */
     atomic_bool product_built[GPUC_DTYPE_COUNT][2];
 };
@@ -29,10 +32,6 @@ struct opencl_routine {
     bool batched;
 };
 
-static inline struct opencl_device *opencl_of(struct device *device) {
-    return CONTAINER_OF(device, struct opencl_device, base);
-}
-
 DEFINE_AUTO(cl_mem, clReleaseMemObject)
 DEFINE_AUTO(cl_program, clReleaseProgram)
 
@@ -44,7 +43,8 @@ MUST_CHECK gpuc_status opencl_status(cl_int code, const char *call);
 extern const struct device_ops opencl_ops;
 
 /* kernel.c */
-gpuc_status opencl_compile(struct device *device, const char *source, struct binary *binary);
+MUST_CHECK gpuc_status opencl_compile(struct opencl_device *device, const char *source,
+                                      struct binary *binary);
 MUST_CHECK gpuc_status opencl_load_kernel(struct opencl_device *device, const struct kernel *kernel,
                                           const struct binary *binary,
                                           struct opencl_routine *routine);

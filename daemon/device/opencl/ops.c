@@ -1,19 +1,36 @@
 /* The device interface on OpenCL 1.2: memory, streams and routines. */
 #include "daemon/device/opencl/opencl.h"
 
+static struct opencl_device *enter(struct device *base) {
+    struct opencl_device *device = CONTAINER_OF(base, struct opencl_device, base);
+    if (device->single_threaded)
+        pthread_mutex_lock(&device->turn);
+    return device;
+}
+
+static void leave(struct opencl_device *device) {
+    if (device->single_threaded)
+        pthread_mutex_unlock(&device->turn);
+}
+DEFINE_AUTO(struct opencl_device *, leave)
+
+/* Declares `device`, whose driver this thread may call until the end of the scope. */
+#define ENTER(base) AUTO(leave) UNUSED struct opencl_device *device = enter(base)
+
 static void close_device(struct device *base) {
-    struct opencl_device *device = opencl_of(base);
+    struct opencl_device *device = CONTAINER_OF(base, struct opencl_device, base);
     /* Left to its destructors, CLBlast would release its programs after the driver has gone. */
     opencl_forget_matmuls();
     if (device->service)
         clReleaseCommandQueue(device->service);
     if (device->context)
         clReleaseContext(device->context);
+    pthread_mutex_destroy(&device->turn);
     free(device);
 }
 
 static gpuc_status allocate(struct device *base, size_t size, void **slab) {
-    struct opencl_device *device = opencl_of(base);
+    ENTER(base);
     cl_int code;
     AUTO(clReleaseMemObject)
     cl_mem buffer = clCreateBuffer(device->context, CL_MEM_READ_WRITE, size, NULL, &code);
@@ -29,12 +46,17 @@ static gpuc_status allocate(struct device *base, size_t size, void **slab) {
     return GPUC_OK;
 }
 
-static void release(UNUSED struct device *device, void *slab, UNUSED size_t size) {
+static void release(struct device *base, void *slab, UNUSED size_t size) {
+    ENTER(base);
     clReleaseMemObject(slab);
 }
 
-static void unload(UNUSED struct device *device, void *loaded) {
-    struct opencl_routine *routine = loaded;
+static gpuc_status compile(struct device *base, const char *source, struct binary *binary) {
+    ENTER(base);
+    return opencl_compile(device, source, binary);
+}
+
+static void routine_free(struct opencl_routine *routine) {
     if (routine->kernel)
         clReleaseKernel(routine->kernel);
     if (routine->program)
@@ -45,7 +67,7 @@ static void unload(UNUSED struct device *device, void *loaded) {
 
 static gpuc_status load(struct device *base, const struct step *step, const struct binary *binary,
                         void **loaded) {
-    struct opencl_device *device = opencl_of(base);
+    ENTER(base);
     struct opencl_routine *routine = calloc(1, sizeof *routine);
     if (!routine)
         return FAIL_NO_MEMORY();
@@ -56,40 +78,49 @@ static gpuc_status load(struct device *base, const struct step *step, const stru
     if (status == GPUC_OK)
         *loaded = routine;
     else
-        unload(base, routine);
+        routine_free(routine);
     return status;
 }
 
+static void unload(struct device *base, void *routine) {
+    ENTER(base);
+    routine_free(routine);
+}
+
 static gpuc_status open_stream(struct device *base, void **stream) {
-    struct opencl_device *device = opencl_of(base);
+    ENTER(base);
     cl_int code;
     *stream = clCreateCommandQueue(device->context, device->id, 0, &code);
     return opencl_status(code, "clCreateCommandQueue");
 }
 
-static void close_stream(UNUSED struct device *device, void *stream) {
+static void close_stream(struct device *base, void *stream) {
+    ENTER(base);
     clReleaseCommandQueue(stream);
 }
 
-static gpuc_status upload(UNUSED struct device *device, void *stream, struct region to,
-                          const void *from, size_t size) {
+static gpuc_status upload(struct device *base, void *stream, struct region to, const void *from,
+                          size_t size) {
+    ENTER(base);
     return OPENCL_CALL(clEnqueueWriteBuffer, stream, to.slab, CL_FALSE, to.offset, size, from, 0,
                        NULL, NULL);
 }
 
-static gpuc_status download(UNUSED struct device *device, void *stream, void *to,
-                            struct region from, size_t size) {
+static gpuc_status download(struct device *base, void *stream, void *to, struct region from,
+                            size_t size) {
+    ENTER(base);
     return OPENCL_CALL(clEnqueueReadBuffer, stream, from.slab, CL_FALSE, from.offset, size, to, 0,
                        NULL, NULL);
 }
 
-static gpuc_status launch_step(UNUSED struct device *device, void *stream,
-                               const struct launch *launch) {
+static gpuc_status launch_step(struct device *base, void *stream, const struct launch *launch) {
+    ENTER(base);
     return launch->step->kind == STEP_KERNEL ? opencl_launch_kernel(stream, launch)
                                              : opencl_launch_matmul(stream, launch);
 }
 
-static gpuc_status finish(UNUSED struct device *device, void *stream, bool *done) {
+static gpuc_status finish(struct device *base, void *stream, bool *done) {
+    ENTER(base);
     TRY(OPENCL_CALL(clFinish, stream));
     if (done)
         *done = true;
@@ -100,7 +131,7 @@ const struct device_ops opencl_ops = {
     .close = close_device,
     .allocate = allocate,
     .release = release,
-    .compile = opencl_compile,
+    .compile = compile,
     .load = load,
     .unload = unload,
     .open_stream = open_stream,
