@@ -1,0 +1,8 @@
+EXAMPLES := $(patsubst examples/%.c,$(BUILD)/bin/gpuc-%,$(wildcard examples/*.c))
+
+.PHONY: demo
+demo: setup-build all $(EXAMPLES)
+	@scripts/demo $(BUILD)/bin
+
+$(EXAMPLES): $(BUILD)/bin/gpuc-%: $(BUILD)/obj/examples/%.o $(LIBGPUC)
+	$(LINK_CLIENT) -lm

@@ -1,0 +1,29 @@
+# make setup-build    the packages that gpuc needs to build and run
+# make setup          those, the tools of test, lint, bench and pack, and a Python environment
+
+VENV ?= build/venv
+
+BUILD_PACKAGES := build-essential pkg-config libzmq3-dev libprotobuf-c-dev protobuf-c-compiler \
+    libsodium-dev libjansson-dev libinih-dev libxxhash-dev uthash-dev libopenblas-dev \
+    libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd
+TOOL_PACKAGES := check clang-format clang-tidy oclgrind patchelf python3-venv
+
+.PHONY: setup setup-build setup-tools
+setup: $(VENV)/installed | setup-tools
+
+setup-build:
+	@scripts/install-packages $(BUILD_PACKAGES)
+
+setup-tools: setup-build
+	@scripts/install-packages $(TOOL_PACKAGES)
+
+$(VENV)/installed: scripts/requirements.txt | setup-tools
+	@echo "Installing the Python packages of $< into $(VENV)"
+	@python3 -m venv $(VENV)
+	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+# Every object waits for the wire code, so this holds back all compiling, also under -j.
+wanted = $(filter $(1),$(MAKECMDGOALS))
+$(WIRE_HEADER) $(WIRE_HEADER:.h=.c): | $(if $(call wanted,setup test lint bench),setup) \
+    $(if $(call wanted,pack),setup-tools) $(if $(call wanted,demo),setup-build)
