@@ -122,7 +122,7 @@ static gpuc_status device_init(struct opencl_device *device, cl_platform_id plat
     return opencl_status(code, "clCreateCommandQueue");
 }
 
-static gpuc_status add_device(cl_platform_id platform, cl_device_id id, int number,
+static gpuc_status add_device(cl_platform_id platform, cl_device_id id, uint16_t number,
                               struct device_list *list) {
     struct opencl_device *device = calloc(1, sizeof *device);
     if (!device)
@@ -144,7 +144,8 @@ static gpuc_status add_device(cl_platform_id platform, cl_device_id id, int numb
 
 /* Carries on past an unusable device, which keeps its number so that no other changes its name,
  * and reports the last such failure. */
-static gpuc_status add_platform(cl_platform_id platform, int *number, struct device_list *list) {
+static gpuc_status add_platform(cl_platform_id platform, uint16_t *number,
+                                struct device_list *list) {
     cl_device_id ids[DEVICE_LIMIT];
     cl_uint count = 0;
     cl_int code = clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, COUNT_OF(ids), ids, &count);
@@ -171,7 +172,7 @@ gpuc_status opencl_discover(const char *cache_dir, struct device_list *list) {
     TRY(opencl_status(code, "clGetPlatformIDs"));
 
     gpuc_status result = GPUC_OK;
-    int number = 0;
+    uint16_t number = 0;
     for (cl_uint i = 0; i < count && i < COUNT_OF(platforms); i++) {
         gpuc_status status = add_platform(platforms[i], &number, list);
         if (status != GPUC_OK)
