@@ -1,0 +1,54 @@
+"""Arrays as they pass between processes, and the check of one against another."""
+
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Loose enough for NumPy, which adds up a column of a million float32 one after another.
+TOLERANCE = 1e-3
+# Rounding may break a near tie either way, so this share of indices may differ.
+TIE_SHARE = 1e-4
+# Elements compared at a time, so that the temporaries stay in the cache.
+BLOCK = 1 << 16
+
+
+class Stored(TypedDict):
+    """A file of bare elements in row-major order."""
+
+    path: str
+    dtype: str
+    shape: list[int]
+
+
+class WrongResultError(Exception):
+    pass
+
+
+def store(array: NDArray[Any], path: Path) -> Stored:
+    np.ascontiguousarray(array).tofile(path)
+    return {"path": str(path), "dtype": array.dtype.name, "shape": list(array.shape)}
+
+
+def load(stored: Stored) -> NDArray[Any]:
+    return np.fromfile(stored["path"], stored["dtype"]).reshape(stored["shape"])
+
+
+def check(result: NDArray[Any], expected: NDArray[Any]) -> None:
+    """Each element must be close in proportion to its own size plus that of its neighbours."""
+    if result.shape != expected.shape:
+        raise WrongResultError(f"the result has shape {result.shape}, not {expected.shape}")
+    result, expected = result.ravel(), expected.ravel()
+    if expected.dtype.kind != "f":
+        if (differing := np.count_nonzero(result != expected)) > TIE_SHARE * expected.size:
+            raise WrongResultError(f"{differing} of {expected.size} elements are wrong")
+        return
+
+    for start in range(0, expected.size, BLOCK):
+        got, wanted = result[start : start + BLOCK], expected[start : start + BLOCK]
+        size = np.abs(wanted)
+        close = np.abs(got - wanted) <= TOLERANCE * (size + size.mean())
+        if not close.all():
+            at = int(close.argmin())
+            raise WrongResultError(f"element {start + at} is {got[at]}, not {wanted[at]}")

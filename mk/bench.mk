@@ -1,0 +1,15 @@
+# make bench BENCH_ARGS='large --only axpy'
+
+# Peers are timed only if this Python has them.
+BENCH_PYTHON ?= $(VENV)/bin/python
+
+.PHONY: bench
+bench: setup all $(BUILD)/bin/gpuc-bench
+	GPUC_BUILD=$(BUILD) $(BENCH_PYTHON) bench/run.py $(BENCH_ARGS)
+
+# The archive lets the driver take only gpuctl's expression language.
+$(BUILD)/obj/gpuctl.a: $(call objects,$(filter-out %/main.c,$(wildcard client/gpuctl/*.c)))
+	rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/bin/gpuc-bench: $(call objects,$(wildcard bench/*.c)) $(BUILD)/obj/gpuctl.a $(LIBGPUC)
+	$(LINK_CLIENT) $(filter %.a,$^) -ljansson -lm
