@@ -1,0 +1,145 @@
+#include "daemon/device/host/copy.h"
+
+#include "daemon/device/host/simd.h"
+
+#include <string.h>
+
+/* A line of fewer elements costs more to start than to copy. */
+#define SHORT_LINE 8
+
+/* One side of a copy. Units are elements. */
+struct steps {
+    int64_t element, line;
+};
+
+/* The two innermost axes of a copy. */
+struct plane {
+    int64_t width, lines;
+    struct steps to, from;
+};
+
+#define SPECIALISED static inline __attribute__((always_inline))
+
+/* Given constant steps and size, this becomes a vector loop. */
+SPECIALISED void copy_lines(char *restrict to, int64_t to_step, const char *restrict from,
+                            int64_t from_step, struct plane plane, int64_t size) {
+    for (int64_t line = 0; line < plane.lines; line++) {
+        char *to_line = to + line * plane.to.line * size;
+        const char *from_line = from + line * plane.from.line * size;
+        EACH_LANE(plane.width)
+        memcpy(to_line + lane * to_step * size, from_line + lane * from_step * size, (size_t)size);
+    }
+}
+
+SPECIALISED void copy_sized_plane(char *to, const char *from, struct plane plane, int64_t size) {
+    bool packs = plane.to.element == 1;
+    if (packs && plane.from.element == 1)
+        copy_lines(to, 1, from, 1, plane, size);
+    else if (packs && plane.from.element == 0)
+        copy_lines(to, 1, from, 0, plane, size);
+    else if (packs && plane.from.element == -1)
+        copy_lines(to, 1, from, -1, plane, size);
+    else if (packs)
+        copy_lines(to, 1, from, plane.from.element, plane, size);
+    else
+        copy_lines(to, plane.to.element, from, plane.from.element, plane, size);
+}
+
+FOR_EACH_PROCESSOR static void copy_plane(char *to, const char *from, const struct plane *plane,
+                                          size_t size) {
+    switch (size) {
+    case 1:
+        return copy_sized_plane(to, from, *plane, 1);
+    case 2:
+        return copy_sized_plane(to, from, *plane, 2);
+    case 4:
+        return copy_sized_plane(to, from, *plane, 4);
+    case 8:
+        return copy_sized_plane(to, from, *plane, 8);
+    default:
+        return copy_sized_plane(to, from, *plane, 16);
+    }
+}
+
+/* Whether to run the inner loop along `second`: for its length, or to use up each cache line of
+ * memory at once. The lanes are in the nearest cache, where order matters little. */
+static bool is_better_line(struct pattern_axis second, struct pattern_axis first) {
+    if (first.extent < SHORT_LINE || second.extent < SHORT_LINE)
+        return second.extent > first.extent;
+    return second.stride != 0 && llabs(first.stride) >= SHORT_LINE &&
+           llabs(second.stride) < llabs(first.stride);
+}
+
+struct transfer {
+    const struct pattern *pattern;
+    bool gathers;
+    int64_t lane_step; /* 1, or 0 if all lanes are the first */
+    size_t size;
+};
+
+static void copy_inner_axes(char *to, const char *from, const struct transfer *transfer) {
+    const struct pattern *pattern = transfer->pattern;
+    struct pattern_axis first = pattern->axes[0];
+    struct pattern_axis second = pattern->rank > 1 ? pattern->axes[1] : (struct pattern_axis){1, 0};
+    struct steps lanes = {transfer->lane_step, transfer->lane_step * first.extent};
+    if (is_better_line(second, first)) {
+        lanes = (struct steps){lanes.line, lanes.element};
+        first = second;
+        second = pattern->axes[0];
+    }
+    struct steps memory = {first.stride, second.stride};
+    struct plane plane = {.width = first.extent,
+                          .lines = second.extent,
+                          .to = transfer->gathers ? lanes : memory,
+                          .from = transfer->gathers ? memory : lanes};
+    copy_plane(to, from, &plane, transfer->size);
+}
+
+/* Copies the innermost `rank` axes. */
+static void copy_axes(char *to, const char *from, const struct transfer *transfer, int rank) {
+    if (rank <= 2) {
+        copy_inner_axes(to, from, transfer);
+        return;
+    }
+    const struct pattern_axis *axes = transfer->pattern->axes;
+    int64_t memory_step = axes[rank - 1].stride * (int64_t)transfer->size;
+    int64_t lane_step = transfer->lane_step * (int64_t)transfer->size;
+    for (int axis = 0; axis < rank - 1; axis++)
+        lane_step *= axes[axis].extent;
+    for (int64_t i = 0; i < axes[rank - 1].extent; i++)
+        copy_axes(to + i * (transfer->gathers ? lane_step : memory_step),
+                  from + i * (transfer->gathers ? memory_step : lane_step), transfer, rank - 1);
+}
+
+void copy_gather(void *lanes, const void *memory, const struct pattern *pattern, size_t size) {
+    struct transfer transfer = {.pattern = pattern, .gathers = true, .lane_step = 1, .size = size};
+    copy_axes(lanes, memory, &transfer, pattern->rank);
+}
+
+void copy_scatter(void *memory, const void *lanes, bool uniform, const struct pattern *pattern,
+                  size_t size) {
+    struct transfer transfer = {.pattern = pattern, .lane_step = !uniform, .size = size};
+    copy_axes(memory, lanes, &transfer, pattern->rank);
+}
+
+void copy_repeat(void *lanes, const void *element, int64_t count, size_t size) {
+    copy_plane(lanes, element, &(struct plane){.width = count, .lines = 1, .to.element = 1}, size);
+}
+
+FOR_EACH_PROCESSOR static void count_positions(int64_t *lanes, int64_t first,
+                                               const struct pattern *pattern) {
+    int64_t filled = pattern->axes[0].extent, stride = pattern->axes[0].stride;
+    EACH_LANE(filled)
+    lanes[lane] = first + lane * stride;
+    for (int axis = 1; axis < pattern->rank; axis++) {
+        struct pattern_axis outer = pattern->axes[axis];
+        for (int64_t i = 1; i < outer.extent; i++)
+            EACH_LANE(filled)
+        lanes[i * filled + lane] = lanes[lane] + i * outer.stride;
+        filled *= outer.extent;
+    }
+}
+
+void copy_positions(int64_t *lanes, int64_t first, const struct pattern *pattern) {
+    count_positions(lanes, first, pattern);
+}

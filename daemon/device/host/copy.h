@@ -1,0 +1,44 @@
+/* Moving elements between strided memory and consecutive lanes. */
+#pragma once
+
+#include "daemon/device/step.h"
+
+/* Where consecutive lanes lie in memory: a loop nest, innermost axis first, of one axis or more. */
+struct pattern {
+    int rank;
+    struct pattern_axis {
+        int64_t extent;
+        int64_t stride; /* elements */
+    } axes[KERNEL_MAX_RANK];
+};
+
+/* Adds an outermost axis, merged with the one before where that visits the same places. */
+static inline void pattern_extend(struct pattern *pattern, int64_t extent, int64_t stride) {
+    struct pattern_axis *last = &pattern->axes[pattern->rank - 1];
+    if (extent == 1)
+        return;
+    if (last->extent == 1)
+        *last = (struct pattern_axis){extent, stride};
+    else if (stride == last->extent * last->stride)
+        last->extent *= extent;
+    else
+        pattern->axes[pattern->rank++] = (struct pattern_axis){extent, stride};
+}
+
+static inline void pattern_init(struct pattern *pattern, int64_t extent, int64_t stride) {
+    pattern->rank = 1;
+    pattern->axes[0] = (struct pattern_axis){extent, stride};
+}
+
+static inline bool pattern_is_dense(const struct pattern *pattern) {
+    return pattern->rank == 1 && pattern->axes[0].stride == 1;
+}
+
+/* `size` is an element's, in bytes. Nothing need be aligned. */
+void copy_gather(void *lanes, const void *memory, const struct pattern *pattern, size_t size);
+/* With `uniform`, the first lane stands for all. */
+void copy_scatter(void *memory, const void *lanes, bool uniform, const struct pattern *pattern,
+                  size_t size);
+void copy_repeat(void *lanes, const void *element, int64_t count, size_t size);
+/* Gives each lane its own position in the pattern, counted from `first`. */
+void copy_positions(int64_t *lanes, int64_t first, const struct pattern *pattern);

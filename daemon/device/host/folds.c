@@ -1,0 +1,84 @@
+#include "daemon/device/host/folds.h"
+
+#include "daemon/device/host/scalars.h"
+#include "daemon/device/host/simd.h"
+
+/* clang-format off */
+#define COMBINERS(X)                                                                               \
+    TYPES_ALL(X, add) TYPES_ALL(X, multiply) TYPES_ORDERED(X, maximum) TYPES_ORDERED(X, minimum)   \
+    TYPES_BOOLS(X, logical_and) TYPES_BOOLS(X, logical_or)
+/* clang-format on */
+
+/* A run is combined into this many totals side by side, and then those with each other. */
+#define WIDTH ((int64_t)16)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
+
+#define DEFINE_PAIRS(T, combine)                                                                   \
+    FOR_EACH_PROCESSOR static void combine##_pairs(void *results, const void *a, const void *b,    \
+                                                   int64_t count) {                                \
+        EACH_LANE(count)                                                                           \
+        ((T *)results)[lane] = combine(((const T *)a)[lane], ((const T *)b)[lane]);                \
+    }
+
+#define HALVE(T, combine, to, from, count)                                                         \
+    T to[count];                                                                                   \
+    EACH_LANE(count)                                                                               \
+    to[lane] = combine(from[lane], from[lane + (count)])
+
+/* Of `length` elements, a multiple of WIDTH. Taking four vectors at a time shortens the chain of
+ * dependent operations, and with it the rounding error of a sum. */
+#define DEFINE_WIDE_RUN(T, combine)                                                                \
+    INLINE T combine##_wide_run(const T *run, int64_t length) {                                    \
+        T totals[WIDTH];                                                                           \
+        EACH_LANE(WIDTH)                                                                           \
+        totals[lane] = run[lane];                                                                  \
+        const T *next = run + WIDTH, *end = run + length;                                          \
+        for (; end - next >= 4 * WIDTH; next += 4 * WIDTH)                                         \
+            EACH_LANE(WIDTH) {                                                                     \
+                T first = combine(next[lane], next[lane + WIDTH]);                                 \
+                T second = combine(next[lane + 2 * WIDTH], next[lane + 3 * WIDTH]);                \
+                totals[lane] = combine(totals[lane], combine(first, second));                      \
+            }                                                                                      \
+        for (; next < end; next += WIDTH)                                                          \
+            EACH_LANE(WIDTH)                                                                       \
+        totals[lane] = combine(totals[lane], next[lane]);                                          \
+        HALVE(T, combine, eight, totals, 8);                                                       \
+        HALVE(T, combine, four, eight, 4);                                                         \
+        HALVE(T, combine, two, four, 2);                                                           \
+        return combine(two[0], two[1]);                                                            \
+    }
+
+#define DEFINE_RUNS(T, combine)                                                                    \
+    FOR_EACH_PROCESSOR static void combine##_runs(void *results, const void *elements,             \
+                                                  int64_t count, int64_t length) {                 \
+        int64_t wide = length - length % WIDTH;                                                    \
+        for (int64_t r = 0; r < count; r++) {                                                      \
+            const T *run = (const T *)elements + r * length;                                       \
+            T total = wide ? combine##_wide_run(run, wide) : run[0];                               \
+            for (int64_t i = wide ? wide : 1; i < length; i++)                                     \
+                total = combine(total, run[i]);                                                    \
+            ((T *)results)[r] = total;                                                             \
+        }                                                                                          \
+    }
+
+#define DEFINE_FOLD(T, dtype, op)                                                                  \
+    DEFINE_PAIRS(T, op##_##T) DEFINE_WIDE_RUN(T, op##_##T) DEFINE_RUNS(T, op##_##T)
+COMBINERS(DEFINE_FOLD)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+const struct fold *fold_for_op(enum op op, gpuc_dtype dtype) {
+    static const struct {
+        enum op op;
+        gpuc_dtype dtype;
+        struct fold fold;
+    } folds[] = {
+#define FOLD_ENTRY(T, dtype, op) {OP_##op, dtype, {op##_##T##_pairs, op##_##T##_runs}},
+        COMBINERS(FOLD_ENTRY)};
+
+    for (size_t i = 0; i < COUNT_OF(folds); i++)
+        if (folds[i].op == op && folds[i].dtype == dtype)
+            return &folds[i].fold;
+    return NULL;
+}

@@ -1,0 +1,15 @@
+/* Vectorised loops for the ops that reductions combine with. The order in which they combine
+ * elements depends on the sizes alone. */
+#pragma once
+
+#include "proto/ops.h"
+
+struct fold {
+    /* results[i] = op(a[i], b[i]), where `results` may be `a`. */
+    void (*pairs)(void *results, const void *a, const void *b, int64_t count);
+    /* One result for each of `count` consecutive runs of `length` elements. */
+    void (*runs)(void *results, const void *elements, int64_t count, int64_t length);
+};
+
+/* NULL if no reduction combines with that op. */
+const struct fold *fold_for_op(enum op op, gpuc_dtype dtype);

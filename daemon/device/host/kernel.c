@@ -1,0 +1,83 @@
+#include "daemon/device/host/kernel.h"
+
+#include "daemon/device/host/threads.h"
+#include "daemon/device/host/worker.h"
+
+/* Of a map, whose single band is cut up for threads to share. */
+#define TILES_PER_TASK 8
+/* A guess between an addition and a math function. */
+#define NANOSECONDS_PER_OPERATION 0.08
+
+struct run {
+    const struct launch *launch;
+    struct program program;
+    int64_t parts; /* tasks in each band */
+    struct worker **workers;
+};
+
+/* Parts are cut between tiles rather than every `span` points. What they yield together is the
+ * same, as a part with no tile yields the reduction's starting value. */
+static struct task task_at(const struct run *run, int64_t index) {
+    const struct launch *launch = run->launch;
+    const struct tiling *tiling = &run->program.tiling;
+    const uint64_t *table = (const uint64_t *)((char *)launch->table.slab + launch->table.offset);
+    int64_t part = index % run->parts, band = index / run->parts;
+    int64_t job = band / tiling->bands;
+    int64_t share = tiling->band_tiles / run->parts, larger = tiling->band_tiles % run->parts;
+    return (struct task){
+        .row = table + job * launch->row_words + launch->step->first_word,
+        .band = band % tiling->bands,
+        .first_tile = part * share + min64(part, larger),
+        .tile_count = share + (part < larger),
+        .part = tiling->kernel->splits > 1 ? part : 0,
+    };
+}
+
+static void run_tasks(void *context, int thread, int64_t first, int64_t end) {
+    const struct run *run = context;
+    for (int64_t index = first; index < end; index++) {
+        struct task task = task_at(run, index);
+        worker_run(run->workers[thread], &task);
+    }
+}
+
+static gpuc_status run_in_arena(const struct launch *launch, struct arena *arena) {
+    const struct kernel *kernel = &launch->step->kernel;
+    struct run run = {.launch = launch};
+    TRY(program_init(&run.program, kernel, arena));
+    const struct tiling *tiling = &run.program.tiling;
+    run.parts = kernel->schedule == SCHEDULE_MAP ? ceil_div(tiling->band_tiles, TILES_PER_TASK)
+                                                 : kernel->splits;
+
+    int64_t tasks = launch->jobs * tiling->bands * run.parts;
+    double points = (double)launch->jobs * (double)kernel->rows * (double)kernel->length;
+    int threads =
+        threads_worth_using(tasks, points * kernel->instruction_count * NANOSECONDS_PER_OPERATION);
+    run.workers = ARENA_NEW(arena, struct worker *, (size_t)threads);
+
+    /* Not from the arena, which would spend longer zeroing it than a small kernel runs. */
+    size_t size = worker_size(&run.program);
+    AUTO(free) char *memory = malloc((size_t)threads * size + SCRATCH_ALIGNMENT);
+    if (!memory)
+        return FAIL_NO_MEMORY();
+    char *aligned = (char *)round_up((uintptr_t)memory, SCRATCH_ALIGNMENT);
+    for (int i = 0; i < threads; i++)
+        run.workers[i] = worker_init(aligned + (size_t)i * size, &run.program);
+    threads_share(threads, tasks, run_tasks, &run);
+    return GPUC_OK;
+}
+
+/* The arena belongs to the caller, since a jump leaves this function's own variables undefined. */
+static gpuc_status run_or_fail(const struct launch *launch, struct arena *arena, jmp_buf *failure) {
+    if (setjmp(*failure))
+        return FAIL_NO_MEMORY();
+    return run_in_arena(launch, arena);
+}
+
+gpuc_status host_run_kernel(const struct launch *launch) {
+    jmp_buf failure;
+    struct arena arena = {.on_failure = &failure};
+    gpuc_status status = run_or_fail(launch, &arena, &failure);
+    arena_done(&arena);
+    return status;
+}

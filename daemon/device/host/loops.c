@@ -1,0 +1,74 @@
+#include "daemon/device/host/loops.h"
+
+#include "daemon/device/host/scalars.h"
+#include "daemon/device/host/simd.h"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
+
+#define OPERAND(index, type)                                                                       \
+    ((const type *)given[index].data + (size_t)chunk * given[index].advance)[lane]
+#define OPERANDS_1(First, T) OPERAND(0, First)
+#define OPERANDS_2(First, T) OPERANDS_1(First, T), OPERAND(1, T)
+#define OPERANDS_3(First, T) OPERANDS_2(First, T), OPERAND(2, T)
+
+/* The operands are copied so that the compiler knows that no result overwrites them. */
+#define DEFINE_LOOP(name, arity, expression)                                                       \
+    FOR_EACH_PROCESSOR static void name(void *results, const struct loop_operand *operands,        \
+                                        int64_t chunks) {                                          \
+        struct loop_operand given[arity];                                                          \
+        for (int i = 0; i < (arity); i++)                                                          \
+            given[i] = operands[i];                                                                \
+        for (int64_t chunk = 0; chunk < chunks; chunk++)                                           \
+            EACH_LANE(LANES)                                                                       \
+        ((__typeof__(expression) *)results + chunk * LANES)[lane] = (expression);                  \
+    }
+
+#define FIRST_TYPE(result, T)                                                                      \
+    __typeof__(__builtin_choose_expr(RESULT_##result == RESULT_CHOICE, (b8){0}, (T){0}))
+
+#define DEFINE_OP(T, dtype, op, arity, result)                                                     \
+    DEFINE_LOOP(op##_##T##_loop, arity, op##_##T(OPERANDS_##arity(FIRST_TYPE(result, T), T)))
+#define GPUC_ELEMENTWISE(number, op, arity, types, result, summary)                                \
+    TYPES_##types(DEFINE_OP, op, arity, result)
+#include "proto/gpuc_ops.def"
+
+/* clang-format off */
+#define CASTS_TO_REALS(X)                                                                          \
+    TYPES_ORDERED(X, i8, GPUC_INT8) TYPES_ORDERED(X, u8, GPUC_UINT8)                               \
+    TYPES_ORDERED(X, i16, GPUC_INT16) TYPES_ORDERED(X, u16, GPUC_UINT16)                           \
+    TYPES_ORDERED(X, i32, GPUC_INT32) TYPES_ORDERED(X, u32, GPUC_UINT32)                           \
+    TYPES_ORDERED(X, i64, GPUC_INT64) TYPES_ORDERED(X, u64, GPUC_UINT64)                           \
+    TYPES_ORDERED(X, f32, GPUC_FLOAT32) TYPES_ORDERED(X, f64, GPUC_FLOAT64)
+#define CASTS_OF_HALVES(X)                                                                         \
+    TYPES_FLOATS(X, f16, GPUC_FLOAT16) TYPES_FLOATS(X, bf16, GPUC_BFLOAT16)                        \
+    TYPES_HALVES(X, f32, GPUC_FLOAT32)
+
+#define CAST_TO_REAL(To, From)                                                                     \
+    _Generic((From)0, f32: To##_from_f32, f64: To##_from_f64, u64: To##_from_u64,                  \
+             default: To##_from_i64)
+/* clang-format on */
+
+#define DEFINE_CAST_TO_REAL(From, from, To, to)                                                    \
+    DEFINE_LOOP(To##_from_##From##_loop, 1, CAST_TO_REAL(To, From)(OPERAND(0, From)))
+#define DEFINE_CAST_OF_HALF(From, from, To, to)                                                    \
+    DEFINE_LOOP(To##_from_##From##_loop, 1, To##_from_##From(OPERAND(0, From)))
+CASTS_TO_REALS(DEFINE_CAST_TO_REAL)
+CASTS_OF_HALVES(DEFINE_CAST_OF_HALF)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+lane_loop *loop_for_op(enum op op, gpuc_dtype dtype) {
+    static lane_loop *const loops[OP_LIMIT][GPUC_DTYPE_COUNT] = {
+#define OP_ENTRY(T, dtype, op) [OP_##op][dtype] = op##_##T##_loop,
+#define GPUC_ELEMENTWISE(number, op, arity, types, ...) TYPES_##types(OP_ENTRY, op)
+#include "proto/gpuc_ops.def"
+    };
+    return loops[op][dtype];
+}
+
+lane_loop *loop_for_cast(gpuc_dtype to, gpuc_dtype from) {
+#define CAST_ENTRY(From, from, To, to) [to][from] = To##_from_##From##_loop,
+    static lane_loop *const loops[GPUC_DTYPE_COUNT][GPUC_DTYPE_COUNT] = {
+        CASTS_TO_REALS(CAST_ENTRY) CASTS_OF_HALVES(CAST_ENTRY)};
+    return loops[to][from];
+}

@@ -1,0 +1,250 @@
+#include "daemon/device/host/program.h"
+
+#include "daemon/device/host/simd.h"
+
+/* Values are kept for later passes while they fit the second-level cache, and else recomputed. */
+#define KEPT_BYTES (768 * KIB)
+
+/* What is known of a value only while the program is built. */
+struct note {
+    int spread;   /* its spread form, or 0 */
+    int last_use; /* the last value that it is an operand of */
+    bool needed;  /* in the pass being planned */
+    bool computed;
+    bool shares_home;
+};
+
+struct builder {
+    struct program *program;
+    struct arena *arena;
+    struct note *notes;
+    size_t kept_bytes;
+};
+
+static size_t tile_bytes(const struct tiling *tiling, bool inner, size_t size) {
+    return round_up((size_t)(tiling->rows * (inner ? tiling->points : 1)), LANES) * size;
+}
+
+static size_t value_bytes(const struct tiling *tiling, const struct value *value) {
+    return value->uniform ? LANES * value->size : tile_bytes(tiling, value->inner, value->size);
+}
+
+static int add_value(struct builder *builder, struct value value) {
+    struct program *program = builder->program;
+    value.pitch = value_bytes(&program->tiling, &value);
+    for (int i = 0; i < value.operand_count; i++)
+        builder->notes[value.operands[i]].last_use = program->value_count;
+    program->values[program->value_count] = value;
+    return program->value_count++;
+}
+
+/* A form of the value that an inner one can use. */
+static int as_inner(struct builder *builder, int index) {
+    const struct value *outer = &builder->program->values[index];
+    if (outer->inner || outer->uniform)
+        return index;
+    if (!builder->notes[index].spread)
+        builder->notes[index].spread = add_value(builder, (struct value){
+                                                              .instruction = outer->instruction,
+                                                              .kind = ACTION_SPREAD,
+                                                              .operands = {index},
+                                                              .operand_count = 1,
+                                                              .size = outer->size,
+                                                              .inner = true,
+                                                          });
+    return builder->notes[index].spread;
+}
+
+/* Decides how a value is made, given its instruction and operands. False if it cannot be. */
+static bool choose_action(const struct program *program, struct value *value) {
+    const struct instruction *instruction = value->instruction;
+    switch (instruction->kind) {
+    case INSTR_LOAD:
+    case INSTR_INDEX:
+    case INSTR_SCALAR:
+        value->kind = ACTION_FETCH;
+        value->uniform =
+            instruction->kind == INSTR_SCALAR || tiling_is_uniform(&program->tiling, instruction);
+        return true;
+    case INSTR_CAST:
+    case INSTR_APPLY: {
+        const struct value *last = &program->values[value->operands[value->operand_count - 1]];
+        gpuc_dtype from = last->instruction->dtype;
+        value->kind = ACTION_COMPUTE;
+        value->loop = instruction->kind == INSTR_CAST ? loop_for_cast(instruction->dtype, from)
+                                                      : loop_for_op(instruction->op, from);
+        value->uniform = true;
+        for (int i = 0; i < value->operand_count; i++)
+            value->uniform &= program->values[value->operands[i]].uniform;
+        return value->loop;
+    }
+    case INSTR_REDUCE:
+        value->kind = ACTION_TOTAL;
+        value->uniform = program->tiling.rows == 1;
+        value->fold = fold_for_op(instruction->op, instruction->dtype);
+        return value->fold;
+    case INSTR_STORE:
+        value->kind = ACTION_STORE;
+        value->size = program->values[value->operands[0]].size;
+        return true;
+    }
+    return false;
+}
+
+static gpuc_status add_values(struct builder *builder, const struct kernel *kernel) {
+    struct program *program = builder->program;
+    int *value_of = ARENA_NEW(builder->arena, int, (size_t)kernel->instruction_count);
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *instruction = &kernel->instructions[i];
+        struct value value = {.instruction = instruction,
+                              .operand_count = instruction->operand_count,
+                              .size = dtypes[instruction->dtype].size,
+                              .inner = instruction->inner};
+        for (int k = 0; k < instruction->operand_count; k++) {
+            int operand = value_of[instruction->operands[k]];
+            bool folded = instruction->kind == INSTR_REDUCE && k == 0;
+            value.operands[k] = value.inner || folded ? as_inner(builder, operand) : operand;
+        }
+        if (!choose_action(program, &value))
+            return FAIL(GPUC_DEVICE_FAILED, "the host has no loop for instruction %d, of %s", i,
+                        dtypes[instruction->dtype].name);
+        value_of[i] = add_value(builder, value);
+        if (instruction->stage >= program->pass_count)
+            program->pass_count = instruction->stage + 1;
+    }
+    return GPUC_OK;
+}
+
+/* Whether an earlier pass computed the value, and there is room to keep it. */
+static bool try_to_keep(struct builder *builder, int index) {
+    struct value *value = &builder->program->values[index];
+    size_t room = (KEPT_BYTES - builder->kept_bytes) / value->pitch;
+    size_t tiles = (size_t)builder->program->tiling.band_tiles;
+    if (builder->notes[index].computed && !value->kept && tiles <= room) {
+        builder->kept_bytes += tiles * value->pitch;
+        value->kept = true;
+    }
+    return value->kept;
+}
+
+static bool is_folded_in(const struct value *value, int pass) {
+    return value->kind == ACTION_TOTAL && value->instruction->stage == pass + 1;
+}
+
+/* Notes the inner values that the pass's stores and reductions need. */
+static void find_needed(struct builder *builder, int pass) {
+    const struct program *program = builder->program;
+    for (int i = 0; i < program->value_count; i++) {
+        const struct value *value = &program->values[i];
+        builder->notes[i].needed = value->kind == ACTION_STORE && value->instruction->stage == pass;
+    }
+    for (int i = program->value_count - 1; i >= 0; i--) {
+        const struct value *value = &program->values[i];
+        if (is_folded_in(value, pass))
+            builder->notes[value->operands[0]].needed = true;
+        else if (value->inner && builder->notes[i].needed && !try_to_keep(builder, i))
+            for (int k = 0; k < value->operand_count; k++)
+                builder->notes[value->operands[k]].needed = true;
+    }
+}
+
+static void append(struct action_list *list, enum action_kind kind, int value) {
+    list->actions[list->count++] = (struct action){kind, value};
+}
+
+static void plan_pass(struct builder *builder, int number) {
+    struct program *program = builder->program;
+    struct pass *pass = &program->passes[number];
+    pass->outer.actions = ARENA_NEW(builder->arena, struct action, (size_t)program->value_count);
+    pass->inner.actions = ARENA_NEW(builder->arena, struct action, (size_t)program->value_count);
+
+    find_needed(builder, number);
+    for (int i = 0; i < program->value_count; i++) {
+        const struct value *value = &program->values[i];
+        if (is_folded_in(value, number)) {
+            append(&pass->inner, ACTION_FOLD, i);
+        } else if (!value->inner && value->instruction->stage == number) {
+            append(&pass->outer, value->kind, i);
+        } else if (value->inner && builder->notes[i].needed) {
+            append(&pass->inner, value->kept ? ACTION_RECALL : value->kind, i);
+            builder->notes[i].computed = value->kind == ACTION_COMPUTE;
+        }
+    }
+}
+
+/* Whether it is of use only until its last user has run on the same tile. */
+static bool is_transient(const struct value *value) {
+    return value->kind == ACTION_COMPUTE && value->inner && !value->uniform && !value->kept;
+}
+
+static void compute_in_place(struct program *program) {
+    for (int i = 0; i < program->value_count; i++) {
+        const struct value *store = &program->values[i];
+        if (store->kind == ACTION_STORE && is_transient(&program->values[store->operands[0]]))
+            program->values[store->operands[0]].store = store;
+    }
+}
+
+/* The extra line keeps places from all falling in the same sets of the cache. */
+static size_t reserve(struct program *program, size_t bytes) {
+    size_t home = program->scratch_size;
+    program->scratch_size += bytes + SCRATCH_ALIGNMENT;
+    return home;
+}
+
+static size_t place_count(const struct tiling *tiling, const struct value *value) {
+    if (value->kind != ACTION_TOTAL)
+        return value->kept ? (size_t)tiling->band_tiles : value->kind != ACTION_STORE;
+    size_t places = 1; /* the total, and then the levels */
+    for (int64_t terms = tiling->band_tiles; terms > 0; terms /= SUBTOTAL_TERMS)
+        places++;
+    return places;
+}
+
+/* Transient values take turns at a few places. Every pass runs values in the same order, so one
+ * assignment serves them all. */
+static void assign_homes(struct builder *builder) {
+    struct program *program = builder->program;
+    size_t widest = 0;
+    for (int i = 0; i < program->value_count; i++)
+        if (program->values[i].size > widest)
+            widest = program->values[i].size;
+    size_t shared_bytes = tile_bytes(&program->tiling, true, widest);
+    program->spare = reserve(program, shared_bytes);
+
+    size_t *vacant = ARENA_NEW(builder->arena, size_t, (size_t)program->value_count);
+    int vacant_count = 0;
+    for (int i = 0; i < program->value_count; i++) {
+        struct value *value = &program->values[i];
+        builder->notes[i].shares_home = is_transient(value);
+        if (builder->notes[i].shares_home)
+            value->home = vacant_count ? vacant[--vacant_count] : reserve(program, shared_bytes);
+        else
+            value->home = reserve(program, place_count(&program->tiling, value) * value->pitch);
+
+        for (int k = 0; k < value->operand_count; k++) {
+            struct note *operand = &builder->notes[value->operands[k]];
+            if (operand->shares_home && operand->last_use == i) {
+                operand->shares_home = false;
+                vacant[vacant_count++] = program->values[value->operands[k]].home;
+            }
+        }
+    }
+}
+
+gpuc_status program_init(struct program *program, const struct kernel *kernel,
+                         struct arena *arena) {
+    size_t most_values = 2 * (size_t)kernel->instruction_count; /* if each were spread */
+    *program = (struct program){.values = ARENA_NEW(arena, struct value, most_values)};
+    struct builder builder = {
+        .program = program, .arena = arena, .notes = ARENA_NEW(arena, struct note, most_values)};
+
+    tiling_init(&program->tiling, kernel);
+    TRY(add_values(&builder, kernel));
+    program->passes = ARENA_NEW(arena, struct pass, (size_t)program->pass_count);
+    for (int pass = 0; pass < program->pass_count; pass++)
+        plan_pass(&builder, pass);
+    compute_in_place(program);
+    assign_homes(&builder);
+    return GPUC_OK;
+}

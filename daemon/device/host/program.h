@@ -1,0 +1,72 @@
+/* A kernel arranged for the interpreter: what to do in each pass over a band of tiles, and where in
+ * a thread's scratch memory each value lives. */
+#pragma once
+
+#include "base/arena.h"
+#include "daemon/device/host/folds.h"
+#include "daemon/device/host/loops.h"
+#include "daemon/device/host/tiling.h"
+
+/* A reduction adds this many tiles into a subtotal, as many subtotals into one of the next level,
+ * and so on. So the rounding error of a sum grows with the logarithm of its length. */
+#define SUBTOTAL_TERMS 16
+/* Of a thread's scratch memory and each thing in it: a cache line. */
+#define SCRATCH_ALIGNMENT 64
+
+enum action_kind {
+    ACTION_FETCH,   /* a load, an index or a scalar */
+    ACTION_SPREAD,  /* repeat an outer value for each point of its row */
+    ACTION_COMPUTE, /* an op or a cast */
+    ACTION_RECALL,  /* find what an earlier pass computed for this tile */
+    ACTION_FOLD,    /* take a tile into a reduction's subtotals */
+    ACTION_TOTAL,   /* combine the subtotals */
+    ACTION_STORE,
+};
+
+/* An instruction, or the spread form of an outer one. It has a lane for each point of a tile or, if
+ * outer, for each of its rows. */
+struct value {
+    const struct instruction *instruction;
+    enum action_kind kind; /* what makes it */
+    int operands[OP_MAX_ARITY], operand_count;
+    size_t size; /* of an element */
+    bool inner;
+    bool uniform; /* all of a tile's lanes are equal, so one chunk stands for the rest */
+    bool kept;    /* has a place for each tile of a band, so that later passes can recall it */
+    /* Its first place in scratch memory, and the distance to the next: a kept value's next tile, or
+     * a reduction's next level of subtotals. */
+    size_t home, pitch;
+
+    lane_loop *loop;
+    const struct fold *fold;
+    const struct value *store; /* where it can be computed in place, or NULL */
+};
+
+struct action {
+    enum action_kind kind;
+    int value;
+};
+
+struct action_list {
+    struct action *actions;
+    int count;
+};
+
+struct pass {
+    struct action_list outer; /* once for the band */
+    struct action_list inner; /* then for each of its tiles */
+};
+
+struct program {
+    struct tiling tiling;
+    struct value *values;
+    int value_count;
+    struct pass *passes;
+    int pass_count;
+    size_t spare; /* a place for one tile of any value, for use within an action */
+    size_t scratch_size;
+};
+
+/* The program borrows `kernel` and lives in `arena`, which needs `on_failure`. */
+MUST_CHECK gpuc_status program_init(struct program *program, const struct kernel *kernel,
+                                    struct arena *arena);

@@ -1,0 +1,19 @@
+/* How the host's loops reach the processor's vector units. */
+#pragma once
+
+/* Elementwise loops work on whole chunks of this many elements, the most that any vector holds. So
+ * they have no scalar remainder, whose math functions would round differently. */
+#define LANES 64
+
+/* Compiles a function for each level of x86-64; the loader picks the best that the processor has.
+ * Sanitized code is not vectorised, so there it would only slow the build. */
+#if defined __x86_64__ && __GNUC__ >= 12 && !defined __SANITIZE_ADDRESS__ &&                       \
+    !defined __SANITIZE_THREAD__
+#define FOR_EACH_PROCESSOR                                                                         \
+    __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define FOR_EACH_PROCESSOR
+#endif
+
+/* A loop over `lane` whose iterations are independent. */
+#define EACH_LANE(count) _Pragma("omp simd") for (int64_t lane = 0; lane < (count); lane++)

@@ -1,0 +1,165 @@
+#include "daemon/device/host/tiling.h"
+
+#include "daemon/device/host/simd.h"
+
+/* Of one value. A few of them fit the first-level cache together. */
+#define TILE_BYTES ((int64_t)8192)
+/* Shorter rows fill no vector, so they go side by side. */
+#define SHORT_ROW 16
+/* The side of a tile along which a transposed access runs. */
+#define TRANSPOSED_SIDE 32
+/* A column reduction is cut into this many bands for threads to share, if they stay wide enough
+ * for the processor to prefetch. */
+#define COLUMN_BANDS 8
+#define NARROWEST_BAND 256
+
+/* The axes that an instruction's access depends on come first. */
+static int rank_of(const struct kernel *kernel, const struct instruction *instruction) {
+    return instruction->inner ? kernel->rank : kernel->outer_rank;
+}
+
+static int64_t widest_value(const struct kernel *kernel) {
+    int64_t widest = sizeof(float);
+    for (int i = 0; i < kernel->instruction_count; i++)
+        if (kernel->instructions[i].inner)
+            widest = max64(widest, (int64_t)dtypes[kernel->instructions[i].dtype].size);
+    return widest;
+}
+
+/* The axis that is at `place` in lane order. */
+static int axis_at(const struct tiling *tiling, int place) {
+    const struct kernel *kernel = tiling->kernel;
+    int fastest = (tiling->across ? kernel->outer_rank : kernel->rank) - 1;
+    return (fastest - place + kernel->rank) % kernel->rank;
+}
+
+/* An axis along which some access runs through memory while it jumps from lane to lane, or -1. */
+static int transposed_axis(const struct tiling *tiling) {
+    const struct kernel *kernel = tiling->kernel;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *instruction = &kernel->instructions[i];
+        if (!instruction->inner ||
+            (instruction->kind != INSTR_LOAD && instruction->kind != INSTR_STORE))
+            continue;
+        const int64_t *strides = instruction->access->strides;
+        int nearest = axis_at(tiling, 0);
+        for (int axis = 0; axis < kernel->rank; axis++)
+            if (strides[axis] != 0 && llabs(strides[axis]) < llabs(strides[nearest]))
+                nearest = axis;
+        if (nearest != axis_at(tiling, 0))
+            return nearest;
+    }
+    return -1;
+}
+
+static int64_t volume(const int64_t *sides, int first, int end) {
+    int64_t product = 1;
+    for (int axis = first; axis < end; axis++)
+        product *= sides[axis];
+    return product;
+}
+
+/* Lengthens a side as far as `capacity` points allow. A tile of whole chunks is preferred, since
+ * loops can then work on memory where it lies. */
+static void grow_side(struct tiling *tiling, int axis, int64_t capacity) {
+    int64_t others = volume(tiling->sides, 0, tiling->kernel->rank) / tiling->sides[axis];
+    int64_t room = capacity / others;
+    int64_t multiple = LANES / min64(others & -others, LANES);
+    if (room >= tiling->kernel->extents[axis])
+        room = tiling->kernel->extents[axis];
+    else if (room > multiple)
+        room -= room % multiple;
+    tiling->sides[axis] = max64(tiling->sides[axis], room);
+}
+
+static void choose_sides(struct tiling *tiling) {
+    const struct kernel *kernel = tiling->kernel;
+    int64_t capacity = TILE_BYTES / widest_value(kernel);
+    int transposed = transposed_axis(tiling);
+    if (transposed >= 0)
+        grow_side(tiling, transposed, TRANSPOSED_SIDE);
+
+    if (tiling->across) {
+        int64_t band = max64(NARROWEST_BAND, ceil_pow2(kernel->rows / COLUMN_BANDS));
+        /* Short rows fit whole, so that later passes find their values again. */
+        int64_t depth = kernel->length < SHORT_ROW ? kernel->length : 1;
+        int64_t reserved = volume(tiling->sides, kernel->outer_rank, kernel->rank);
+        int64_t width = min64(band, capacity / max64(depth, reserved));
+        for (int axis = kernel->outer_rank - 1; axis >= 0; axis--)
+            grow_side(tiling, axis, width * reserved);
+    }
+    int lowest = tiling->across && kernel->length >= SHORT_ROW ? kernel->outer_rank : 0;
+    for (int axis = kernel->rank - 1; axis >= lowest; axis--)
+        grow_side(tiling, axis, capacity);
+}
+
+void tiling_init(struct tiling *tiling, const struct kernel *kernel) {
+    *tiling = (struct tiling){
+        .kernel = kernel,
+        .across =
+            kernel->rows > 1 && (kernel->schedule == SCHEDULE_COLUMN || kernel->length < SHORT_ROW),
+    };
+    for (int axis = 0; axis < kernel->rank; axis++)
+        tiling->sides[axis] = 1;
+    if (kernel->rank > 0)
+        choose_sides(tiling);
+
+    for (int place = 0; place < kernel->rank; place++) {
+        int axis = axis_at(tiling, place);
+        tiling->counts[axis] = ceil_div(kernel->extents[axis], tiling->sides[axis]);
+        if (tiling->sides[axis] > 1)
+            tiling->axes[tiling->axis_count++] = axis;
+    }
+    tiling->rows = volume(tiling->sides, 0, kernel->outer_rank);
+    tiling->points = volume(tiling->sides, kernel->outer_rank, kernel->rank);
+    tiling->bands = volume(tiling->counts, 0, kernel->outer_rank);
+    tiling->band_tiles = volume(tiling->counts, kernel->outer_rank, kernel->rank);
+}
+
+bool tiling_is_uniform(const struct tiling *tiling, const struct instruction *instruction) {
+    for (int axis = 0; axis < rank_of(tiling->kernel, instruction); axis++)
+        if (tiling->sides[axis] > 1 && instruction->access->strides[axis] != 0)
+            return false;
+    return true;
+}
+
+/* Moves to the tile that is number `index` along the given axes, and returns its volume there. */
+static int64_t seek(struct tile *tile, const struct tiling *tiling, int first, int end,
+                    int64_t index) {
+    for (int axis = end - 1; axis >= first; axis--) {
+        int64_t place = index, side = tiling->sides[axis];
+        if (axis > first) {
+            place = index % tiling->counts[axis];
+            index /= tiling->counts[axis];
+        }
+        tile->origin[axis] = place * side;
+        tile->sides[axis] = min64(side, tiling->kernel->extents[axis] - place * side);
+        tile->clipped &= ~(1U << axis);
+        tile->clipped |= (uint32_t)(tile->sides[axis] < side) << axis;
+    }
+    return volume(tile->sides, first, end);
+}
+
+void tile_seek_band(struct tile *tile, const struct tiling *tiling, int64_t band) {
+    tile->rows = seek(tile, tiling, 0, tiling->kernel->outer_rank, band);
+}
+
+void tile_seek_in_band(struct tile *tile, const struct tiling *tiling, int64_t index) {
+    tile->points = seek(tile, tiling, tiling->kernel->outer_rank, tiling->kernel->rank, index);
+}
+
+int64_t tile_locate(const struct tile *tile, const struct tiling *tiling,
+                    const struct instruction *instruction, struct pattern *pattern) {
+    const int64_t *strides = instruction->access->strides;
+    int rank = rank_of(tiling->kernel, instruction);
+    pattern_init(pattern, 1, 1);
+    for (int i = 0; i < tiling->axis_count; i++) {
+        int axis = tiling->axes[i];
+        if (axis < rank)
+            pattern_extend(pattern, tile->sides[axis], strides[axis]);
+    }
+    int64_t position = 0;
+    for (int axis = 0; axis < rank; axis++)
+        position += tile->origin[axis] * strides[axis];
+    return position;
+}

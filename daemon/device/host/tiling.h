@@ -1,0 +1,35 @@
+/* Cutting a kernel's domain into tiles: boxes small enough that their values stay in the nearest
+ * cache. The tiles that cover the same rows form a band. A tiling depends on the kernel alone, and
+ * so does the order of every sum. */
+#pragma once
+
+#include "daemon/device/host/copy.h"
+
+struct tiling {
+    const struct kernel *kernel;
+    /* Whether consecutive lanes hold the same point of consecutive rows, not a row's points. */
+    bool across;
+    int64_t sides[KERNEL_MAX_RANK];  /* of a whole tile */
+    int64_t counts[KERNEL_MAX_RANK]; /* tiles along each axis */
+    int axes[KERNEL_MAX_RANK];       /* those with a side above 1, in lane order, fastest first */
+    int axis_count;
+    int64_t rows, points; /* of a whole tile; `points` in each row */
+    int64_t bands, band_tiles;
+};
+
+struct tile {
+    int64_t origin[KERNEL_MAX_RANK], sides[KERNEL_MAX_RANK];
+    int64_t rows, points;
+    uint32_t clipped; /* a bit for each axis on which the domain's edge cuts it short */
+};
+
+void tiling_init(struct tiling *tiling, const struct kernel *kernel);
+/* Whether the instruction's access touches a single element in any tile. */
+bool tiling_is_uniform(const struct tiling *tiling, const struct instruction *instruction);
+
+/* The first sets a tile's outer axes, and the second its inner ones. */
+void tile_seek_band(struct tile *tile, const struct tiling *tiling, int64_t band);
+void tile_seek_in_band(struct tile *tile, const struct tiling *tiling, int64_t index);
+/* Returns the position of the access's first element in the tile, less `access->offset`. */
+int64_t tile_locate(const struct tile *tile, const struct tiling *tiling,
+                    const struct instruction *instruction, struct pattern *pattern);

@@ -1,0 +1,294 @@
+#include "daemon/device/host/worker.h"
+
+#include "daemon/device/host/simd.h"
+
+#include <string.h>
+
+/* The run-time side of a value. */
+struct slot {
+    const void *lanes; /* for the current tile: at its home, or in a buffer */
+    /* What a fetch or spread last put at its home. Broadcasts often want the same again. */
+    bool filled;
+    uint32_t clipped;
+    uint64_t source;
+};
+
+struct worker {
+    const struct program *program;
+    char *scratch;
+    const struct task *task;
+    uint64_t task_serial;
+    struct tile tile;
+    int64_t tiles_done; /* in this pass */
+    struct slot slots[];
+};
+
+static size_t scratch_offset(const struct program *program) {
+    size_t slots = (size_t)program->value_count * sizeof(struct slot);
+    return round_up(sizeof(struct worker) + slots, SCRATCH_ALIGNMENT);
+}
+
+size_t worker_size(const struct program *program) {
+    return scratch_offset(program) + program->scratch_size;
+}
+
+struct worker *worker_init(void *memory, const struct program *program) {
+    struct worker *worker = memset(memory, 0, scratch_offset(program));
+    worker->program = program;
+    worker->scratch = (char *)memory + scratch_offset(program);
+    return worker;
+}
+
+static int64_t lane_count(const struct worker *worker, const struct value *value) {
+    return value->uniform ? 1 : worker->tile.rows * (value->inner ? worker->tile.points : 1);
+}
+
+static char *place_of(const struct worker *worker, const struct value *value, int64_t index) {
+    return worker->scratch + value->home + (size_t)index * value->pitch;
+}
+
+static char *home_of(const struct worker *worker, const struct value *value) {
+    return place_of(worker, value, value->kept ? worker->tiles_done : 0);
+}
+
+static const struct value *operand_of(const struct worker *worker, const struct value *value,
+                                      int index) {
+    return &worker->program->values[value->operands[index]];
+}
+
+static const void *operand_lanes(const struct worker *worker, const struct value *value,
+                                 int index) {
+    return worker->slots[value->operands[index]].lanes;
+}
+
+/* Fills the last chunk with copies of the last lane. That is what makes a uniform value, and it
+ * keeps stale bits from sending a math function down its slow path. */
+static const void *pad(const struct worker *worker, const struct value *value, char *lanes) {
+    int64_t count = lane_count(worker, value);
+    char *end = lanes + (size_t)count * value->size;
+    if (count % LANES != 0)
+        copy_repeat(end, end - value->size, LANES - count % LANES, value->size);
+    return lanes;
+}
+
+/* Whether a loop, which touches whole chunks, can work directly on such memory. */
+static bool is_whole_chunks(const struct pattern *pattern) {
+    return pattern_is_dense(pattern) && pattern->axes[0].extent % LANES == 0;
+}
+
+/* The address of a load's or store's first element in the tile. */
+static char *locate(const struct worker *worker, const struct value *value,
+                    struct pattern *pattern) {
+    const struct tiling *tiling = &worker->program->tiling;
+    int64_t position = tile_locate(&worker->tile, tiling, value->instruction, pattern);
+    if (value->kind == ACTION_STORE && !value->inner)
+        position += worker->task->part * tiling->kernel->rows;
+    char *base = (char *)(uintptr_t)worker->task->row[value->instruction->word];
+    return base + position * (int64_t)value->size;
+}
+
+/* Whether the value's home already holds what `source` gives for a tile of this shape. If not, the
+ * caller must fill it. */
+static bool is_filled(const struct worker *worker, const struct value *value, struct slot *slot,
+                      uint64_t source) {
+    uint32_t clipped = value->uniform ? 0 : worker->tile.clipped;
+    if (slot->filled && slot->source == source && slot->clipped == clipped)
+        return true;
+    *slot = (struct slot){.filled = true, .source = source, .clipped = clipped};
+    return false;
+}
+
+static const void *fetch_index(const struct worker *worker, const struct value *value,
+                               struct slot *slot) {
+    struct pattern pattern;
+    char *home = home_of(worker, value);
+    int64_t first =
+        (int64_t)worker->task->row[value->instruction->word] +
+        tile_locate(&worker->tile, &worker->program->tiling, value->instruction, &pattern);
+    if (is_filled(worker, value, slot, (uint64_t)first))
+        return home;
+    if (value->uniform)
+        pattern_init(&pattern, 1, 0);
+    copy_positions((int64_t *)home, first, &pattern);
+    return pad(worker, value, home);
+}
+
+static const void *fetch_uniform(const struct worker *worker, const struct value *value,
+                                 struct slot *slot, const void *element) {
+    char *home = home_of(worker, value);
+    if (!is_filled(worker, value, slot, (uintptr_t)element))
+        copy_repeat(home, element, LANES, value->size);
+    return home;
+}
+
+static const void *fetch(const struct worker *worker, const struct value *value,
+                         struct slot *slot) {
+    const struct instruction *instruction = value->instruction;
+    if (instruction->kind == INSTR_INDEX)
+        return fetch_index(worker, value, slot);
+    if (instruction->kind == INSTR_SCALAR)
+        return fetch_uniform(worker, value, slot,
+                             instruction->scalar < 0 ? instruction->constant
+                                                     : &worker->task->row[instruction->word]);
+
+    struct pattern pattern;
+    const char *memory = locate(worker, value, &pattern);
+    if (value->uniform)
+        return fetch_uniform(worker, value, slot, memory);
+    if (is_whole_chunks(&pattern))
+        return memory;
+    char *home = home_of(worker, value);
+    if (is_filled(worker, value, slot, (uintptr_t)memory))
+        return home;
+    copy_gather(home, memory, &pattern, value->size);
+    return pad(worker, value, home);
+}
+
+static const void *spread(const struct worker *worker, const struct value *value,
+                          struct slot *slot) {
+    const struct tile *tile = &worker->tile;
+    char *home = home_of(worker, value);
+    if (tile->points == 1)
+        return operand_lanes(worker, value, 0);
+    if (is_filled(worker, value, slot, worker->task_serial))
+        return home;
+
+    struct pattern pattern;
+    if (worker->program->tiling.across) {
+        pattern_init(&pattern, tile->rows, 1);
+        pattern_extend(&pattern, tile->points, 0);
+    } else {
+        pattern_init(&pattern, tile->points, 0);
+        pattern_extend(&pattern, tile->rows, 1);
+    }
+    copy_gather(home, operand_lanes(worker, value, 0), &pattern, value->size);
+    return pad(worker, value, home);
+}
+
+static const void *compute(const struct worker *worker, const struct value *value) {
+    void *results = home_of(worker, value);
+    if (value->store) {
+        struct pattern pattern;
+        char *memory = locate(worker, value->store, &pattern);
+        if (is_whole_chunks(&pattern))
+            results = memory;
+    }
+    struct loop_operand operands[OP_MAX_ARITY];
+    for (int i = 0; i < value->operand_count; i++)
+        operands[i] = (struct loop_operand){operand_lanes(worker, value, i),
+                                            operand_of(worker, value, i)->uniform ? 0 : LANES};
+    value->loop(results, operands, ceil_div(lane_count(worker, value), LANES));
+    return results;
+}
+
+static void store(const struct worker *worker, const struct value *value) {
+    struct pattern pattern;
+    char *memory = locate(worker, value, &pattern);
+    const void *lanes = operand_lanes(worker, value, 0);
+    if (lanes != memory)
+        copy_scatter(memory, lanes, operand_of(worker, value, 0)->uniform, &pattern, value->size);
+}
+
+/* Reduces the tile to one element for each row. */
+static const void *fold_tile(const struct worker *worker, const struct value *value) {
+    int64_t rows = worker->tile.rows, points = worker->tile.points;
+    char *spare = worker->scratch + worker->program->spare;
+    const char *lanes = operand_lanes(worker, value, 0);
+    if (operand_of(worker, value, 0)->uniform) {
+        copy_repeat(spare, lanes, rows * points, value->size);
+        lanes = spare;
+    }
+    if (!worker->program->tiling.across) {
+        value->fold->runs(spare, lanes, rows, points);
+        return spare;
+    }
+    /* Fold the last half of the points onto the first, until one is left. */
+    size_t line = (size_t)rows * value->size;
+    while (points > 1) {
+        int64_t half = points / 2;
+        points -= half;
+        value->fold->pairs(spare, lanes, lanes + (size_t)points * line, half * rows);
+        if (points > half && lanes != spare)
+            memcpy(spare + (size_t)half * line, lanes + (size_t)half * line, line);
+        lanes = spare;
+    }
+    return lanes;
+}
+
+/* The subtotals count tiles as the digits of a number do: one that fills is carried to the next. */
+static void fold(const struct worker *worker, const struct value *value) {
+    int64_t rows = worker->tile.rows;
+    const void *term = fold_tile(worker, value);
+    for (int64_t level = 1, before = worker->tiles_done;; level++, before /= SUBTOTAL_TERMS) {
+        char *subtotal = place_of(worker, value, level);
+        if (before % SUBTOTAL_TERMS == 0)
+            memcpy(subtotal, term, (size_t)rows * value->size);
+        else
+            value->fold->pairs(subtotal, subtotal, term, rows);
+        if (before % SUBTOTAL_TERMS != SUBTOTAL_TERMS - 1)
+            return;
+        term = subtotal;
+    }
+}
+
+static const void *total(const struct worker *worker, const struct value *value) {
+    int64_t rows = worker->tile.rows;
+    char *home = home_of(worker, value);
+    if (operand_of(worker, value, 1)->uniform)
+        copy_repeat(home, operand_lanes(worker, value, 1), rows, value->size);
+    else
+        memcpy(home, operand_lanes(worker, value, 1), (size_t)rows * value->size);
+    int64_t terms = worker->task->tile_count;
+    for (int64_t level = 1; terms > 0; level++, terms /= SUBTOTAL_TERMS)
+        if (terms % SUBTOTAL_TERMS != 0)
+            value->fold->pairs(home, home, place_of(worker, value, level), rows);
+    return pad(worker, value, home);
+}
+
+static void perform(struct worker *worker, const struct action_list *list) {
+    for (int i = 0; i < list->count; i++) {
+        const struct value *value = &worker->program->values[list->actions[i].value];
+        struct slot *slot = &worker->slots[list->actions[i].value];
+        switch (list->actions[i].kind) {
+        case ACTION_FETCH:
+            slot->lanes = fetch(worker, value, slot);
+            break;
+        case ACTION_SPREAD:
+            slot->lanes = spread(worker, value, slot);
+            break;
+        case ACTION_COMPUTE:
+            slot->lanes = compute(worker, value);
+            break;
+        case ACTION_RECALL:
+            slot->lanes = home_of(worker, value);
+            break;
+        case ACTION_FOLD:
+            fold(worker, value);
+            break;
+        case ACTION_TOTAL:
+            slot->lanes = total(worker, value);
+            break;
+        case ACTION_STORE:
+            store(worker, value);
+            break;
+        }
+    }
+}
+
+void worker_run(struct worker *worker, const struct task *task) {
+    const struct program *program = worker->program;
+    worker->task = task;
+    worker->task_serial++;
+    tile_seek_band(&worker->tile, &program->tiling, task->band);
+    for (int number = 0; number < program->pass_count; number++) {
+        const struct pass *pass = &program->passes[number];
+        perform(worker, &pass->outer);
+        if (pass->inner.count == 0)
+            continue;
+        for (worker->tiles_done = 0; worker->tiles_done < task->tile_count; worker->tiles_done++) {
+            tile_seek_in_band(&worker->tile, &program->tiling,
+                              task->first_tile + worker->tiles_done);
+            perform(worker, &pass->inner);
+        }
+    }
+}
