@@ -1,0 +1,154 @@
+/* Reductions, and the statistics that are built from them. */
+#include "tests/reference/array.h"
+#include "tests/suites.h"
+
+/* Each shape takes another schedule or size class. The middle axis is reduced. */
+static const struct {
+    int64_t before, length, after;
+} layouts[] = {
+    {1, 1, 1},     {301, 3, 1}, {9, 37, 1},  {3, 1024, 1}, {2, 4099, 1},
+    {1, 33001, 1}, {1, 3, 301}, {1, 37, 64}, {3, 129, 5},  {1, 9001, 3},
+};
+
+/* Whole numbers with many ties, among which some lanes have zeros, infinities, NaNs and limits. */
+static array awkward(gpuc_dtype dtype, gpuc_shape shape, enum op op) {
+    array plain = whole_numbers(dtype, shape);
+    number *values = TEST_NEW(number, plain->size);
+    bool selects = op != OP_sum && op != OP_prod;
+    const real rare[] = {0, highest(dtype), lowest(dtype), INFINITY, -INFINITY, NAN};
+    int64_t kinds = is_inexact(dtype) ? COUNT_OF(rare) : 3, length = shape.dims[2];
+    for (int64_t i = 0; i < plain->size; i++) {
+        values[i] = plain->at[i].value;
+        if (op == OP_prod || op == OP_all) /* so that neither is settled at once */
+            values[i] = random_below(length) < 3 ? values[i] : lowest(dtype) < 0 && i % 3 ? -1 : 1;
+        else if (op == OP_any)
+            values[i] = random_below(length) < 1 ? values[i] : 0;
+        if ((selects || !is_inexact(dtype)) && random_below(length) == 0)
+            values[i] = rare[random_below(kinds)];
+    }
+    return input(dtype, shape, values);
+}
+
+static void check_every_reduction(gpuc_dtype dtype, int64_t before, int64_t length, int64_t after) {
+    array results[OP_LIMIT];
+    enum op chosen[OP_LIMIT];
+    int count = 0;
+    for (enum op op = 0; op < OP_LIMIT; op++)
+        if (ops[op].kind == OP_REDUCTION &&
+            op_operand_dtype(op, dtype, &(gpuc_dtype){0}) == GPUC_OK)
+            chosen[count++] = op;
+    for (int i = 0; i < count; i++) {
+        array x = awkward(dtype, GPUC_SHAPE(count, before, length, after), chosen[i]);
+        results[i] = reduce(chosen[i], x, GPUC_AXES(2), false);
+    }
+    expect_packed(results, count);
+}
+
+START_TEST(every_reduction_of_this_type) {
+    check_every_reduction(_i, 12, 67, 1);
+    if (is_thorough())
+        check_every_reduction(_i, 1, 2500, 5);
+}
+
+START_TEST(every_reduction_in_this_layout) {
+    check_every_reduction(GPUC_FLOAT32, layouts[_i].before, layouts[_i].length, layouts[_i].after);
+}
+
+START_TEST(any_set_of_axes) {
+    array x = noise(GPUC_INT32, GPUC_SHAPE(3, 4, 5, 6)), results[16];
+    for (unsigned set = 0; set < COUNT_OF(results); set++) {
+        gpuc_axes axes = {0};
+        for (int axis = 4; axis-- > 0;)
+            if (set >> axis & 1)
+                axes.axes[axes.count++] = axis % 2 ? axis - 4 : axis;
+        results[set] = reduce(OP_sum, x, axes, set % 3 == 0);
+    }
+    expect_all(results, COUNT_OF(results));
+}
+
+START_TEST(whole_arrays) {
+    gpuc_shape shape = GPUC_SHAPE(is_wrapped() ? 41 : 401, 1003);
+    array x = noise(GPUC_FLOAT32, shape), ties = transpose(whole_numbers(GPUC_INT8, shape));
+    EXPECT(reduce(OP_sum, x, GPUC_ALL_AXES, false), reduce(OP_argmin, x, GPUC_ALL_AXES, false),
+           reduce(OP_argmax, ties, GPUC_ALL_AXES, true));
+}
+
+START_TEST(sums_carry_infinities_and_nan) {
+    array x =
+        reshape(VECTOR(GPUC_FLOAT32, 1, INFINITY, 2, INFINITY, 1, -INFINITY, NAN, 1, 2, 1, 2, 3),
+                GPUC_SHAPE(4, 3));
+    number *values = TEST_NEW(number, 20000);
+    values[77] = -INFINITY;
+    EXPECT(reduce(OP_sum, x, GPUC_AXES(1), false),
+           reduce(OP_sum, input(GPUC_FLOAT32, GPUC_SHAPE(20000), values), GPUC_ALL_AXES, false));
+}
+
+START_TEST(empty_and_zero_dimensional) {
+    poison_memory();
+    array empty = noise(GPUC_FLOAT32, GPUC_SHAPE(3, 0)), one = noise(GPUC_FLOAT32, GPUC_NO_AXES);
+    EXPECT(reduce(OP_sum, empty, GPUC_AXES(1), false), reduce(OP_prod, empty, GPUC_AXES(1), true),
+           reduce(OP_all, empty, GPUC_ALL_AXES, false), reduce(OP_any, empty, GPUC_AXES(1), false),
+           reduce(OP_max, empty, GPUC_AXES(0), false), reduce(OP_sum, one, GPUC_ALL_AXES, false),
+           reduce(OP_argmax, one, GPUC_ALL_AXES, false));
+    EXPECT_VALUES(gpuc_mean(g, empty->node, GPUC_AXES(1), false), GPUC_FLOAT32, NAN, NAN, NAN);
+}
+
+START_TEST(reductions_feed_reductions) {
+    array x = whole_numbers(GPUC_FLOAT32, GPUC_SHAPE(33, 33));
+    array in_rows = apply(OP_subtract, x, reduce(OP_max, x, GPUC_AXES(1), true));
+    array in_both = apply(OP_multiply, in_rows, reduce(OP_sum, in_rows, GPUC_AXES(0), true));
+    EXPECT(in_both,
+           reduce(OP_min, reduce(OP_sum, in_both, GPUC_AXES(1), false), GPUC_AXES(0), false),
+           apply(OP_add, x, reduce(OP_sum, x, GPUC_ALL_AXES, false)));
+}
+
+START_TEST(every_statistic) {
+    const gpuc_dtype floats[] = {GPUC_FLOAT32, GPUC_FLOAT16, GPUC_BFLOAT16, GPUC_FLOAT64};
+    array x = noise(floats[_i], GPUC_SHAPE(STATISTIC_COUNT, 5, 300));
+    array of_lanes[] = {statistic(MEAN, x, GPUC_AXES(-1)), statistic(VAR, x, GPUC_AXES(-1)),
+                        statistic(STD, x, GPUC_AXES(-1)), statistic(LOGSUMEXP, x, GPUC_AXES(-1))};
+    array results[STATISTIC_COUNT] = {statistic(SOFTMAX, x, GPUC_AXES(-1)),
+                                      statistic(LOG_SOFTMAX, x, GPUC_AXES(-1))};
+    for (size_t i = 0; i < COUNT_OF(of_lanes); i++)
+        results[2 + i] = broadcast(of_lanes[i], x->shape);
+    expect_packed(results, STATISTIC_COUNT);
+}
+
+START_TEST(softmax_in_this_layout) {
+    array x =
+        noise(GPUC_FLOAT32, GPUC_SHAPE(layouts[_i].before, layouts[_i].length, layouts[_i].after));
+    EXPECT(statistic(SOFTMAX, x, GPUC_AXES(1)));
+}
+
+START_TEST(statistics_survive_large_values) {
+    array far =
+        apply(OP_add, noise(GPUC_FLOAT32, GPUC_SHAPE(4, 300)), constant(GPUC_FLOAT32, 1000));
+    array masked = VECTOR(GPUC_FLOAT32, -INFINITY, 1, 2, -INFINITY);
+    EXPECT(statistic(VAR, far, GPUC_AXES(1)), statistic(SOFTMAX, far, GPUC_AXES(1)),
+           statistic(LOGSUMEXP, far, GPUC_AXES(1)), statistic(SOFTMAX, masked, GPUC_ALL_AXES));
+    gpuc_node edges =
+        reshape(VECTOR(GPUC_FLOAT32, -INFINITY, -INFINITY, INFINITY, 1), GPUC_SHAPE(2, 2))->node;
+    EXPECT_VALUES(gpuc_logsumexp(g, edges, GPUC_AXES(1), false), GPUC_FLOAT32, -INFINITY, INFINITY);
+}
+
+START_TEST(statistics_of_integers_and_complex_numbers) {
+    gpuc_node bytes = VECTOR(GPUC_UINT8, 255, 255, 254, 254)->node;
+    gpuc_node points = VECTOR(GPUC_COMPLEX64, number_of(3, 4), number_of(-3, -4))->node;
+    EXPECT_VALUES(gpuc_mean(g, bytes, GPUC_ALL_AXES, false), GPUC_FLOAT64, 254.5);
+    EXPECT_VALUES(gpuc_var(g, bytes, GPUC_ALL_AXES, 0, false), GPUC_FLOAT64, 0.25);
+    EXPECT_VALUES(gpuc_std(g, points, GPUC_ALL_AXES, 0, false), GPUC_FLOAT32, 5);
+}
+
+void reductions_tests(TCase *tests) {
+    tcase_add_loop_test(tests, every_reduction_of_this_type, 0, GPUC_DTYPE_COUNT);
+    tcase_add_loop_test(tests, every_reduction_in_this_layout, 0, COUNT_OF(layouts));
+    tcase_add_test(tests, any_set_of_axes);
+    tcase_add_test(tests, whole_arrays);
+    tcase_add_test(tests, sums_carry_infinities_and_nan);
+    tcase_add_test(tests, empty_and_zero_dimensional);
+    tcase_add_test(tests, reductions_feed_reductions);
+    tcase_add_loop_test(tests, every_statistic, 0, 4);
+    tcase_add_loop_test(tests, softmax_in_this_layout, 0, COUNT_OF(layouts));
+    tcase_add_test(tests, statistics_survive_large_values);
+    tcase_add_test(tests, statistics_of_integers_and_complex_numbers);
+}

@@ -1,0 +1,102 @@
+/* The reference evaluator. Each function adds a node to the graph `g` and works out, element by
+ * element, what the node must hold. Arrays last until the test ends.
+ *
+ * To add an operation, make its result with array_new and fill it: by coordinates if it moves
+ * elements (views.c), or lane by lane if it works along axes (folds.c). */
+#pragma once
+
+#include "tests/reference/scalar.h"
+#include "tests/support/fixture.h"
+
+struct array {
+    gpuc_node node;
+    gpuc_dtype dtype;
+    gpuc_shape shape;
+    int64_t size;
+    struct element *at;
+    /* For reports of failure. */
+    const char *label;
+    const struct array *operands[OP_MAX_ARITY];
+    bool is_elementwise;
+};
+
+typedef const struct array *array;
+
+/* ---- array.c: inputs and elementwise work ---- */
+
+/* Its elements are zero. Fails the test unless the node has this type. */
+struct array *array_new(const char *label, gpuc_node node, gpuc_dtype dtype, gpuc_shape shape);
+/* Text that lasts until the test ends. */
+const char *label_of(const char *format, ...) PRINTF_LIKE(1);
+const char *list_label(const char *name, const int64_t *items, int count);
+
+/* Operations need exact operands, since tolerances are not carried through arithmetic. */
+bool is_exact(array x);
+/* The element that broadcasting `x` to `shape` puts at `position`. */
+struct element broadcast_element(array x, const gpuc_shape *shape, int64_t position);
+void coordinates_of(const gpuc_shape *shape, int64_t position, int64_t *coordinates);
+int64_t position_of(const gpuc_shape *shape, const int64_t *coordinates);
+
+/* The values are rounded to the type, or wrapped. */
+array input(gpuc_dtype dtype, gpuc_shape shape, const number *values);
+#define VECTOR(dtype, ...)                                                                         \
+    input(dtype, GPUC_SHAPE(COUNT_OF(((number[]){__VA_ARGS__}))), (number[]){__VA_ARGS__})
+/* A run-time scalar. */
+array constant(gpuc_dtype dtype, double value);
+array iota(int64_t length);
+
+array cast(array x, gpuc_dtype dtype);
+/* `b` is NULL for a unary op. */
+array apply(enum op op, array a, array b);
+array where(array condition, array a, array b);
+
+/* ---- views.c ---- */
+
+struct range {
+    int64_t start, stop, step; /* as in Python; GPUC_NONE omits one */
+};
+
+array reshape(array x, gpuc_shape shape);
+array broadcast(array x, gpuc_shape shape);
+array permute(array x, gpuc_axes order);
+/* Exchanges the last two axes. */
+array transpose(array x);
+array slice(array x, int axis, struct range range);
+array flip(array x, int axis);
+/* x[..., position, ...], which drops the axis. */
+array pick(array x, int axis, int64_t position);
+
+/* ---- folds.c ---- */
+
+array reduce(enum op op, array x, gpuc_axes axes, bool keepdims);
+array matmul(array a, array b);
+
+enum statistic { MEAN, VAR, STD, LOGSUMEXP, SOFTMAX, LOG_SOFTMAX, STATISTIC_COUNT };
+/* Of a floating array. The axes are kept, and variances have a correction of 1. */
+array statistic(enum statistic which, array x, gpuc_axes axes);
+
+/* ---- samples.c ---- */
+
+void random_seed(uint64_t seed);
+int64_t random_below(int64_t limit);
+/* Small whole numbers, whose sums and products are mostly exact in any order. */
+array whole_numbers(gpuc_dtype dtype, gpuc_shape shape);
+/* Between -4 and 4 with every digit in use or, for an integer type, anywhere in its range. */
+array noise(gpuc_dtype dtype, gpuc_shape shape);
+/* A vector of the type's limits, zeros, ties, infinities and so on. */
+array special_values(gpuc_dtype dtype);
+
+/* ---- expect.c: running on the device under test, and comparing ---- */
+
+/* One job, with an output for each array. */
+void expect_all(const array *arrays, int count);
+#define EXPECT(...) expect_all((array[]){__VA_ARGS__}, COUNT_OF(((array[]){__VA_ARGS__})))
+
+/* Checks many arrays of one shape with few kernels, by making them the rows of one output. If their
+ * first axis has length 1 each is checked whole; otherwise array k is checked in its row k only. */
+void expect_packed(const array *arrays, int count);
+
+/* Checks a vector, or any array in row-major order, against values written out in the test. */
+void expect_values(gpuc_node node, gpuc_dtype dtype, const number *values, int64_t count);
+#define EXPECT_VALUES(node, dtype, ...)                                                            \
+    expect_values(node, dtype, (number[]){__VA_ARGS__}, COUNT_OF(((number[]){__VA_ARGS__})))

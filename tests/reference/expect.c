@@ -1,0 +1,177 @@
+/* Runs arrays on the device under test, and compares the results with the reference. */
+#include "tests/reference/array.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MAX_REPORTED 3    /* wrong elements of one array */
+#define MAX_DESCRIBED 200 /* nodes */
+#define MAX_REPORT_SIZE 12000
+
+/* Gathers every mismatch of a job, so that one wrong op does not hide the next. */
+struct verdict {
+    FILE *stream;
+    char *text;
+    size_t size;
+    array described[MAX_DESCRIBED];
+    int described_count;
+};
+
+static void verdict_begin(struct verdict *verdict) {
+    *verdict = (struct verdict){0};
+    verdict->stream = open_memstream(&verdict->text, &verdict->size);
+    REQUIRE(verdict->stream, "out of memory");
+}
+
+static void verdict_end(struct verdict *verdict) {
+    fclose(verdict->stream);
+    REQUIRE(verdict->size == 0, "wrong results\n%.*s", MAX_REPORT_SIZE, verdict->text);
+    free(verdict->text);
+}
+
+/* Lists the nodes that `x` depends on, each once. */
+static void describe(struct verdict *verdict, array x) {
+    for (int i = 0; i < verdict->described_count; i++)
+        if (verdict->described[i] == x)
+            return;
+    if (verdict->described_count == MAX_DESCRIBED)
+        return;
+    verdict->described[verdict->described_count++] = x;
+    for (int i = 0; i < OP_MAX_ARITY && x->operands[i]; i++)
+        describe(verdict, x->operands[i]);
+    fprintf(verdict->stream, "  #%u: %s%s = %s", x->node.id, dtypes[x->dtype].name,
+            shape_text(&x->shape).text, x->label);
+    for (int i = 0; i < OP_MAX_ARITY && x->operands[i]; i++)
+        fprintf(verdict->stream, " #%u", x->operands[i]->node.id);
+    fputc('\n', verdict->stream);
+}
+
+static void print_number(FILE *stream, const char *before, gpuc_dtype dtype, number x) {
+    int digits = dtypes[dtype].digits * 3 / 10 + 2;
+    fprintf(stream, "%s%.*Lg", before, digits, creall(x));
+    if (is_complex(dtype))
+        fprintf(stream, "%+.*Lgi", digits, cimagl(x));
+}
+
+static void report(struct verdict *verdict, array x, int64_t position, number actual) {
+    describe(verdict, x);
+    fprintf(verdict->stream, "    #%u[%" PRId64 "]", x->node.id, position);
+    print_number(verdict->stream, " is ", x->dtype, actual);
+    print_number(verdict->stream, ", not ", x->dtype, x->at[position].value);
+    fprintf(verdict->stream, " within %.2Lg", x->at[position].tolerance);
+    for (int i = 0; i < OP_MAX_ARITY && x->operands[i] && x->is_elementwise; i++)
+        print_number(verdict->stream, i ? ", " : ", for ", x->operands[i]->dtype,
+                     broadcast_element(x->operands[i], &x->shape, position).value);
+    fputc('\n', verdict->stream);
+}
+
+static bool part_agrees(real actual, real expected, const struct element *element) {
+    if (isnan(expected) || isnan(actual))
+        return isnan(expected) && isnan(actual);
+    if (actual == expected)
+        return !signbit(actual) == !signbit(expected) || element->unsigned_zero;
+    return fabsl(actual - expected) <= element->tolerance;
+}
+
+static bool agrees(number actual, struct element expected, gpuc_dtype dtype) {
+    if (isinf(expected.tolerance))
+        return true;
+    if (is_complex(dtype) && expected.tolerance > 0) {
+        /* C and the Array API standard leave most of these signs open. */
+        expected.unsigned_zero = true;
+        if (is_nan(expected.value)) {
+            actual = number_of(fabsl(creall(actual)), fabsl(cimagl(actual)));
+            expected.value =
+                number_of(fabsl(creall(expected.value)), fabsl(cimagl(expected.value)));
+        }
+    }
+    return part_agrees(creall(actual), creall(expected.value), &expected) &&
+           (!is_complex(dtype) || part_agrees(cimagl(actual), cimagl(expected.value), &expected));
+}
+
+/* Compares `count` elements of the result, from `first` on, with those of `x`, which repeats. */
+static void compare(struct verdict *verdict, array x, const gpuc_buffer *result, int64_t first,
+                    int64_t count) {
+    gpuc_dtype carrier = gpuc_buffer_type(result)->dtype;
+    int wrong = 0;
+    for (int64_t i = first; i < first + count && wrong < MAX_REPORTED; i++) {
+        number actual = number_load(carrier, gpuc_buffer_data(result), i);
+        if (x->dtype == GPUC_UINT64)
+            actual = number_convert(actual, carrier, x->dtype);
+        if (!agrees(actual, x->at[i % x->size], x->dtype)) {
+            report(verdict, x, i % x->size, actual);
+            wrong++;
+        }
+    }
+}
+
+static gpuc_buffer **run(const gpuc_output *outputs, int count) {
+    AUTO(gpuc_future_free) gpuc_future *future = NULL;
+    ASSERT_OK(gpuc_submit(g, outputs, (size_t)count, &pinned, &future));
+    ck_assert_str_eq(future_info(future).device, pinned.device);
+    gpuc_buffer **results = TEST_NEW(gpuc_buffer *, count);
+    for (int i = 0; i < count; i++)
+        ASSERT_OK(gpuc_future_buffer(future, (size_t)i, &results[i]));
+    return results;
+}
+
+void expect_all(const array *arrays, int count) {
+    gpuc_output *outputs = TEST_NEW(gpuc_output, count);
+    for (int i = 0; i < count; i++)
+        outputs[i] = (gpuc_output){arrays[i]->node, GPUC_READ};
+    gpuc_buffer **results = run(outputs, count);
+
+    struct verdict verdict;
+    verdict_begin(&verdict);
+    for (int i = 0; i < count; i++) {
+        const gpuc_type *type = gpuc_buffer_type(results[i]);
+        ck_assert(type->dtype == arrays[i]->dtype && shape_equal(&type->shape, &arrays[i]->shape));
+        compare(&verdict, arrays[i], results[i], 0, arrays[i]->size);
+        gpuc_buffer_free(results[i]);
+    }
+    verdict_end(&verdict);
+}
+
+/* Arrays of one kind travel together, in its widest type. */
+static gpuc_dtype carrier_of(gpuc_dtype dtype) {
+    return is_complex(dtype) ? GPUC_COMPLEX128 : is_inexact(dtype) ? GPUC_FLOAT64 : GPUC_INT64;
+}
+
+void expect_packed(const array *arrays, int count) {
+    gpuc_shape column = arrays[0]->shape;
+    int64_t row_size = arrays[0]->size / column.dims[0];
+    for (int axis = 0; axis < column.rank; axis++)
+        column.dims[axis] = axis ? 1 : count;
+    gpuc_node row = gpuc_reshape(g, gpuc_iota(g, count), column);
+
+    gpuc_output outputs[GPUC_DTYPE_COUNT];
+    int output_count = 0, place[GPUC_DTYPE_COUNT] = {0}; /* of each carrier's output, from 1 */
+    for (int k = 0; k < count; k++) {
+        gpuc_dtype carrier = carrier_of(arrays[k]->dtype);
+        if (!place[carrier]) {
+            outputs[output_count++] = (gpuc_output){gpuc_int(g, 0), GPUC_READ};
+            place[carrier] = output_count;
+        }
+        gpuc_node *packed = &outputs[place[carrier] - 1].node;
+        *packed = gpuc_where(g, gpuc_equal(g, row, gpuc_int(g, k)),
+                             gpuc_astype(g, arrays[k]->node, carrier), *packed);
+    }
+    gpuc_buffer **results = run(outputs, output_count);
+
+    struct verdict verdict;
+    verdict_begin(&verdict);
+    for (int k = 0; k < count; k++)
+        compare(&verdict, arrays[k], results[place[carrier_of(arrays[k]->dtype)] - 1], k * row_size,
+                row_size);
+    for (int i = 0; i < output_count; i++)
+        gpuc_buffer_free(results[i]);
+    verdict_end(&verdict);
+}
+
+void expect_values(gpuc_node node, gpuc_dtype dtype, const number *values, int64_t count) {
+    struct array *x =
+        array_new("result", gpuc_reshape(g, node, GPUC_SHAPE(-1)), dtype, GPUC_SHAPE(count));
+    for (int64_t i = 0; i < count; i++)
+        x->at[i].value = values[i];
+    EXPECT(x);
+}

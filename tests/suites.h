@@ -1,0 +1,17 @@
+/* Every suite. `NAME_tests` adds a suite's tests to a Check case. */
+#pragma once
+
+#include "tests/support/fixture.h"
+
+/* Run once for each device, in a case named after it. */
+#define DEVICE_SUITES(X)                                                                           \
+    X(elementwise)                                                                                 \
+    X(types) X(views) X(reductions) X(matmul) X(pitfalls) X(determinism) X(random_graphs)          \
+        X(fusion) X(caches) X(jobs)
+
+/* Run once, in a case named "server", on the host. */
+#define SERVER_SUITES(X) X(builder) X(sessions) X(startup) X(protocol)
+
+#define DECLARE_SUITE(name) void name##_tests(TCase *tests);
+DEVICE_SUITES(DECLARE_SUITE)
+SERVER_SUITES(DECLARE_SUITE)
