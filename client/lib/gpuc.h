@@ -64,7 +64,7 @@ const char *gpuc_error(void);
 
 const char *gpuc_dtype_name(gpuc_dtype dtype); /* "float32"; NULL if there is no such type */
 size_t gpuc_dtype_size(gpuc_dtype dtype);
-int64_t gpuc_shape_size(const gpuc_shape *shape);
+int64_t gpuc_shape_size(const gpuc_shape *shape); /* -1 if no array can have the shape */
 /* The bytes of an array. Fails for a type that no array can have, such as one that overflows. */
 gpuc_status gpuc_type_bytes(const gpuc_type *type, size_t *bytes);
 
@@ -141,6 +141,14 @@ gpuc_node gpuc_complex(gpuc_graph *g, double real, double imag);
 gpuc_node gpuc_full(gpuc_graph *g, gpuc_shape shape, gpuc_node value, gpuc_dtype dtype);
 /* 0, 1, ... length - 1, as int64. */
 gpuc_node gpuc_iota(gpuc_graph *g, int64_t length);
+/* From `start` up to but not including `stop`, as int64 and as float64. */
+gpuc_node gpuc_arange(gpuc_graph *g, int64_t start, int64_t stop, int64_t step);
+gpuc_node gpuc_arange_float(gpuc_graph *g, double start, double stop, double step);
+/* Evenly spaced float64 points, of which `stop` is the last if `endpoint`. */
+gpuc_node gpuc_linspace(gpuc_graph *g, double start, double stop, int64_t count, bool endpoint);
+/* Ones on a diagonal: 0 is the main one, and 1 the one above it. */
+gpuc_node gpuc_eye(gpuc_graph *g, int64_t rows, int64_t columns, int64_t diagonal,
+                   gpuc_dtype dtype);
 
 /* One function for each elementwise row of gpuc_ops.def:
  *     gpuc_exp(g, a)    gpuc_add(g, a, b)    gpuc_where(g, a, b, c)
@@ -175,6 +183,7 @@ gpuc_node gpuc_reshape(gpuc_graph *g, gpuc_node x, gpuc_shape shape);
 gpuc_node gpuc_broadcast_to(gpuc_graph *g, gpuc_node x, gpuc_shape shape);
 /* GPUC_ALL_AXES reverses their order. */
 gpuc_node gpuc_permute_dims(gpuc_graph *g, gpuc_node x, gpuc_axes axes);
+gpuc_node gpuc_swapaxes(gpuc_graph *g, gpuc_node x, int64_t first, int64_t second);
 gpuc_node gpuc_matrix_transpose(gpuc_graph *g, gpuc_node x);
 gpuc_node gpuc_flip(gpuc_graph *g, gpuc_node x, gpuc_axes axes);
 gpuc_node gpuc_expand_dims(gpuc_graph *g, gpuc_node x, gpuc_axes axes);
@@ -226,7 +235,7 @@ typedef struct gpuc_function {
     const char *summary;
 } gpuc_function;
 
-/* The functions that gpuc_call knows; NULL past the last. */
+/* The functions that gpuc_call knows, in alphabetical order; NULL past the last. */
 const gpuc_function *gpuc_function_at(size_t position);
 /* Binds the arguments as Python would. A number may stand for an array. */
 gpuc_node gpuc_call(gpuc_graph *g, const char *name, const gpuc_argument *arguments, size_t count);

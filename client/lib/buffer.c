@@ -1,0 +1,107 @@
+#include "client/lib/buffer.h"
+
+#include "client/lib/exchange.h"
+#include "proto/shape.h"
+
+#include <string.h>
+
+static gpuc_status allocate(gpuc_client *client, const gpuc_type *type, size_t own_bytes,
+                            gpuc_buffer **buffer) {
+    gpuc_buffer *made = malloc(sizeof *made + own_bytes);
+    if (!made)
+        return FAIL_NO_MEMORY();
+    *made = (gpuc_buffer){
+        .references = 1,
+        .client = client_ref(client),
+        .type = *type,
+        .bytes = type_bytes(type),
+        .data = made->own,
+    };
+    *buffer = made;
+    return GPUC_OK;
+}
+
+/* Takes over the lease, and clears `segment`. Call with the client's mutex held. */
+static gpuc_status adopt_segment(gpuc_client *client, const gpuc_type *type, uint64_t *segment,
+                                 gpuc_buffer **buffer) {
+    void *data;
+    TRY(lease_locate(client, *segment, type_bytes(type), &data));
+    TRY(allocate(client, type, 0, buffer));
+    (*buffer)->data = data;
+    (*buffer)->segment = *segment;
+    *segment = 0;
+    return GPUC_OK;
+}
+
+static gpuc_status lease_buffer(gpuc_client *client, const gpuc_type *type, gpuc_buffer **buffer) {
+    LOCK_SCOPE(client);
+    Gpuc__Lease lease = GPUC__LEASE__INIT;
+    lease.size = type_bytes(type);
+    AUTO_REQUEST request = {0};
+    TRY(request_send(&request, client, &MESSAGE(LEASE, .lease = &lease)));
+    TRY(request_wait(&request, GPUC__REPLY__BODY_SEGMENT, NO_DEADLINE));
+    return adopt_segment(client, type, &request.reply->segment, buffer);
+}
+
+gpuc_status gpuc_buffer_new(gpuc_client *client, gpuc_dtype dtype, gpuc_shape shape,
+                            gpuc_buffer **buffer) {
+    REQUIRE(client);
+    gpuc_type type = {dtype, shape};
+    size_t bytes;
+    TRY(gpuc_type_bytes(&type, &bytes));
+    if (bytes > WIRE_INLINE_BYTES)
+        return lease_buffer(client, &type, buffer);
+    return allocate(client, &type, bytes, buffer);
+}
+
+gpuc_status buffer_share(gpuc_client *client, const gpuc_buffer *original, gpuc_buffer **copy) {
+    TRY(lease_buffer(client, &original->type, copy));
+    memcpy((*copy)->data, original->data, original->bytes);
+    return GPUC_OK;
+}
+
+gpuc_status buffer_from_value(gpuc_client *client, const gpuc_type *type, Gpuc__Value *value,
+                              gpuc_buffer **buffer) {
+    if (value->segment)
+        return adopt_segment(client, type, &value->segment, buffer);
+    size_t bytes = type_bytes(type);
+    if (value->data.len != bytes)
+        return FAIL(GPUC_UNAVAILABLE, "the daemon sent %zu bytes for a result of %zu",
+                    value->data.len, bytes);
+    TRY(allocate(client, type, bytes, buffer));
+    if (bytes > 0)
+        memcpy((*buffer)->data, value->data.data, bytes);
+    return GPUC_OK;
+}
+
+void *gpuc_buffer_data(const gpuc_buffer *buffer) {
+    return buffer->data;
+}
+
+size_t gpuc_buffer_bytes(const gpuc_buffer *buffer) {
+    return buffer->bytes;
+}
+
+const gpuc_type *gpuc_buffer_type(const gpuc_buffer *buffer) {
+    return &buffer->type;
+}
+
+bool gpuc_buffer_is_shared(const gpuc_buffer *buffer) {
+    return buffer->segment != 0;
+}
+
+gpuc_buffer *buffer_ref(gpuc_buffer *buffer) {
+    buffer->references++;
+    return buffer;
+}
+
+void gpuc_buffer_free(gpuc_buffer *buffer) {
+    if (!buffer || --buffer->references > 0)
+        return;
+    if (buffer->segment) {
+        LOCK_SCOPE(buffer->client);
+        lease_end(buffer->client, buffer->segment);
+    }
+    gpuc_client_free(buffer->client);
+    free(buffer);
+}

@@ -1,0 +1,27 @@
+/* Arrays in this process's memory. */
+#pragma once
+
+#include "client/lib/client.h"
+
+#include <stdalign.h>
+
+struct gpuc_buffer {
+    atomic_size_t references;
+    gpuc_client *client; /* a reference */
+    gpuc_type type;
+    size_t bytes;
+    uint64_t segment; /* leased for the life of the buffer, or 0 */
+    void *data;       /* in the segment, or else `own` */
+    alignas(max_align_t) char own[];
+};
+
+/* gpuc_buffer_free drops a reference. */
+gpuc_buffer *buffer_ref(gpuc_buffer *buffer);
+DEFINE_AUTO(gpuc_buffer *, gpuc_buffer_free)
+
+/* A copy in the client's shared memory, however small. */
+MUST_CHECK gpuc_status buffer_share(gpuc_client *client, const gpuc_buffer *original,
+                                    gpuc_buffer **copy);
+/* Takes over the value's lease, if it has one. Call with the client's mutex held. */
+MUST_CHECK gpuc_status buffer_from_value(gpuc_client *client, const gpuc_type *type,
+                                         Gpuc__Value *value, gpuc_buffer **buffer);

@@ -1,0 +1,59 @@
+/* A session with a daemon, shared by every object that was made from it. */
+#pragma once
+
+#include "client/lib/connection.h"
+#include "client/lib/gpuc.h"
+#include "client/lib/program.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct gpuc_client {
+    atomic_size_t references;
+    LIST_ENTRY(gpuc_client) link; /* among the process's clients */
+
+    /* Constant once connected. */
+    gpuc_device *devices;
+    size_t device_count;
+    struct arena welcome; /* holds the devices */
+
+    pthread_mutex_t mutex; /* guards all below; released while a thread waits for the daemon */
+    pthread_cond_t news;   /* something came from the daemon, or the turn to poll is free */
+    struct connection connection;
+    struct error failure; /* once set, the answer to every request */
+    bool inherited;       /* this process is a fork of the one that connected */
+    bool accepted;        /* the daemon has tied the side socket to the session */
+    bool polling;         /* a thread is in connection_wait, and will receive for everyone */
+
+    struct table requests; /* those unanswered that somebody still wants, by id */
+    size_t unanswered;     /* those too that nobody wants */
+    uint64_t last_request;
+
+    uint64_t last_handle;
+    size_t handle_count; /* in use */
+    struct program_cache programs;
+    struct table segments;
+};
+
+/* Connects and shakes hands. Sets `absent` if it fails because no daemon is there, or no longer. */
+MUST_CHECK gpuc_status client_open(const char *endpoint, bool *absent, gpuc_client **client);
+/* gpuc_client_free drops a reference. */
+gpuc_client *client_ref(gpuc_client *client);
+DEFINE_AUTO(gpuc_client *, gpuc_client_free)
+
+static inline gpuc_client *client_lock(gpuc_client *client) {
+    pthread_mutex_lock(&client->mutex);
+    return client;
+}
+
+static inline void client_unlock(gpuc_client *client) {
+    pthread_mutex_unlock(&client->mutex);
+}
+
+DEFINE_AUTO(gpuc_client *, client_unlock)
+
+/* Holds the client's mutex to the end of the scope. */
+#define LOCK_SCOPE(client) AUTO(client_unlock) UNUSED gpuc_client *locked_ = client_lock(client)
+
+/* For the public functions, whose callers may have ignored a failure to make the object. */
+#define REQUIRE(pointer) TRY((pointer) ? GPUC_OK : FAIL(GPUC_INVALID, #pointer " is NULL"))

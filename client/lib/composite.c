@@ -1,0 +1,138 @@
+/* Functions over axes that are written in terms of the table's ops. The daemon fuses the pieces. */
+#include "client/lib/reduce.h"
+
+#include <math.h>
+
+/* The groups of an array's elements that differ only along some axes. */
+struct lanes {
+    gpuc_graph *g;
+    gpuc_node x; /* in the type to compute in: float64 for integers, float32 for the half types */
+    const gpuc_shape *shape;
+    axis_set axes;
+    int64_t length;   /* elements in each lane */
+    gpuc_dtype dtype; /* of the result, which is rounded once */
+};
+
+static gpuc_status lanes_init(struct lanes *lanes, gpuc_graph *g, gpuc_node x,
+                              const gpuc_axes *axes) {
+    const gpuc_type *type;
+    TRY(graph_type(g, x, &type));
+    *lanes = (struct lanes){.g = g, .shape = &type->shape, .length = 1};
+    TRY(axes_resolve(lanes->shape, axes, &lanes->axes));
+    for (int axis = 0; axis < lanes->shape->rank; axis++)
+        if (axis_is_in(lanes->axes, axis))
+            lanes->length *= lanes->shape->dims[axis];
+    lanes->dtype = dtypes[type->dtype].kind < KIND_FLOAT ? GPUC_FLOAT64 : type->dtype;
+    lanes->x = gpuc_astype(g, x, dtype_promote(lanes->dtype, GPUC_FLOAT32));
+    return GPUC_OK;
+}
+
+static gpuc_status real_lanes_init(struct lanes *lanes, gpuc_graph *g, gpuc_node x,
+                                   const gpuc_axes *axes) {
+    TRY(lanes_init(lanes, g, x, axes));
+    if (dtypes[lanes->dtype].kind == KIND_COMPLEX)
+        return FAIL(GPUC_BAD_TYPE, "not defined for %s", dtypes[lanes->dtype].name);
+    return GPUC_OK;
+}
+
+static gpuc_node lane_sum(const struct lanes *lanes, gpuc_node x) {
+    return reduce_set(lanes->g, OP_sum, x, lanes->axes);
+}
+
+/* Lets one value for each lane broadcast along its lane. */
+static gpuc_node spread(const struct lanes *lanes, gpuc_node per_lane) {
+    return restore_axes(lanes->g, per_lane, lanes->shape, lanes->axes);
+}
+
+static gpuc_node finish(const struct lanes *lanes, gpuc_node per_lane, bool keepdims) {
+    gpuc_node rounded = gpuc_astype(lanes->g, per_lane, lanes->dtype);
+    return keepdims ? spread(lanes, rounded) : rounded;
+}
+
+/* ---- Moments ---- */
+
+static gpuc_node lane_mean(const struct lanes *lanes) {
+    gpuc_node sum = lane_sum(lanes, lanes->x);
+    return gpuc_divide(lanes->g, sum, gpuc_int(lanes->g, lanes->length));
+}
+
+/* Two passes, because the mean of squares less the square of the mean cancels badly. */
+static gpuc_node lane_variance(struct lanes *lanes, double correction) {
+    gpuc_graph *g = lanes->g;
+    gpuc_node deviation = gpuc_subtract(g, lanes->x, spread(lanes, lane_mean(lanes)));
+    gpuc_node square;
+    if (dtypes[lanes->dtype].kind == KIND_COMPLEX) {
+        square = gpuc_square(g, gpuc_real(g, deviation));
+        square = gpuc_add(g, square, gpuc_square(g, gpuc_imag(g, deviation)));
+        lanes->dtype = dtypes[lanes->dtype].part;
+    } else {
+        square = gpuc_square(g, deviation);
+    }
+    gpuc_node sum = lane_sum(lanes, square);
+    double freedom = (double)lanes->length - correction;
+    return gpuc_divide(g, sum, gpuc_float(g, freedom > 0 ? freedom : NAN));
+}
+
+gpuc_node gpuc_mean(gpuc_graph *g, gpuc_node x, gpuc_axes axes, bool keepdims) {
+    struct lanes lanes;
+    TRY_BUILD(g, "mean", lanes_init(&lanes, g, x, &axes));
+    return finish(&lanes, lane_mean(&lanes), keepdims);
+}
+
+gpuc_node gpuc_var(gpuc_graph *g, gpuc_node x, gpuc_axes axes, double correction, bool keepdims) {
+    struct lanes lanes;
+    TRY_BUILD(g, "var", lanes_init(&lanes, g, x, &axes));
+    return finish(&lanes, lane_variance(&lanes, correction), keepdims);
+}
+
+gpuc_node gpuc_std(gpuc_graph *g, gpuc_node x, gpuc_axes axes, double correction, bool keepdims) {
+    struct lanes lanes;
+    TRY_BUILD(g, "std", lanes_init(&lanes, g, x, &axes));
+    return finish(&lanes, gpuc_sqrt(g, lane_variance(&lanes, correction)), keepdims);
+}
+
+/* ---- Exponentials, shifted by the largest element so that they cannot overflow ---- */
+
+/* An empty lane has no largest element, and any shift will do: its sum is 0. */
+static gpuc_node lane_peak(const struct lanes *lanes) {
+    return reduce_set(lanes->g, lanes->length > 0 ? OP_max : OP_sum, lanes->x, lanes->axes);
+}
+
+/* Shifting by an infinity would turn the infinite results into NaN. */
+static gpuc_node finite_lane_peak(const struct lanes *lanes) {
+    gpuc_node peak = lane_peak(lanes);
+    gpuc_node finite = gpuc_isfinite(lanes->g, peak);
+    return gpuc_where(lanes->g, finite, peak, gpuc_int(lanes->g, 0));
+}
+
+static gpuc_node shifted_by(const struct lanes *lanes, gpuc_node peak) {
+    return gpuc_subtract(lanes->g, lanes->x, spread(lanes, peak));
+}
+
+static gpuc_node lane_log_sum_exp(const struct lanes *lanes, gpuc_node shifted) {
+    return gpuc_log(lanes->g, lane_sum(lanes, gpuc_exp(lanes->g, shifted)));
+}
+
+gpuc_node gpuc_softmax(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
+    struct lanes lanes;
+    TRY_BUILD(g, "softmax", real_lanes_init(&lanes, g, x, &axes));
+    gpuc_node weight = gpuc_exp(g, shifted_by(&lanes, lane_peak(&lanes)));
+    gpuc_node total = spread(&lanes, lane_sum(&lanes, weight));
+    return gpuc_astype(g, gpuc_divide(g, weight, total), lanes.dtype);
+}
+
+gpuc_node gpuc_log_softmax(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
+    struct lanes lanes;
+    TRY_BUILD(g, "log_softmax", real_lanes_init(&lanes, g, x, &axes));
+    gpuc_node shifted = shifted_by(&lanes, finite_lane_peak(&lanes));
+    gpuc_node log_total = spread(&lanes, lane_log_sum_exp(&lanes, shifted));
+    return gpuc_astype(g, gpuc_subtract(g, shifted, log_total), lanes.dtype);
+}
+
+gpuc_node gpuc_logsumexp(gpuc_graph *g, gpuc_node x, gpuc_axes axes, bool keepdims) {
+    struct lanes lanes;
+    TRY_BUILD(g, "logsumexp", real_lanes_init(&lanes, g, x, &axes));
+    gpuc_node peak = finite_lane_peak(&lanes);
+    gpuc_node log_total = lane_log_sum_exp(&lanes, shifted_by(&lanes, peak));
+    return finish(&lanes, gpuc_add(g, log_total, peak), keepdims);
+}

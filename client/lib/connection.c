@@ -1,0 +1,198 @@
+#include "client/lib/connection.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <zmq.h>
+
+/* About one round trip of a small job, which then does not pay for waking this thread. */
+#define SPIN_TIME (100 * MICROSECOND)
+
+static gpuc_status fail_to_connect(const struct connection *connection) {
+    return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot connect to %s", connection->endpoint);
+}
+
+gpuc_status connection_lost(struct connection *connection) {
+    connection->deserted = true;
+    return FAIL(GPUC_UNAVAILABLE, "the daemon at %s went away", connection->endpoint);
+}
+
+static gpuc_status fail_to_send(struct connection *connection) {
+    if (errno == EAGAIN || errno == EPIPE || errno == ECONNRESET)
+        return connection_lost(connection);
+    return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot send to the daemon at %s", connection->endpoint);
+}
+
+static gpuc_status open_side(struct connection *connection, const struct sockaddr_un *address,
+                             int64_t deadline) {
+    /* The send timeout also bounds connect, which waits while the listener's backlog is full. */
+    int64_t left = max64(deadline - now_ns(), MILLISECOND);
+    struct timeval timeout = {left / SECOND, left % SECOND / MICROSECOND};
+    int fd = connection->side_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0)
+        return fail_to_connect(connection);
+    if (TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address, sizeof *address)) == 0)
+        return GPUC_OK;
+
+    connection->deserted = errno == ENOENT || errno == ECONNREFUSED;
+    if (connection->deserted)
+        return FAIL(GPUC_UNAVAILABLE, "no daemon answers at %s", connection->endpoint);
+    if (errno == EACCES)
+        return FAIL_ERRNO(GPUC_UNAVAILABLE, "the daemon at %s refuses this user",
+                          connection->endpoint);
+    return fail_to_connect(connection);
+}
+
+static bool set_option(void *socket, int option, int value) {
+    return zmq_setsockopt(socket, option, &value, sizeof value) == 0;
+}
+
+static bool get_option(void *socket, int option, int *value) {
+    size_t size = sizeof *value;
+    return TEMP_FAILURE_RETRY(zmq_getsockopt(socket, option, value, &size)) == 0;
+}
+
+static bool open_dealer(struct connection *connection) {
+    if (TEMP_FAILURE_RETRY(getrandom(connection->key, WIRE_KEY_SIZE, 0)) != WIRE_KEY_SIZE)
+        return false;
+    connection->key[0] |= 1; /* ZeroMQ reserves the ids that start with zero */
+
+    connection->context = zmq_ctx_new();
+    if (!connection->context || zmq_ctx_set(connection->context, ZMQ_MAX_SOCKETS, 1) != 0)
+        return false;
+    void *dealer = connection->dealer = zmq_socket(connection->context, ZMQ_DEALER);
+    /* Reconnecting would hand our requests to a new daemon that knows none of our handles.
+     * WIRE_MAX_PENDING bounds the queues, so they need no limit that could block a send. */
+    return dealer && set_option(dealer, ZMQ_LINGER, 0) &&
+           set_option(dealer, ZMQ_RECONNECT_IVL, -1) && set_option(dealer, ZMQ_SNDHWM, 0) &&
+           set_option(dealer, ZMQ_RCVHWM, 0) &&
+           zmq_setsockopt(dealer, ZMQ_ROUTING_ID, connection->key, WIRE_KEY_SIZE) == 0 &&
+           get_option(dealer, ZMQ_FD, &connection->dealer_fd) &&
+           TEMP_FAILURE_RETRY(zmq_connect(dealer, connection->endpoint)) == 0;
+}
+
+gpuc_status connection_open(struct connection *connection, const char *endpoint, int64_t deadline) {
+    struct sockaddr_un address;
+    TRY(wire_side_address(endpoint, &address));
+    snprintf(connection->endpoint, sizeof connection->endpoint, "%s", endpoint);
+    /* This one first, because ZeroMQ does not say when nobody is there. */
+    TRY(open_side(connection, &address, deadline));
+    connection->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (connection->wake_fd < 0 || !open_dealer(connection))
+        return fail_to_connect(connection);
+    return GPUC_OK;
+}
+
+void connection_abandon(struct connection *connection) {
+    if (connection->side_fd >= 0)
+        close(take_fd(&connection->side_fd));
+    if (connection->wake_fd >= 0)
+        close(take_fd(&connection->wake_fd));
+    connection->context = connection->dealer = NULL;
+}
+
+void connection_done(struct connection *connection) {
+    if (connection->dealer)
+        zmq_close(connection->dealer);
+    if (connection->context)
+        TEMP_FAILURE_RETRY(zmq_ctx_term(connection->context));
+    connection_abandon(connection);
+}
+
+gpuc_status connection_send(struct connection *connection, const Gpuc__Request *request) {
+    size_t size = gpuc__request__get_packed_size(request);
+    if (size > WIRE_MAX_MESSAGE)
+        return FAIL(GPUC_OVER_LIMIT, "a request of %zu bytes is over the limit of %zu", size,
+                    WIRE_MAX_MESSAGE);
+    zmq_msg_t frame;
+    if (zmq_msg_init_size(&frame, size) != 0)
+        return FAIL_NO_MEMORY();
+    gpuc__request__pack(request, zmq_msg_data(&frame));
+    if (TEMP_FAILURE_RETRY(zmq_msg_send(&frame, connection->dealer, ZMQ_DONTWAIT)) >= 0)
+        return GPUC_OK;
+    gpuc_status status = fail_to_send(connection);
+    zmq_msg_close(&frame);
+    return status;
+}
+
+gpuc_status connection_send_key(struct connection *connection) {
+    if (send(connection->side_fd, connection->key, WIRE_KEY_SIZE, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+        return fail_to_send(connection);
+    return GPUC_OK;
+}
+
+gpuc_status connection_receive(struct connection *connection, struct arena *arena,
+                               Gpuc__Reply **reply) {
+    gpuc_status status = GPUC_OK;
+    void *unpacked = NULL;
+    zmq_msg_t frame;
+    zmq_msg_init(&frame);
+    if (TEMP_FAILURE_RETRY(zmq_msg_recv(&frame, connection->dealer, ZMQ_DONTWAIT)) >= 0)
+        status = wire_unpack(&gpuc__reply__descriptor, zmq_msg_data(&frame), zmq_msg_size(&frame),
+                             arena, &unpacked);
+    else if (errno != EAGAIN)
+        status = FAIL_ERRNO(GPUC_UNAVAILABLE, "receiving failed");
+    zmq_msg_close(&frame);
+    if (status != GPUC_OK)
+        return FAIL_WITHIN(GPUC_UNAVAILABLE, "cannot read the daemon at %s", connection->endpoint);
+    *reply = unpacked;
+    return GPUC_OK;
+}
+
+struct side_message connection_receive_side(struct connection *connection) {
+    struct side_message message = {.fd = -1};
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof message.fd)];
+    struct iovec body = {&message.segment, sizeof message.segment};
+    struct msghdr header = {
+        .msg_iov = &body,
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = sizeof control,
+    };
+    ssize_t size = recvmsg(connection->side_fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (size <= 0) {
+        message.kind = size < 0 && errno == EAGAIN ? SIDE_NOTHING : SIDE_CLOSED;
+        return message;
+    }
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
+    if (rights && rights->cmsg_type == SCM_RIGHTS)
+        memcpy(&message.fd, CMSG_DATA(rights), sizeof message.fd);
+    message.kind = size == sizeof message.segment ? SIDE_SEGMENT : SIDE_ACCEPTED;
+    return message;
+}
+
+bool connection_wait(const struct connection *connection, int64_t deadline) {
+    enum { DEALER, SIDE, WAKE };
+    struct pollfd events[] = {
+        [DEALER] = {.fd = connection->dealer_fd, .events = POLLIN},
+        [SIDE] = {.fd = connection->side_fd, .events = POLLIN},
+        [WAKE] = {.fd = connection->wake_fd, .events = POLLIN},
+    };
+    int64_t spin_until = min64(now_ns() + SPIN_TIME, deadline);
+    int ready;
+    do
+        ready = poll(events, COUNT_OF(events), 0);
+    while (ready == 0 && now_ns() < spin_until);
+
+    int64_t left = deadline - now_ns();
+    if (ready == 0 && left > 0)
+        poll(events, COUNT_OF(events),
+             deadline == NO_DEADLINE ? -1 : (int)ceil_div(left, MILLISECOND));
+    if (events[WAKE].revents)
+        eventfd_read(connection->wake_fd, &(eventfd_t){0});
+    return events[SIDE].revents;
+}
+
+void connection_wake(const struct connection *connection) {
+    eventfd_write(connection->wake_fd, 1);
+}
+
+bool connection_has_reply(struct connection *connection) {
+    int events;
+    return !get_option(connection->dealer, ZMQ_EVENTS, &events) || events & ZMQ_POLLIN;
+}

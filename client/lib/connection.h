@@ -1,0 +1,53 @@
+/* The two sockets to a daemon. Nothing here locks: the client's mutex guards every call but
+ * connection_wait, which one thread may run while others use the connection. */
+#pragma once
+
+#include "proto/endpoint.h"
+#include "proto/wire.h"
+
+#include <stdbool.h>
+
+#define NO_DEADLINE INT64_MAX
+
+struct connection {
+    char endpoint[ENDPOINT_SIZE];
+    uint8_t key[WIRE_KEY_SIZE];
+    void *context, *dealer; /* ZeroMQ's */
+    int dealer_fd;          /* borrowed; readable only when the dealer's state changes */
+    int side_fd;
+    int wake_fd;   /* an eventfd that ends connection_wait */
+    bool deserted; /* no daemon was there, or it has gone */
+};
+
+#define CONNECTION_CLOSED ((struct connection){.dealer_fd = -1, .side_fd = -1, .wake_fd = -1})
+
+/* What came on the side socket. */
+struct side_message {
+    enum { SIDE_NOTHING, SIDE_ACCEPTED, SIDE_SEGMENT, SIDE_CLOSED } kind;
+    struct wire_segment segment;
+    int fd; /* the segment's, to close; -1 if this process had no room for a descriptor */
+};
+
+/* Starts from CONNECTION_CLOSED. */
+MUST_CHECK gpuc_status connection_open(struct connection *connection, const char *endpoint,
+                                       int64_t deadline);
+void connection_done(struct connection *connection);
+/* Records that the daemon has gone, and fails with that message. */
+gpuc_status connection_lost(struct connection *connection);
+/* For a forked child: closes what is ours and forgets ZeroMQ, whose threads were not inherited. */
+void connection_abandon(struct connection *connection);
+
+/* None of these four blocks. A connection that fails with GPUC_UNAVAILABLE is of no further use. */
+MUST_CHECK gpuc_status connection_send(struct connection *connection, const Gpuc__Request *request);
+MUST_CHECK gpuc_status connection_send_key(struct connection *connection);
+/* Unpacks into an empty arena. `reply` is NULL if there is none, and only then may one wait. */
+MUST_CHECK gpuc_status connection_receive(struct connection *connection, struct arena *arena,
+                                          Gpuc__Reply **reply);
+struct side_message connection_receive_side(struct connection *connection);
+
+/* Returns when there may be something to receive, or at the deadline; true if the side socket has
+ * something. */
+bool connection_wait(const struct connection *connection, int64_t deadline);
+void connection_wake(const struct connection *connection);
+/* Whether a reply is waiting. A send can consume the event that connection_wait needs to see. */
+bool connection_has_reply(struct connection *connection);

@@ -1,0 +1,54 @@
+/* Requests and their replies, for any number of threads over one connection. The library has no
+ * thread of its own: the first thread that waits receives for all, and the others sleep.
+ *
+ * Call everything here with the client's mutex held. What waits releases it meanwhile. */
+#pragma once
+
+#include "client/lib/client.h"
+
+/* A request that has a reply. Zero is one that has not been sent; a sent one must not move. */
+struct request {
+    struct table_entry entry;
+    gpuc_client *client; /* borrowed */
+    uint64_t id;
+    bool answered;
+    Gpuc__Reply *reply; /* holds the lease of each segment in it, until its id is set to 0 */
+    struct arena arena; /* holds the reply */
+};
+
+/* A Gpuc__Request: `MESSAGE(LEASE, .lease = &lease)`. */
+#define MESSAGE(kind, ...)                                                                         \
+    ((Gpuc__Request){PROTOBUF_C_MESSAGE_INIT(&gpuc__request__descriptor),                          \
+                     .body_case = GPUC__REQUEST__BODY_##kind, __VA_ARGS__})
+
+/* Sends a message that has no reply. Never waits. */
+MUST_CHECK gpuc_status exchange_post(gpuc_client *client, Gpuc__Request *message);
+/* After this, request_send does not wait as long as the mutex is held. */
+MUST_CHECK gpuc_status exchange_wait_for_room(gpuc_client *client);
+/* `flag` is one that something from the daemon sets. */
+MUST_CHECK gpuc_status exchange_wait_until(gpuc_client *client, const bool *flag, int64_t deadline);
+
+MUST_CHECK gpuc_status request_send(struct request *request, gpuc_client *client,
+                                    Gpuc__Request *message);
+/* Whether request_wait would return at once. */
+bool request_is_ready(struct request *request);
+/* Returns the reply's status. On success the reply has the expected body. */
+MUST_CHECK gpuc_status request_wait(struct request *request, Gpuc__Reply__BodyCase expected,
+                                    int64_t deadline);
+/* Gives a copy to free(). */
+MUST_CHECK gpuc_status request_wait_for_report(struct request *request, char **json);
+/* Does not wait: a reply that is still to come is discarded, with its leases. */
+void request_done(struct request *request);
+
+#define AUTO_REQUEST __attribute__((cleanup(request_done))) struct request
+
+/* A name for a program or tensor. Drop it if the daemon never heard of it, and free it if it did.
+ */
+MUST_CHECK gpuc_status handle_new(gpuc_client *client, uint64_t *handle);
+void handle_drop(gpuc_client *client);
+void handle_free(gpuc_client *client, uint64_t handle);
+
+/* Where the first `bytes` of a segment that a reply named are. May wait. */
+MUST_CHECK gpuc_status lease_locate(gpuc_client *client, uint64_t segment, size_t bytes,
+                                    void **data);
+void lease_end(gpuc_client *client, uint64_t segment);

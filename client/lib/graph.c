@@ -1,0 +1,200 @@
+#include "client/lib/graph.h"
+
+#include "client/lib/buffer.h"
+#include "client/lib/tensor.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define FIRST_CAPACITY 16
+
+_Static_assert(sizeof(union scalar) == WIRE_SCALAR_SIZE, "scalars are sent as they are stored");
+_Static_assert(OP_LIMIT - 1 <= UINT8_MAX, "a node has one byte for its op");
+
+gpuc_graph *gpuc_graph_new(gpuc_client *client) {
+    gpuc_graph *g = malloc(sizeof *g);
+    if (!g)
+        return NULL;
+    *g = (gpuc_graph){.client = client ? client_ref(client) : NULL, .next_id = 1};
+    if (!client)
+        graph_fail(g, NULL, FAIL(GPUC_INVALID, "client is NULL"));
+    return g;
+}
+
+void gpuc_graph_free(gpuc_graph *g) {
+    if (!g)
+        return;
+    while (g->sources.first) {
+        struct source *source = CONTAINER_OF(g->sources.first, struct source, entry);
+        table_remove(&g->sources, &source->entry);
+        gpuc_buffer_free(source->of.buffer);
+        gpuc_tensor_free(source->of.tensor);
+    }
+    gpuc_client_free(g->client);
+    arena_done(&g->arena);
+    free(g->nodes);
+    free(g);
+}
+
+gpuc_status gpuc_graph_status(const gpuc_graph *g) {
+    return g ? error_raise(&g->error) : FAIL_NO_MEMORY();
+}
+
+gpuc_node graph_fail(gpuc_graph *g, const char *function, gpuc_status status) {
+    if (graph_is_sound(g)) {
+        if (function)
+            error_prefix("node %" PRIu32 " (%s)", g->next_id, function);
+        error_save(&g->error, status);
+    }
+    gpuc_graph_status(g); /* leaves the first error as this thread's message */
+    return NO_NODE;
+}
+
+gpuc_status graph_check(const gpuc_graph *g, gpuc_node x) {
+    if (!graph_is_sound(g))
+        return gpuc_graph_status(g);
+    if (x.id == 0 || x.id >= g->next_id)
+        return FAIL(GPUC_INVALID, "node %" PRIu32 " is not in this graph", x.id);
+    return GPUC_OK;
+}
+
+gpuc_status graph_type(const gpuc_graph *g, gpuc_node x, const gpuc_type **type) {
+    TRY(graph_check(g, x));
+    *type = g->nodes[x.id].type;
+    return GPUC_OK;
+}
+
+gpuc_status gpuc_node_type(const gpuc_graph *g, gpuc_node x, gpuc_type *type) {
+    TRY(graph_check(g, x));
+    *type = *g->nodes[x.id].type;
+    return GPUC_OK;
+}
+
+/* ---- Recording ---- */
+
+static gpuc_status make_room(gpuc_graph *g) {
+    if (g->next_id < g->capacity)
+        return GPUC_OK;
+    if (g->capacity > UINT32_MAX / 2)
+        return FAIL(GPUC_OVER_LIMIT, "the graph is full");
+    uint32_t capacity = g->capacity ? 2 * g->capacity : FIRST_CAPACITY;
+    struct node *nodes = reallocarray(g->nodes, capacity, sizeof *nodes);
+    if (!nodes)
+        return FAIL_NO_MEMORY();
+    g->nodes = nodes;
+    g->capacity = capacity;
+    return GPUC_OK;
+}
+
+static const gpuc_type *scalar_type(gpuc_dtype dtype) {
+#define SCALAR_TYPE(name, type, ...) [type] = {.dtype = (type)},
+    static const gpuc_type types[GPUC_DTYPE_COUNT] = {TYPES_EVERY(SCALAR_TYPE, )};
+    return &types[dtype];
+}
+
+/* A type is three times the size of a node, and most nodes have that of an operand. */
+static const gpuc_type *keep_type(gpuc_graph *g, const gpuc_type *type, const struct op_use *use) {
+    if (type->shape.rank == 0)
+        return scalar_type(type->dtype);
+    for (size_t i = 0; i < use->operand_count; i++) {
+        const gpuc_type *known = use->operands[i];
+        if (known->dtype == type->dtype && shape_equal(&known->shape, &type->shape))
+            return known;
+    }
+    return arena_copy(&g->arena, type, sizeof *type);
+}
+
+static gpuc_status describe(gpuc_graph *g, const struct node_spec *spec, struct node *node) {
+    struct op_use use = {
+        .op = spec->op,
+        .dtype = spec->dtype,
+        .operand_count = (size_t)ops[spec->op].arity,
+        .attributes = spec->attributes,
+        .attribute_count = spec->attribute_count,
+    };
+    *node = (struct node){.op = (uint8_t)spec->op, .weak = spec->weak};
+    for (size_t i = 0; i < use.operand_count; i++) {
+        TRY(graph_type(g, spec->operands[i], &use.operands[i]));
+        node->operands[i] = spec->operands[i].id;
+    }
+    struct op_outcome outcome;
+    TRY(op_infer(&use, &outcome));
+    node->type = keep_type(g, &outcome.type, &use);
+    if (!node->type)
+        return FAIL_NO_MEMORY();
+    if (spec->attribute_count == 0 || spec->op == OP_input)
+        return GPUC_OK;
+    node->attribute_count = (uint8_t)spec->attribute_count;
+    node->attributes =
+        arena_copy(&g->arena, spec->attributes, spec->attribute_count * sizeof *spec->attributes);
+    return node->attributes ? GPUC_OK : FAIL_NO_MEMORY();
+}
+
+gpuc_node graph_add(gpuc_graph *g, const struct node_spec *spec) {
+    const char *function = ops[spec->op].name;
+    TRY_BUILD(g, function, gpuc_graph_status(g));
+    TRY_BUILD(g, function, make_room(g));
+    TRY_BUILD(g, function, describe(g, spec, &g->nodes[g->next_id]));
+    return (gpuc_node){g->next_id++};
+}
+
+gpuc_node graph_add_scalar(gpuc_graph *g, gpuc_dtype dtype, union scalar value, bool weak) {
+    TRY_BUILD(g, "scalar", gpuc_graph_status(g));
+    TRY_BUILD(g, "scalar", make_room(g));
+    g->nodes[g->next_id] =
+        (struct node){.op = OP_scalar, .type = scalar_type(dtype), .value = value, .weak = weak};
+    return (gpuc_node){g->next_id++};
+}
+
+/* ---- Inputs ---- */
+
+/* A buffer or tensor has one node however often it is asked for, so a job is passed it once. */
+static gpuc_node add_input(gpuc_graph *g, struct source_key key, const gpuc_type *type) {
+    struct source *source = TABLE_OWNER(table_find(&g->sources, &key, sizeof key), struct source);
+    if (source)
+        return source->node;
+
+    source = ARENA_NEW(&g->arena, struct source, 1);
+    if (!source)
+        return graph_fail(g, "input", FAIL_NO_MEMORY());
+    source->of = key;
+    TRY_BUILD(g, "input", table_add(&g->sources, &source->entry, &source->of, sizeof source->of));
+    if (key.buffer)
+        buffer_ref(key.buffer);
+    else
+        tensor_ref(key.tensor);
+    source->node = graph_add(g, &(struct node_spec){.op = OP_input,
+                                                    .dtype = type->dtype,
+                                                    .attributes = type->shape.dims,
+                                                    .attribute_count = (size_t)type->shape.rank});
+    if (source->node.id)
+        g->nodes[source->node.id].source = source;
+    return source->node;
+}
+
+gpuc_node gpuc_from_buffer(gpuc_graph *g, gpuc_buffer *buffer) {
+    TRY_BUILD(g, "input", gpuc_graph_status(g));
+    if (!buffer)
+        return graph_fail(g, "input", FAIL(GPUC_INVALID, "buffer is NULL"));
+    return add_input(g, (struct source_key){.buffer = buffer}, &buffer->type);
+}
+
+gpuc_node gpuc_from_tensor(gpuc_graph *g, gpuc_tensor *tensor) {
+    TRY_BUILD(g, "input", gpuc_graph_status(g));
+    if (!tensor)
+        return graph_fail(g, "input", FAIL(GPUC_INVALID, "tensor is NULL"));
+    if (tensor->client != g->client)
+        return graph_fail(g, "input", FAIL(GPUC_INVALID, "the tensor belongs to another client"));
+    return add_input(g, (struct source_key){.tensor = tensor}, &tensor->type);
+}
+
+gpuc_node gpuc_array(gpuc_graph *g, gpuc_dtype dtype, gpuc_shape shape, const void *data) {
+    TRY_BUILD(g, "input", gpuc_graph_status(g));
+    AUTO(gpuc_buffer_free) gpuc_buffer *copy = NULL;
+    TRY_BUILD(g, "input", gpuc_buffer_new(g->client, dtype, shape, &copy));
+    if (copy->bytes > 0 && !data)
+        return graph_fail(g, "input", FAIL(GPUC_INVALID, "data is NULL"));
+    if (copy->bytes > 0)
+        memcpy(copy->data, data, copy->bytes);
+    return gpuc_from_buffer(g, copy);
+}

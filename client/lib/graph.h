@@ -1,0 +1,95 @@
+/* The record of a computation, and what its builders share.
+ *
+ * After a graph's first error every builder returns NO_NODE and does nothing, so builders nest and
+ * check only where they need a node's type. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "client/lib/gpuc.h"
+#include "proto/ops.h"
+
+#define NO_NODE ((gpuc_node){0})
+
+/* What an input node reads: a reference to one or the other. */
+struct source {
+    struct table_entry entry;
+    struct source_key {
+        gpuc_buffer *buffer;
+        gpuc_tensor *tensor;
+    } of;
+    gpuc_node node;
+};
+
+/* The value of a scalar node as it travels: its bytes, then zeros. */
+union scalar {
+    int64_t integers[2];
+    float float32[2]; /* real, imaginary */
+    double float64[2];
+};
+
+struct node {
+    const gpuc_type *type; /* shared between nodes; valid as long as the graph */
+    union {
+        const struct source *source; /* of an input */
+        union scalar value;          /* of a scalar */
+        const int64_t *attributes;   /* of any other op */
+    };
+    uint32_t operands[OP_MAX_ARITY]; /* ids */
+    uint8_t op;
+    uint8_t attribute_count;
+    /* A number, or computed from numbers alone: its type gives way to that of an array. */
+    bool weak;
+
+    /* For encode.c. */
+    uint64_t walk;     /* the last one that reached this node */
+    uint32_t link;     /* an id: the consumer while on the walk's stack, then the next in order */
+    uint32_t position; /* in the serialised graph */
+};
+
+struct gpuc_graph {
+    gpuc_client *client; /* a reference */
+    struct node *nodes;  /* by id, so the first is unused; they move when one is added */
+    uint32_t next_id, capacity;
+    uint64_t walks;
+    struct table sources;
+    struct arena arena; /* types, attributes and sources */
+    struct error error;
+};
+
+DEFINE_AUTO(gpuc_graph *, gpuc_graph_free)
+
+static inline bool graph_is_sound(const gpuc_graph *g) {
+    return g && g->error.status == GPUC_OK;
+}
+
+/* Makes this thread's message the graph's error, unless it has one. With a `function`, the message
+ * starts "node 7 (function): ". Returns NO_NODE. */
+gpuc_node graph_fail(gpuc_graph *g, const char *function, gpuc_status status);
+
+/* TRY, for a function that returns a node. */
+#define TRY_BUILD(g, function, call)                                                               \
+    do {                                                                                           \
+        gpuc_status tried_ = (call);                                                               \
+        if (tried_ != GPUC_OK)                                                                     \
+            return graph_fail(g, function, tried_);                                                \
+    } while (0)
+
+/* Fails if the graph has failed, or `x` is not in it. */
+MUST_CHECK gpuc_status graph_check(const gpuc_graph *g, gpuc_node x);
+/* Likewise, and gives the type, which is valid as long as the graph. */
+MUST_CHECK gpuc_status graph_type(const gpuc_graph *g, gpuc_node x, const gpuc_type **type);
+
+/* A node as it goes on the wire. */
+struct node_spec {
+    enum op op;
+    gpuc_node operands[OP_MAX_ARITY];
+    gpuc_dtype dtype; /* of input, scalar and astype */
+    const int64_t *attributes;
+    size_t attribute_count;
+    bool weak;
+};
+
+/* Checks, types and records one node. */
+gpuc_node graph_add(gpuc_graph *g, const struct node_spec *spec);
+gpuc_node graph_add_scalar(gpuc_graph *g, gpuc_dtype dtype, union scalar value, bool weak);

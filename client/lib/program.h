@@ -1,0 +1,21 @@
+/* The graphs that a session has defined, so that running one again sends only its arguments. */
+#pragma once
+
+#include "base/table.h"
+#include "client/lib/gpuc.h"
+
+#include <sys/queue.h>
+
+struct program_cache {
+    struct table by_graph;
+    TAILQ_HEAD(, program) by_use; /* least recently used first */
+    size_t bytes;                 /* of all the graphs */
+};
+
+void program_cache_init(struct program_cache *cache);
+void program_cache_done(struct program_cache *cache);
+
+/* The handle of a serialised Graph, which is defined if it is new. Call with the client's mutex
+ * held; the handle is good until that is released. */
+MUST_CHECK gpuc_status program_handle(gpuc_client *client, const uint8_t *graph, size_t size,
+                                      uint64_t *handle);

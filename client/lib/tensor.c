@@ -1,0 +1,30 @@
+#include "client/lib/tensor.h"
+
+#include "client/lib/exchange.h"
+
+gpuc_tensor *tensor_new(gpuc_client *client, const gpuc_type *type) {
+    gpuc_tensor *tensor = malloc(sizeof *tensor);
+    if (tensor)
+        *tensor = (gpuc_tensor){.references = 1, .client = client_ref(client), .type = *type};
+    return tensor;
+}
+
+gpuc_tensor *tensor_ref(gpuc_tensor *tensor) {
+    tensor->references++;
+    return tensor;
+}
+
+const gpuc_type *gpuc_tensor_type(const gpuc_tensor *tensor) {
+    return &tensor->type;
+}
+
+void gpuc_tensor_free(gpuc_tensor *tensor) {
+    if (!tensor || --tensor->references > 0)
+        return;
+    if (tensor->handle) {
+        LOCK_SCOPE(tensor->client);
+        handle_free(tensor->client, tensor->handle);
+    }
+    gpuc_client_free(tensor->client);
+    free(tensor);
+}

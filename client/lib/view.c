@@ -1,0 +1,246 @@
+/* Every view is some of the wire's four: reshape, broadcast_to, permute_dims and slice. */
+#include "client/lib/view.h"
+
+#include <inttypes.h>
+
+/* The attributes of a slice for one axis. */
+struct range {
+    int64_t start, stop, step;
+};
+
+#define WHOLE_AXIS ((struct range){GPUC_NONE, GPUC_NONE, GPUC_NONE})
+
+static gpuc_status check_rank(int64_t rank) {
+    if (rank < 0 || rank > GPUC_MAX_RANK)
+        return FAIL(GPUC_INVALID, "an array has 0 to %d axes, not %" PRId64, GPUC_MAX_RANK, rank);
+    return GPUC_OK;
+}
+
+gpuc_status axes_resolve(const gpuc_shape *shape, const gpuc_axes *axes, axis_set *set) {
+    if (axes->count == GPUC_ALL_AXES.count) {
+        *set = (1U << shape->rank) - 1;
+        return GPUC_OK;
+    }
+    TRY(check_rank(axes->count));
+    *set = 0;
+    for (int i = 0; i < axes->count; i++) {
+        int axis;
+        TRY(shape_axis(shape, axes->axes[i], &axis));
+        if (axis_is_in(*set, axis))
+            return FAIL(GPUC_INVALID, "axis %d is named twice", axis);
+        *set |= 1U << axis;
+    }
+    return GPUC_OK;
+}
+
+static gpuc_node add_view(gpuc_graph *g, enum op op, gpuc_node x, const int64_t *attributes,
+                          size_t count) {
+    struct node_spec spec = {
+        .op = op, .operands = {x}, .attributes = attributes, .attribute_count = count};
+    return graph_add(g, &spec);
+}
+
+static gpuc_node add_view_per_axis(gpuc_graph *g, enum op op, gpuc_node x, const int64_t *values,
+                                   int rank) {
+    TRY_BUILD(g, ops[op].name, check_rank(rank));
+    return add_view(g, op, x, values, (size_t)rank);
+}
+
+static gpuc_node add_slice(gpuc_graph *g, gpuc_node x, const struct range *ranges, int rank) {
+    int64_t attributes[3 * GPUC_MAX_RANK];
+    size_t count = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        attributes[count++] = ranges[axis].start;
+        attributes[count++] = ranges[axis].stop;
+        attributes[count++] = ranges[axis].step;
+    }
+    return add_view(g, OP_slice, x, attributes, count);
+}
+
+/* ---- Shapes ---- */
+
+gpuc_node gpuc_reshape(gpuc_graph *g, gpuc_node x, gpuc_shape shape) {
+    return add_view_per_axis(g, OP_reshape, x, shape.dims, shape.rank);
+}
+
+gpuc_node gpuc_broadcast_to(gpuc_graph *g, gpuc_node x, gpuc_shape shape) {
+    return add_view_per_axis(g, OP_broadcast_to, x, shape.dims, shape.rank);
+}
+
+gpuc_node restore_axes(gpuc_graph *g, gpuc_node reduced, const gpuc_shape *shape, axis_set axes) {
+    gpuc_shape restored = *shape;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (axis_is_in(axes, axis))
+            restored.dims[axis] = 1;
+    return gpuc_reshape(g, reduced, restored);
+}
+
+/* The axes are positions in the result, so its rank is needed before its lengths. */
+static gpuc_status expand_shape(const gpuc_shape *from, const gpuc_axes *axes, gpuc_shape *to) {
+    if (axes->count < 0)
+        return FAIL(GPUC_INVALID, "the new axes must be named");
+    TRY(check_rank((int64_t)from->rank + axes->count));
+    to->rank = from->rank + axes->count;
+    for (int i = 0; i < axes->count; i++)
+        if (axes->axes[i] < -to->rank || axes->axes[i] >= to->rank)
+            return FAIL(GPUC_BAD_INDEX, "axis %" PRId64 " is out of range for a result of rank %d",
+                        axes->axes[i], to->rank);
+    axis_set added;
+    TRY(axes_resolve(to, axes, &added));
+    for (int axis = 0, old = 0; axis < to->rank; axis++)
+        to->dims[axis] = axis_is_in(added, axis) ? 1 : from->dims[old++];
+    return GPUC_OK;
+}
+
+gpuc_node gpuc_expand_dims(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
+    const gpuc_type *type;
+    gpuc_shape shape = {0};
+    TRY_BUILD(g, "expand_dims", graph_type(g, x, &type));
+    TRY_BUILD(g, "expand_dims", expand_shape(&type->shape, &axes, &shape));
+    return gpuc_reshape(g, x, shape);
+}
+
+static gpuc_status squeeze_shape(const gpuc_shape *from, const gpuc_axes *axes, gpuc_shape *to) {
+    axis_set named;
+    TRY(axes_resolve(from, axes, &named));
+    for (int axis = 0; axis < from->rank; axis++) {
+        if (axis_is_in(named, axis) && from->dims[axis] == 1)
+            continue;
+        if (axis_is_in(named, axis) && axes->count >= 0)
+            return FAIL(GPUC_INVALID, "axis %d of shape %s does not have length 1", axis,
+                        shape_text(from).text);
+        to->dims[to->rank++] = from->dims[axis];
+    }
+    return GPUC_OK;
+}
+
+gpuc_node gpuc_squeeze(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
+    const gpuc_type *type;
+    gpuc_shape shape = {0};
+    TRY_BUILD(g, "squeeze", graph_type(g, x, &type));
+    TRY_BUILD(g, "squeeze", squeeze_shape(&type->shape, &axes, &shape));
+    return gpuc_reshape(g, x, shape);
+}
+
+/* ---- The order of axes ---- */
+
+gpuc_node gpuc_permute_dims(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
+    const gpuc_type *type;
+    TRY_BUILD(g, "permute_dims", graph_type(g, x, &type));
+    if (axes.count == GPUC_ALL_AXES.count) {
+        axes.count = type->shape.rank;
+        for (int axis = 0; axis < axes.count; axis++)
+            axes.axes[axis] = axes.count - 1 - axis;
+    }
+    return add_view_per_axis(g, OP_permute_dims, x, axes.axes, axes.count);
+}
+
+gpuc_node gpuc_swapaxes(gpuc_graph *g, gpuc_node x, int64_t first, int64_t second) {
+    const gpuc_type *type;
+    int a, b;
+    TRY_BUILD(g, "swapaxes", graph_type(g, x, &type));
+    TRY_BUILD(g, "swapaxes", shape_axis(&type->shape, first, &a));
+    TRY_BUILD(g, "swapaxes", shape_axis(&type->shape, second, &b));
+    gpuc_axes order = {.count = type->shape.rank};
+    for (int axis = 0; axis < order.count; axis++)
+        order.axes[axis] = axis == a ? b : axis == b ? a : axis;
+    return gpuc_permute_dims(g, x, order);
+}
+
+gpuc_node gpuc_matrix_transpose(gpuc_graph *g, gpuc_node x) {
+    const gpuc_type *type;
+    TRY_BUILD(g, "matrix_transpose", graph_type(g, x, &type));
+    if (type->shape.rank < 2)
+        return graph_fail(
+            g, "matrix_transpose",
+            FAIL(GPUC_INVALID, "shape %s has fewer than two axes", shape_text(&type->shape).text));
+    return gpuc_swapaxes(g, x, -2, -1);
+}
+
+/* ---- Subscripts ---- */
+
+gpuc_node gpuc_flip(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
+    const gpuc_type *type;
+    axis_set flipped;
+    TRY_BUILD(g, "flip", graph_type(g, x, &type));
+    TRY_BUILD(g, "flip", axes_resolve(&type->shape, &axes, &flipped));
+    struct range ranges[GPUC_MAX_RANK];
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        ranges[axis] = (struct range){GPUC_NONE, GPUC_NONE, axis_is_in(flipped, axis) ? -1 : 1};
+    return add_slice(g, x, ranges, type->shape.rank);
+}
+
+/* A subscript is a slice, then the removal of some axes and the insertion of others. */
+struct indexing {
+    struct range ranges[GPUC_MAX_RANK];
+    gpuc_axes dropped; /* of the slice */
+    gpuc_axes added;   /* of the result */
+};
+
+/* Also works out how many axes the ellipsis stands for. */
+static gpuc_status check_subscripts(const gpuc_shape *shape, const gpuc_subscript *items,
+                                    size_t count, int *skipped) {
+    int64_t of_kind[GPUC_ELLIPSIS + 1] = {0};
+    for (size_t i = 0; i < count; i++) {
+        if ((unsigned)items[i].kind >= COUNT_OF(of_kind))
+            return FAIL(GPUC_INVALID, "subscript %zu is of no known kind", i);
+        of_kind[items[i].kind]++;
+    }
+    int64_t used = of_kind[GPUC_AT] + of_kind[GPUC_RANGE];
+    if (of_kind[GPUC_ELLIPSIS] > 1)
+        return FAIL(GPUC_BAD_INDEX, "an index has at most one ellipsis");
+    if (used > shape->rank)
+        return FAIL(GPUC_BAD_INDEX, "%" PRId64 " indices are too many for shape %s", used,
+                    shape_text(shape).text);
+    *skipped = shape->rank - (int)used;
+    return check_rank(shape->rank - of_kind[GPUC_AT] + of_kind[GPUC_NEW_AXIS]);
+}
+
+static gpuc_status range_at(const gpuc_shape *shape, int axis, int64_t index, struct range *range) {
+    int64_t length = shape->dims[axis];
+    if (index < -length || index >= length)
+        return FAIL(GPUC_BAD_INDEX, "index %" PRId64 " is out of range for axis %d of shape %s",
+                    index, axis, shape_text(shape).text);
+    int64_t start = index < 0 ? index + length : index;
+    *range = (struct range){start, start + 1, 1};
+    return GPUC_OK;
+}
+
+static gpuc_status plan_indexing(const gpuc_shape *shape, const gpuc_subscript *items, size_t count,
+                                 struct indexing *plan) {
+    int skipped, axis = 0;
+    TRY(check_subscripts(shape, items, count, &skipped));
+    for (int i = 0; i < shape->rank; i++)
+        plan->ranges[i] = WHOLE_AXIS;
+    for (size_t i = 0; i < count; i++) {
+        const gpuc_subscript *item = &items[i];
+        int result_axis = axis - plan->dropped.count + plan->added.count;
+        switch (item->kind) {
+        case GPUC_AT:
+            TRY(range_at(shape, axis, item->start, &plan->ranges[axis]));
+            plan->dropped.axes[plan->dropped.count++] = axis++;
+            break;
+        case GPUC_RANGE:
+            plan->ranges[axis++] = (struct range){item->start, item->stop, item->step};
+            break;
+        case GPUC_NEW_AXIS:
+            plan->added.axes[plan->added.count++] = result_axis;
+            break;
+        case GPUC_ELLIPSIS:
+            axis += skipped;
+            break;
+        }
+    }
+    return GPUC_OK;
+}
+
+gpuc_node gpuc_index(gpuc_graph *g, gpuc_node x, const gpuc_subscript *items, size_t count) {
+    const gpuc_type *type;
+    struct indexing plan = {0};
+    TRY_BUILD(g, "index", graph_type(g, x, &type));
+    TRY_BUILD(g, "index", plan_indexing(&type->shape, items, count, &plan));
+    x = add_slice(g, x, plan.ranges, type->shape.rank);
+    if (plan.dropped.count > 0)
+        x = gpuc_squeeze(g, x, plan.dropped);
+    return plan.added.count > 0 ? gpuc_expand_dims(g, x, plan.added) : x;
+}

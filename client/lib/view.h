@@ -1,0 +1,17 @@
+/* What other builders use of the views. */
+#pragma once
+
+#include "client/lib/graph.h"
+
+/* Bit n stands for axis n. */
+typedef unsigned axis_set;
+
+static inline bool axis_is_in(axis_set set, int axis) {
+    return set >> axis & 1;
+}
+
+/* Fails for an axis that is out of range or repeated. */
+MUST_CHECK gpuc_status axes_resolve(const gpuc_shape *shape, const gpuc_axes *axes, axis_set *set);
+
+/* Gives the result of reducing `axes` of `shape` those axes back, with length 1. */
+gpuc_node restore_axes(gpuc_graph *g, gpuc_node reduced, const gpuc_shape *shape, axis_set axes);
