@@ -33,7 +33,8 @@ static gpuc_status integer_range_length(int64_t start, int64_t stop, int64_t ste
     if (step == 0)
         return FAIL(GPUC_INVALID, "the step is zero");
     __int128 distance = (__int128)stop - start;
-    return range_length((long double)((distance + step - (step > 0 ? 1 : -1)) / step), length);
+    __int128 steps = (distance + step - (step > 0 ? 1 : -1)) / step;
+    return range_length((long double)steps, length);
 }
 
 static gpuc_status float_range_length(double start, double stop, double step, int64_t *length) {

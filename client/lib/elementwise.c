@@ -81,7 +81,7 @@ static gpuc_node add_with_weak(gpuc_graph *g, struct node_spec *spec) {
     return add_typed(g, spec);
 }
 
-gpuc_node elementwise(gpuc_graph *g, enum op op, const gpuc_node *operands) {
+gpuc_node elementwise(gpuc_graph *g, enum op op, const gpuc_node operands[OP_MAX_ARITY]) {
     struct node_spec spec = {.op = op};
     int weak_count = 0;
     for (int i = 0; i < ops[op].arity; i++) {
@@ -98,7 +98,7 @@ gpuc_node elementwise(gpuc_graph *g, enum op op, const gpuc_node *operands) {
 #define OPERAND_NAMES_3 a, b, c
 #define GPUC_ELEMENTWISE(number, name, arity, ...)                                                 \
     gpuc_node gpuc_##name(gpuc_graph *g, GPUC_OPERANDS_##arity) {                                  \
-        return elementwise(g, OP_##name, (gpuc_node[]){OPERAND_NAMES_##arity});                    \
+        return elementwise(g, OP_##name, (gpuc_node[OP_MAX_ARITY]){OPERAND_NAMES_##arity});        \
     }
 #include "proto/gpuc_ops.def"
 

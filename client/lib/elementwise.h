@@ -3,5 +3,5 @@
 
 #include "client/lib/graph.h"
 
-/* Takes as many operands as the op has. */
-gpuc_node elementwise(gpuc_graph *g, enum op op, const gpuc_node *operands);
+/* Reads as many operands as the op takes. */
+gpuc_node elementwise(gpuc_graph *g, enum op op, const gpuc_node operands[OP_MAX_ARITY]);

@@ -28,7 +28,7 @@ static gpuc_node as_asked(const struct call *c, gpuc_node x, int dtype_position)
 /* ---- Elementwise ---- */
 
 static gpuc_node call_elementwise(const struct call *c) {
-    gpuc_node operands[OP_MAX_ARITY];
+    gpuc_node operands[OP_MAX_ARITY] = {0};
     for (int i = 0; i < c->count; i++)
         operands[i] = arg_node(c, i);
     return elementwise(c->g, c->function->op, operands);
