@@ -188,8 +188,8 @@ UNARY(acos) {
 
 UNARY(atanh) {
     if (FN(is_huge)(a)) {
-        R re = FN(isinf)(a) ? (R)0 : FN(reciprocal)(a).re;
-        return PAIR(copysign(re, a.re), isnan(a.im) ? a.im : copysign(HALF_PI, a.im));
+        T inverse = FN(isinf)(a) ? PAIR(0, isnan(a.im) ? a.im : (R)0) : FN(reciprocal)(a);
+        return PAIR(copysign(inverse.re, a.re), copysign(HALF_PI, a.im) + inverse.im);
     }
     if (a.re == 0)
         return PAIR(a.re, atan(a.im));

@@ -12,8 +12,6 @@
 #define LARGE_BLOCK_SIDE 1024
 #define SMALL_BLOCK_SIDE 256
 #define ENOUGH_BLOCKS 16
-/* gemv may add one term after another, which loses too much in a longer sum. gemm adds blocks. */
-#define LONGEST_GEMV 65536
 
 #define NANOSECONDS_PER_MULTIPLY 0.02
 #define NANOSECONDS_PER_ELEMENT_READ 0.1
@@ -21,7 +19,6 @@
 /* clang-format off */
 #define FUNCTIONS(X)                                                                               \
     X(cblas_sgemm) X(cblas_dgemm) X(cblas_cgemm) X(cblas_zgemm)                                    \
-    X(cblas_sgemv) X(cblas_dgemv) X(cblas_cgemv) X(cblas_zgemv)                                    \
     X(openblas_get_corename) X(openblas_set_num_threads)
 /* clang-format on */
 
@@ -69,52 +66,24 @@ struct block {
     int c_leading;
 };
 
-static const float complex64_one[2] = {1}, complex64_zero[2];
-static const double complex128_one[2] = {1}, complex128_zero[2];
-
-/* Calls the routine for a type. Its arguments are `before`, 1, `between`, 0 and `after`. */
-#define ITEMS(...) __VA_ARGS__
-#define CALL_BLAS(dtype, routine, before, between, after)                                          \
-    ((dtype) == GPUC_FLOAT32                                                                       \
-         ? api.cblas_s##routine(ITEMS before, 1, ITEMS between, 0, ITEMS after)                    \
-     : (dtype) == GPUC_FLOAT64                                                                     \
-         ? api.cblas_d##routine(ITEMS before, 1, ITEMS between, 0, ITEMS after)                    \
-     : (dtype) == GPUC_COMPLEX64                                                                   \
-         ? api.cblas_c##routine(ITEMS before, complex64_one, ITEMS between, complex64_zero,        \
-                                ITEMS after)                                                       \
-         : api.cblas_z##routine(ITEMS before, complex128_one, ITEMS between, complex128_zero,      \
-                                ITEMS after))
-
 static enum CBLAS_TRANSPOSE transposition(struct operand operand) {
     return operand.transposed ? CblasTrans : CblasNoTrans;
 }
 
-static struct operand transpose(struct operand operand) {
-    operand.transposed = !operand.transposed;
-    return operand;
-}
-
-/* `matrix` is `rows` by k, `column` is k by 1, and the results are `step` elements apart. */
-static void multiply_column(const struct block *block, struct operand matrix, int rows,
-                            struct operand column, int step) {
-    int stored_rows = matrix.transposed ? block->k : rows;
-    int stored_columns = matrix.transposed ? rows : block->k;
-    CALL_BLAS(block->dtype, gemv,
-              (CblasRowMajor, transposition(matrix), stored_rows, stored_columns),
-              (matrix.first, matrix.leading, column.first, column.transposed ? 1 : column.leading),
-              (block->c, step));
-}
-
 static void multiply_block(const struct block *block) {
-    struct operand a = block->a, b = block->b;
-    if (block->n == 1 && block->k <= LONGEST_GEMV)
-        multiply_column(block, a, block->m, b, block->c_leading);
-    else if (block->m == 1 && block->k <= LONGEST_GEMV)
-        multiply_column(block, transpose(b), block->n, transpose(a), 1);
+#define GEMM(routine, one, zero)                                                                   \
+    api.routine(CblasRowMajor, transposition(block->a), transposition(block->b), block->m,         \
+                block->n, block->k, one, block->a.first, block->a.leading, block->b.first,         \
+                block->b.leading, zero, block->c, block->c_leading)
+
+    if (block->dtype == GPUC_FLOAT32)
+        GEMM(cblas_sgemm, 1, 0);
+    else if (block->dtype == GPUC_FLOAT64)
+        GEMM(cblas_dgemm, 1, 0);
+    else if (block->dtype == GPUC_COMPLEX64)
+        GEMM(cblas_cgemm, (float[2]){1}, (float[2]){0});
     else
-        CALL_BLAS(block->dtype, gemm,
-                  (CblasRowMajor, transposition(a), transposition(b), block->m, block->n, block->k),
-                  (a.first, a.leading, b.first, b.leading), (block->c, block->c_leading));
+        GEMM(cblas_zgemm, (double[2]){1}, (double[2]){0});
 }
 
 struct product {

@@ -70,6 +70,10 @@ static bool is_better_line(struct pattern_axis second, struct pattern_axis first
            llabs(second.stride) < llabs(first.stride);
 }
 
+static struct pattern_axis second_axis(const struct pattern *pattern) {
+    return pattern->rank > 1 ? pattern->axes[1] : (struct pattern_axis){1, 0};
+}
+
 struct transfer {
     const struct pattern *pattern;
     bool gathers;
@@ -80,7 +84,7 @@ struct transfer {
 static void copy_inner_axes(char *to, const char *from, const struct transfer *transfer) {
     const struct pattern *pattern = transfer->pattern;
     struct pattern_axis first = pattern->axes[0];
-    struct pattern_axis second = pattern->rank > 1 ? pattern->axes[1] : (struct pattern_axis){1, 0};
+    struct pattern_axis second = second_axis(pattern);
     struct steps lanes = {transfer->lane_step, transfer->lane_step * first.extent};
     if (is_better_line(second, first)) {
         lanes = (struct steps){lanes.line, lanes.element};
@@ -120,6 +124,21 @@ void copy_scatter(void *memory, const void *lanes, bool uniform, const struct pa
                   size_t size) {
     struct transfer transfer = {.pattern = pattern, .lane_step = !uniform, .size = size};
     copy_axes(memory, lanes, &transfer, pattern->rank);
+}
+
+void copy_prefetch(uintptr_t memory, const struct pattern *pattern, size_t size) {
+    struct pattern_axis line = pattern->axes[0], lines = second_axis(pattern);
+    if (line.stride != 1) {
+        line = lines;
+        lines = pattern->axes[0];
+    }
+    if (line.stride != 1)
+        return;
+    for (int64_t i = 0; i < (lines.stride ? lines.extent : 1); i++) {
+        uintptr_t start = memory + (uintptr_t)(i * lines.stride) * size;
+        for (size_t byte = 0; byte < (size_t)line.extent * size; byte += CACHE_LINE)
+            __builtin_prefetch((const void *)(start + byte));
+    }
 }
 
 void copy_repeat(void *lanes, const void *element, int64_t count, size_t size) {

@@ -39,6 +39,8 @@ void copy_gather(void *lanes, const void *memory, const struct pattern *pattern,
 /* With `uniform`, the first lane stands for all. */
 void copy_scatter(void *memory, const void *lanes, bool uniform, const struct pattern *pattern,
                   size_t size);
+/* Starts to bring the innermost two axes into the cache. The memory need not exist. */
+void copy_prefetch(uintptr_t memory, const struct pattern *pattern, size_t size);
 void copy_repeat(void *lanes, const void *element, int64_t count, size_t size);
 /* Gives each lane its own position in the pattern, counted from `first`. */
 void copy_positions(int64_t *lanes, int64_t first, const struct pattern *pattern);

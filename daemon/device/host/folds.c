@@ -5,8 +5,7 @@
 
 /* clang-format off */
 #define COMBINERS(X)                                                                               \
-    TYPES_ALL(X, add) TYPES_ALL(X, multiply) TYPES_ORDERED(X, maximum) TYPES_ORDERED(X, minimum)   \
-    TYPES_BOOLS(X, logical_and) TYPES_BOOLS(X, logical_or)
+    TYPES_ALL(X, add) TYPES_ALL(X, multiply) TYPES_ORDERED(X, maximum) TYPES_ORDERED(X, minimum)
 /* clang-format on */
 
 /* A run is combined into this many totals side by side, and then those with each other. */
@@ -14,38 +13,36 @@
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
 
+/* One operation a loop: a chain of comparisons would become branches, which do not vectorise. */
+#define COMBINE_LANES(combine, to, a, b, count)                                                    \
+    EACH_LANE(count)                                                                               \
+    (to)[lane] = combine((a)[lane], (b)[lane])
+
 #define DEFINE_PAIRS(T, combine)                                                                   \
     FOR_EACH_PROCESSOR static void combine##_pairs(void *results, const void *a, const void *b,    \
                                                    int64_t count) {                                \
-        EACH_LANE(count)                                                                           \
-        ((T *)results)[lane] = combine(((const T *)a)[lane], ((const T *)b)[lane]);                \
+        COMBINE_LANES(combine, (T *)results, (const T *)a, (const T *)b, count);                   \
     }
-
-#define HALVE(T, combine, to, from, count)                                                         \
-    T to[count];                                                                                   \
-    EACH_LANE(count)                                                                               \
-    to[lane] = combine(from[lane], from[lane + (count)])
 
 /* Of `length` elements, a multiple of WIDTH. Taking four vectors at a time shortens the chain of
  * dependent operations, and with it the rounding error of a sum. */
 #define DEFINE_WIDE_RUN(T, combine)                                                                \
     INLINE T combine##_wide_run(const T *run, int64_t length) {                                    \
-        T totals[WIDTH];                                                                           \
+        T totals[WIDTH], first[WIDTH], second[WIDTH], eight[8], four[4], two[2];                   \
         EACH_LANE(WIDTH)                                                                           \
         totals[lane] = run[lane];                                                                  \
         const T *next = run + WIDTH, *end = run + length;                                          \
-        for (; end - next >= 4 * WIDTH; next += 4 * WIDTH)                                         \
-            EACH_LANE(WIDTH) {                                                                     \
-                T first = combine(next[lane], next[lane + WIDTH]);                                 \
-                T second = combine(next[lane + 2 * WIDTH], next[lane + 3 * WIDTH]);                \
-                totals[lane] = combine(totals[lane], combine(first, second));                      \
-            }                                                                                      \
+        for (; end - next >= 4 * WIDTH; next += 4 * WIDTH) {                                       \
+            COMBINE_LANES(combine, first, next, next + WIDTH, WIDTH);                              \
+            COMBINE_LANES(combine, second, next + 2 * WIDTH, next + 3 * WIDTH, WIDTH);             \
+            COMBINE_LANES(combine, first, first, second, WIDTH);                                   \
+            COMBINE_LANES(combine, totals, totals, first, WIDTH);                                  \
+        }                                                                                          \
         for (; next < end; next += WIDTH)                                                          \
-            EACH_LANE(WIDTH)                                                                       \
-        totals[lane] = combine(totals[lane], next[lane]);                                          \
-        HALVE(T, combine, eight, totals, 8);                                                       \
-        HALVE(T, combine, four, eight, 4);                                                         \
-        HALVE(T, combine, two, four, 2);                                                           \
+            COMBINE_LANES(combine, totals, totals, next, WIDTH);                                   \
+        COMBINE_LANES(combine, eight, totals, totals + 8, 8);                                      \
+        COMBINE_LANES(combine, four, eight, eight + 4, 4);                                         \
+        COMBINE_LANES(combine, two, four, four + 2, 2);                                            \
         return combine(two[0], two[1]);                                                            \
     }
 

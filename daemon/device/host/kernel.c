@@ -1,5 +1,6 @@
 #include "daemon/device/host/kernel.h"
 
+#include "daemon/device/host/simd.h"
 #include "daemon/device/host/threads.h"
 #include "daemon/device/host/worker.h"
 
@@ -57,10 +58,10 @@ static gpuc_status run_in_arena(const struct launch *launch, struct arena *arena
 
     /* Not from the arena, which would spend longer zeroing it than a small kernel runs. */
     size_t size = worker_size(&run.program);
-    AUTO(free) char *memory = malloc((size_t)threads * size + SCRATCH_ALIGNMENT);
+    AUTO(free) char *memory = malloc((size_t)threads * size + CACHE_LINE);
     if (!memory)
         return FAIL_NO_MEMORY();
-    char *aligned = (char *)round_up((uintptr_t)memory, SCRATCH_ALIGNMENT);
+    char *aligned = (char *)round_up((uintptr_t)memory, CACHE_LINE);
     for (int i = 0; i < threads; i++)
         run.workers[i] = worker_init(aligned + (size_t)i * size, &run.program);
     threads_share(threads, tasks, run_tasks, &run);

@@ -188,7 +188,7 @@ static void compute_in_place(struct program *program) {
 /* The extra line keeps places from all falling in the same sets of the cache. */
 static size_t reserve(struct program *program, size_t bytes) {
     size_t home = program->scratch_size;
-    program->scratch_size += bytes + SCRATCH_ALIGNMENT;
+    program->scratch_size += bytes + CACHE_LINE;
     return home;
 }
 

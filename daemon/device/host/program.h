@@ -10,8 +10,6 @@
 /* A reduction adds this many tiles into a subtotal, as many subtotals into one of the next level,
  * and so on. So the rounding error of a sum grows with the logarithm of its length. */
 #define SUBTOTAL_TERMS 16
-/* Of a thread's scratch memory and each thing in it: a cache line. */
-#define SCRATCH_ALIGNMENT 64
 
 enum action_kind {
     ACTION_FETCH,   /* a load, an index or a scalar */

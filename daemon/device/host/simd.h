@@ -5,6 +5,8 @@
  * they have no scalar remainder, whose math functions would round differently. */
 #define LANES 64
 
+#define CACHE_LINE 64 /* bytes */
+
 /* Compiles a function for each level of x86-64; the loader picks the best that the processor has.
  * Sanitized code is not vectorised, so there it would only slow the build. */
 #if defined __x86_64__ && __GNUC__ >= 12 && !defined __SANITIZE_ADDRESS__ &&                       \

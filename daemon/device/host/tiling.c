@@ -8,10 +8,10 @@
 #define SHORT_ROW 16
 /* The side of a tile along which a transposed access runs. */
 #define TRANSPOSED_SIDE 32
-/* A column reduction is cut into this many bands for threads to share, if they stay wide enough
+/* A column reduction is cut into this many tasks for threads to share, if bands stay wide enough
  * for the processor to prefetch. */
-#define COLUMN_BANDS 8
-#define NARROWEST_BAND 256
+#define COLUMN_TASKS 8
+#define NARROWEST_BAND 1024
 
 /* The axes that an instruction's access depends on come first. */
 static int rank_of(const struct kernel *kernel, const struct instruction *instruction) {
@@ -72,25 +72,29 @@ static void grow_side(struct tiling *tiling, int axis, int64_t capacity) {
     tiling->sides[axis] = max64(tiling->sides[axis], room);
 }
 
+/* Grows the sides on axes `first` to `end - 1`, the last one first. */
+static void grow_sides(struct tiling *tiling, int first, int end, int64_t capacity) {
+    for (int axis = end - 1; axis >= first; axis--)
+        grow_side(tiling, axis, capacity);
+}
+
 static void choose_sides(struct tiling *tiling) {
     const struct kernel *kernel = tiling->kernel;
     int64_t capacity = TILE_BYTES / widest_value(kernel);
     int transposed = transposed_axis(tiling);
     if (transposed >= 0)
         grow_side(tiling, transposed, TRANSPOSED_SIDE);
-
-    if (tiling->across) {
-        int64_t band = max64(NARROWEST_BAND, ceil_pow2(kernel->rows / COLUMN_BANDS));
-        /* Short rows fit whole, so that later passes find their values again. */
-        int64_t depth = kernel->length < SHORT_ROW ? kernel->length : 1;
-        int64_t reserved = volume(tiling->sides, kernel->outer_rank, kernel->rank);
-        int64_t width = min64(band, capacity / max64(depth, reserved));
-        for (int axis = kernel->outer_rank - 1; axis >= 0; axis--)
-            grow_side(tiling, axis, width * reserved);
+    if (!tiling->across || kernel->length < SHORT_ROW) {
+        grow_sides(tiling, 0, kernel->rank, capacity);
+        return;
     }
-    int lowest = tiling->across && kernel->length >= SHORT_ROW ? kernel->outer_rank : 0;
-    for (int axis = kernel->rank - 1; axis >= lowest; axis--)
-        grow_side(tiling, axis, capacity);
+
+    int64_t band = max64(NARROWEST_BAND, ceil_pow2(kernel->rows * kernel->splits / COLUMN_TASKS));
+    int64_t depth = volume(tiling->sides, kernel->outer_rank, kernel->rank);
+    grow_sides(tiling, 0, kernel->outer_rank, min64(band * depth, capacity));
+    /* One wide line is used where it lies, while several would have to be copied together. */
+    if (volume(tiling->sides, 0, kernel->outer_rank) < NARROWEST_BAND / 2)
+        grow_sides(tiling, kernel->outer_rank, kernel->rank, capacity);
 }
 
 void tiling_init(struct tiling *tiling, const struct kernel *kernel) {

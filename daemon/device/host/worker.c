@@ -11,6 +11,8 @@ struct slot {
     bool filled;
     uint32_t clipped;
     uint64_t source;
+
+    uintptr_t previous; /* where a load or store found the tile before */
 };
 
 struct worker {
@@ -25,7 +27,7 @@ struct worker {
 
 static size_t scratch_offset(const struct program *program) {
     size_t slots = (size_t)program->value_count * sizeof(struct slot);
-    return round_up(sizeof(struct worker) + slots, SCRATCH_ALIGNMENT);
+    return round_up(sizeof(struct worker) + slots, CACHE_LINE);
 }
 
 size_t worker_size(const struct program *program) {
@@ -94,8 +96,21 @@ static bool is_filled(const struct worker *worker, const struct value *value, st
     uint32_t clipped = value->uniform ? 0 : worker->tile.clipped;
     if (slot->filled && slot->source == source && slot->clipped == clipped)
         return true;
-    *slot = (struct slot){.filled = true, .source = source, .clipped = clipped};
+    slot->filled = true;
+    slot->source = source;
+    slot->clipped = clipped;
     return false;
+}
+
+/* The processor prefetches consecutive memory by itself. For other accesses, guess that the next
+ * tile lies as far on as this one did. */
+static void look_ahead(const struct value *value, struct slot *slot, const char *memory,
+                       const struct pattern *pattern) {
+    uintptr_t step = (uintptr_t)memory - slot->previous;
+    slot->previous = (uintptr_t)memory;
+    bool streams = pattern->rank == 1 && step == (size_t)pattern->axes[0].extent * value->size;
+    if (step != 0 && !streams)
+        copy_prefetch((uintptr_t)memory + step, pattern, value->size);
 }
 
 static const void *fetch_index(const struct worker *worker, const struct value *value,
@@ -135,6 +150,7 @@ static const void *fetch(const struct worker *worker, const struct value *value,
     const char *memory = locate(worker, value, &pattern);
     if (value->uniform)
         return fetch_uniform(worker, value, slot, memory);
+    look_ahead(value, slot, memory, &pattern);
     if (is_whole_chunks(&pattern))
         return memory;
     char *home = home_of(worker, value);
@@ -181,9 +197,10 @@ static const void *compute(const struct worker *worker, const struct value *valu
     return results;
 }
 
-static void store(const struct worker *worker, const struct value *value) {
+static void store(const struct worker *worker, const struct value *value, struct slot *slot) {
     struct pattern pattern;
     char *memory = locate(worker, value, &pattern);
+    look_ahead(value, slot, memory, &pattern);
     const void *lanes = operand_lanes(worker, value, 0);
     if (lanes != memory)
         copy_scatter(memory, lanes, operand_of(worker, value, 0)->uniform, &pattern, value->size);
@@ -269,7 +286,7 @@ static void perform(struct worker *worker, const struct action_list *list) {
             slot->lanes = total(worker, value);
             break;
         case ACTION_STORE:
-            store(worker, value);
+            store(worker, value, slot);
             break;
         }
     }

@@ -12,7 +12,7 @@ struct task {
 
 struct worker;
 
-/* Bytes; a multiple of SCRATCH_ALIGNMENT. */
+/* Bytes; a multiple of CACHE_LINE. */
 size_t worker_size(const struct program *program);
 /* Makes a worker in `memory`, which has that size and alignment. It needs no clean-up. */
 struct worker *worker_init(void *memory, const struct program *program);
