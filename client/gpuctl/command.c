@@ -1,0 +1,131 @@
+#include "client/gpuctl/command.h"
+
+#include "client/gpuctl/memory.h"
+#include "client/gpuctl/spelling.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct option_row {
+    enum option_flag flag;
+    char letter; /* 0 if it has none */
+    const char *name;
+    const char *argument; /* NULL if it takes none */
+    const char *help;
+} option_rows[] = {
+    {OPTION_FILE, 'f', "file", "FILE", "read the program from FILE, or - for standard input"},
+    {OPTION_OUTPUT, 'o', "output", "FILE", "write a result to a .npy or .json FILE, or to -"},
+    {OPTION_DEVICE, 0, "device", "NAME", "use this device, not $GPUC_DEVICE or the daemon's pick"},
+    {OPTION_JSON, 0, "json", NULL, "print JSON"},
+    {OPTION_HELP, 'h', "help", NULL, "print this help"},
+};
+
+enum { OPTION_COUNT = COUNT_OF(option_rows) };
+
+/* A command's options in the two forms that getopt_long wants. */
+struct syntax {
+    char letters[2 * OPTION_COUNT + 3];
+    struct option names[OPTION_COUNT + 1];
+};
+
+static bool takes(const struct command *command, const struct option_row *row) {
+    return (command->options | OPTION_HELP) & row->flag;
+}
+
+static struct syntax syntax_of(const struct command *command) {
+    /* Operands come back in order, and a missing value is told from an unknown option. */
+    struct syntax syntax = {.letters = "-:"};
+    char *letter = strchr(syntax.letters, '\0');
+    struct option *name = syntax.names;
+    for (const struct option_row *row = option_rows; row < option_rows + OPTION_COUNT; row++) {
+        if (!takes(command, row))
+            continue;
+        *name++ = (struct option){row->name, row->argument ? required_argument : no_argument, NULL,
+                                  row->letter ? row->letter : (int)row->flag};
+        if (row->letter)
+            *letter++ = row->letter;
+        if (row->letter && row->argument)
+            *letter++ = ':';
+    }
+    return syntax;
+}
+
+/* Whether a word is a program such as "-x" or "-floor(x)", which getopt would misread. */
+static bool is_negation(const char *word, const struct syntax *syntax) {
+    return word[0] == '-' && word[1] != '-' &&
+           (!strchr(syntax->letters, word[1]) || strpbrk(word, " ("));
+}
+
+static outcome unknown_option(const struct command *command, const struct syntax *syntax,
+                              const char *word) {
+    const char *name = word + strspn(word, "-");
+    struct spelling spelling = {.typed = format_text("--%.*s", (int)strcspn(name, "="), name)};
+    for (const struct option *option = syntax->names; option->name; option++)
+        spelling_consider(&spelling, format_text("--%s", option->name));
+    return FAIL(MISUSED, "%s has no option '%s'%s", command->name, word,
+                spelling_advice(&spelling, format_text("; see 'gpuctl %s --help'", command->name)));
+}
+
+outcome command_parse(const struct command *command, int argc, char **argv,
+                      struct options *options) {
+    enum { OPERAND = 1 };
+    struct syntax syntax = syntax_of(command);
+    *options = (struct options){0};
+    while (optind < argc) {
+        const char *word = argv[optind];
+        bool awaits_program =
+            command->options & OPTION_FILE && !options->program_file && !options->operand_count;
+        int option = OPERAND;
+        if (awaits_program && is_negation(word, &syntax))
+            optind++;
+        else
+            option = getopt_long(argc, argv, syntax.letters, syntax.names, NULL);
+
+        switch (option) {
+        case OPERAND:
+            APPEND(options->operands, options->operand_count, word);
+            break;
+        case -1: /* "--" */
+            while (optind < argc)
+                APPEND(options->operands, options->operand_count, argv[optind++]);
+            break;
+        case 'f':
+            if (options->program_file)
+                return FAIL(MISUSED, "only one program file can be given");
+            options->program_file = optarg;
+            break;
+        case 'o':
+            APPEND(options->outputs, options->output_count, optarg);
+            break;
+        case OPTION_DEVICE:
+            options->device = optarg;
+            break;
+        case OPTION_JSON:
+            options->json = true;
+            break;
+        case 'h':
+            options->help = true;
+            return DONE;
+        case ':':
+            return FAIL(MISUSED, "option '%s' needs a value", word);
+        default:
+            return unknown_option(command, &syntax, word);
+        }
+    }
+    if (options->operand_count > 0 && !command->operands)
+        return FAIL(MISUSED, "%s takes no arguments, but got '%s'", command->name,
+                    options->operands[0]);
+    return DONE;
+}
+
+void command_print_help(const struct command *command) {
+    printf("Usage: gpuctl %s [OPTION]...%s%s\n%s.\n\nOptions:\n", command->name,
+           command->operands ? " " : "", command->operands ? command->operands : "",
+           command->summary);
+    for (const struct option_row *row = option_rows; row < option_rows + OPTION_COUNT; row++)
+        if (takes(command, row))
+            printf("  %3s --%-12s  %s\n", row->letter ? format_text("-%c,", row->letter) : "",
+                   format_text("%s %s", row->name, row->argument ? row->argument : ""), row->help);
+    printf("\n%s", command->details);
+}

@@ -1,0 +1,41 @@
+/* The commands of gpuctl and their command lines. A new one needs a definition and a row in
+ * main.c. */
+#pragma once
+
+#include "client/gpuctl/failure.h"
+
+/* Bits, clear of the characters that getopt returns. */
+enum option_flag {
+    OPTION_FILE = 1 << 8,
+    OPTION_OUTPUT = 1 << 9,
+    OPTION_DEVICE = 1 << 10,
+    OPTION_JSON = 1 << 11,
+    OPTION_HELP = 1 << 12, /* every command takes it */
+};
+
+struct options {
+    const char *program_file;
+    const char *device;
+    bool json, help;
+    const char **outputs;
+    size_t output_count;
+    const char **operands;
+    size_t operand_count;
+};
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *operands; /* as usage shows them; NULL if it takes none */
+    unsigned options;     /* option flags */
+    const char *details;  /* with examples, for the end of its help */
+    outcome (*run)(const struct options *options);
+};
+
+extern const struct command run_command, explain_command;
+extern const struct command devices_command, status_command, functions_command;
+
+/* `argv` begins with the command's name. */
+outcome command_parse(const struct command *command, int argc, char **argv,
+                      struct options *options);
+void command_print_help(const struct command *command);

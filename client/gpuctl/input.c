@@ -1,0 +1,92 @@
+#include "client/gpuctl/input.h"
+
+#include "client/gpuctl/lexer.h"
+#include "client/gpuctl/memory.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+DEFINE_AUTO(FILE *, fclose)
+
+bool is_standard_stream(const char *path) {
+    return path && strcmp(path, "-") == 0;
+}
+
+static const char *display_name(const char *path) {
+    return is_standard_stream(path) ? "standard input" : path;
+}
+
+static outcome open_input(const char *path, FILE **file) {
+    *file = is_standard_stream(path) ? stdin : fopen(path, "re");
+    return *file ? DONE : FAIL(MISUSED, "%s: %s", path, strerror(errno));
+}
+
+outcome input_read_text(FILE *file, const char **text) {
+    AUTO(free) char *bytes = NULL;
+    size_t capacity;
+    ssize_t length = getdelim(&bytes, &capacity, '\0', file);
+    if (ferror(file) || (length < 0 && !feof(file)))
+        return FAIL(MISUSED, "%s", strerror(errno));
+    if (length < 0)
+        return FAIL(MISUSED, "it is empty");
+    if (bytes[length - 1] == '\0')
+        return FAIL(MISUSED, "not UTF-8 text: it has a zero byte, as UTF-16 and binary files do");
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    *text = copy_text(bytes, length) + (strncmp(bytes, BYTE_ORDER_MARK, mark) == 0 ? mark : 0);
+    return DONE;
+}
+
+outcome input_read_program(const char *path, struct source *source) {
+    AUTO(fclose) FILE *file = NULL;
+    TRY(open_input(path, &file));
+    source->name = display_name(path);
+    return concerning(source->name, input_read_text(file, &source->text));
+}
+
+/* Anything that is not clearly a path is taken for JSON, so that "1,5" and ".5" are reported as
+ * bad JSON and not as missing files. */
+static bool is_literal(const char *text) {
+    static const char *const words[] = {"true", "false", "null", "NaN", "Infinity", "-Infinity"};
+    if (format_of_path(text) || is_standard_stream(text))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strcmp(text, words[i]) == 0)
+            return true;
+    text += strspn(text, " \t\r\n");
+    return strchr("[{(\"", *text) || text[strspn(text, "0123456789+-.,eE \t\r\n")] == '\0';
+}
+
+outcome input_parse(const char *word, struct input *input) {
+    size_t length = name_length(word);
+    if (length == 0 || word[length] != '=')
+        return FAIL(MISUSED, "expected NAME=VALUE, not '%s'; a program goes in one pair of quotes",
+                    word);
+    *input = (struct input){.name = copy_text(word, length)};
+    const char *text = word + length + 1;
+    if (*text == '\0')
+        return FAIL(MISUSED, "argument %s has no value", input->name);
+    if (is_literal(text))
+        return concerning(format_text("argument %s", input->name),
+                          json_parse_value(text, &input->literal));
+    input->path = text;
+    return concerning(text, format_for_path(text, &input->format));
+}
+
+outcome input_load(const struct input *input, const struct workspace *space, struct value *value) {
+    *value = input->literal;
+    if (input->path) {
+        AUTO(fclose) FILE *file = NULL;
+        TRY(open_input(input->path, &file));
+        const struct format *format = input->format ? input->format : format_of_content(file);
+        TRY(concerning(display_name(input->path), format->read(file, space, value)));
+    }
+    if (value->kind != VALUE_LIST)
+        return DONE;
+    /* Converted now, so that every use shares one array. */
+    gpuc_node node;
+    TRY(value_to_node(space, value, &node));
+    *value = ARRAY_VALUE(node);
+    return DONE;
+}

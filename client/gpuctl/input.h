@@ -1,0 +1,22 @@
+/* What a command reads: a program file, and arguments of the form name=value. */
+#pragma once
+
+#include "client/gpuctl/format.h"
+#include "client/gpuctl/source.h"
+
+struct input {
+    const char *name;
+    const char *path;            /* "-" for standard input; NULL for a literal */
+    const struct format *format; /* NULL if the content must tell */
+    struct value literal;
+};
+
+/* Checks all that can be checked without opening a file or a session. */
+outcome input_parse(const char *word, struct input *input);
+outcome input_load(const struct input *input, const struct workspace *space, struct value *value);
+
+outcome input_read_program(const char *path, struct source *source);
+/* The rest of a UTF-8 file, without a byte-order mark. */
+outcome input_read_text(FILE *file, const char **text);
+
+bool is_standard_stream(const char *path);

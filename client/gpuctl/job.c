@@ -1,0 +1,69 @@
+#include "client/gpuctl/job.h"
+
+#include "client/gpuctl/memory.h"
+
+#include <string.h>
+
+static outcome parse_inputs(struct job *job, const char *const *words, size_t count,
+                            bool stdin_is_taken) {
+    for (size_t i = 0; i < count; i++) {
+        struct input input;
+        TRY(input_parse(words[i], &input));
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (strcmp(job->inputs[earlier].name, input.name) == 0)
+                return FAIL(MISUSED, "argument %s is given twice", input.name);
+        if (stdin_is_taken && is_standard_stream(input.path))
+            return FAIL(MISUSED, "argument %s: standard input can be read only once", input.name);
+        stdin_is_taken |= is_standard_stream(input.path);
+        APPEND(job->inputs, job->input_count, input);
+    }
+    return DONE;
+}
+
+outcome job_parse(struct job *job, const struct options *options) {
+    const char *const *words = options->operands;
+    size_t count = options->operand_count;
+    struct source source;
+    if (options->program_file) {
+        TRY(input_read_program(options->program_file, &source));
+    } else if (count > 0) {
+        source = (struct source){"program", *words++};
+        count--;
+    } else {
+        return FAIL(MISUSED, "expected a program, such as 'x + 1', or -f FILE");
+    }
+    job->policy.device = options->device;
+    TRY(program_parse(source, &job->program));
+    return parse_inputs(job, words, count, is_standard_stream(options->program_file));
+}
+
+static outcome collect_results(struct job *job, const struct value *last) {
+    /* The shape of a number is (), which is better shown as an empty array than as nothing. */
+    job->is_tuple = last->kind == VALUE_TUPLE && last->count > 0;
+    struct value results = job->is_tuple ? *last : TUPLE_VALUE(last, 1);
+    for (size_t i = 0; i < results.count; i++) {
+        gpuc_output result = {.flags = GPUC_READ};
+        TRY(value_to_node(&job->space, &results.items[i], &result.node));
+        APPEND(job->results, job->result_count, result);
+    }
+    return DONE;
+}
+
+outcome job_build(struct job *job) {
+    TRY(library(gpuc_connect(NULL, &job->space.client)));
+    job->space.graph = gpuc_graph_new(job->space.client);
+
+    struct named_value *arguments = allocate(job->input_count, sizeof *arguments);
+    for (size_t i = 0; i < job->input_count; i++) {
+        arguments[i].name = job->inputs[i].name;
+        TRY(input_load(&job->inputs[i], &job->space, &arguments[i].value));
+    }
+    struct value last;
+    TRY(program_evaluate(&job->program, &job->space, arguments, job->input_count, &last));
+    return source_blame(&job->program.source, job->program.result_at, collect_results(job, &last));
+}
+
+void job_done(struct job *job) {
+    gpuc_graph_free(job->space.graph);
+    gpuc_client_free(job->space.client);
+}

@@ -1,0 +1,28 @@
+/* What run and explain share: from a command line to a graph and the nodes of its results. */
+#pragma once
+
+#include "client/gpuctl/command.h"
+#include "client/gpuctl/input.h"
+#include "client/gpuctl/program.h"
+
+#define JOB_OPERANDS "(PROGRAM | -f FILE) [NAME=VALUE]..."
+
+struct job {
+    struct program program;
+    struct input *inputs;
+    size_t input_count;
+    gpuc_policy policy;
+
+    /* From job_build. */
+    struct workspace space;
+    gpuc_output *results;
+    size_t result_count;
+    bool is_tuple; /* perhaps of one result */
+};
+
+/* Parses the program and the arguments, without the daemon. */
+outcome job_parse(struct job *job, const struct options *options);
+/* Connects, reads the files and evaluates the program. */
+outcome job_build(struct job *job);
+/* Accepts a job that is zero or half built. */
+void job_done(struct job *job);

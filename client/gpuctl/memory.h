@@ -1,0 +1,19 @@
+/* Memory that lasts until gpuctl exits. A run is short, so programs, values and messages have no
+ * owner and are never freed. These functions end the process when memory runs out. */
+#pragma once
+
+#include "base/util.h"
+
+#include <stdarg.h>
+
+/* Uninitialised. */
+void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+/* Makes room for one more item in an array that began as NULL and has only grown this way. */
+void *extend(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
+
+#define APPEND(items, count, item)                                                                 \
+    ((items) = extend(items, count, sizeof *(items)), (items)[(count)++] = (item))
+
+char *copy_text(const char *text, size_t length);
+char *format_text(const char *format, ...) PRINTF_LIKE(1);
+char *vformat_text(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));

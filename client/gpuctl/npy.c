@@ -1,0 +1,285 @@
+/* NumPy's .npy files: a magic string, a version, the length of the header, the header, which is a
+ * Python dictionary, and the elements. */
+#include "client/gpuctl/element.h"
+#include "client/gpuctl/format.h"
+#include "client/gpuctl/memory.h"
+
+#include <ctype.h>
+#include <endian.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define MAGIC "\x93NUMPY"
+#define NATIVE_ORDER (BYTE_ORDER == LITTLE_ENDIAN ? '<' : '>')
+#define FOREIGN_ORDER (BYTE_ORDER == LITTLE_ENDIAN ? '>' : '<')
+
+enum {
+    MAGIC_BYTES = sizeof MAGIC - 1,
+    VERSION_1_PREFIX_BYTES = MAGIC_BYTES + 4,
+    DATA_ALIGNMENT = 64,
+    LONGEST_HEADER = 1 * MIB,
+};
+
+struct header {
+    gpuc_type type;
+    bool is_fortran_order;
+    bool is_swapped;
+};
+
+/* ---- Parsing the header: each function advances `*at` past what it reads ---- */
+
+static bool accept(const char **at, const char *word) {
+    *at += strspn(*at, " \t\r\n");
+    bool found = strncmp(*at, word, strlen(word)) == 0;
+    *at += found ? strlen(word) : 0;
+    return found;
+}
+
+/* NULL if no string comes next. Accepts only what is fit to be shown in a message. */
+static const char *parse_string(const char **at) {
+    if (!accept(at, "'") && !accept(at, "\""))
+        return NULL;
+    const char *start = *at;
+    char quote = start[-1];
+    for (; **at != quote; ++*at)
+        if (!isprint((unsigned char)**at))
+            return NULL;
+    return copy_text(start, (*at)++ - start);
+}
+
+static outcome malformed(const char *what) {
+    return FAIL(MISUSED, "malformed .npy header: %s", what);
+}
+
+/* Without the byte order: "f4". */
+static const char *type_code(gpuc_dtype dtype) {
+    return format_text("%c%zu", dtype_kind(dtype), gpuc_dtype_size(dtype));
+}
+
+static const char *unsupported_kind(char kind) {
+    switch (kind) {
+    case 'O':
+        return "Python objects";
+    case 'S':
+    case 'U':
+        return "strings";
+    case 'M':
+    case 'm':
+        return "dates and times";
+    case 'V':
+        return "raw bytes, as which NumPy saves bfloat16,";
+    default:
+        return "elements of this type";
+    }
+}
+
+static outcome parse_descr(const char **at, struct header *header) {
+    if (accept(at, "["))
+        return FAIL(MISUSED, "structured arrays are not supported; save one field");
+    const char *descr = parse_string(at);
+    if (!descr)
+        return malformed("'descr' is not a string");
+    const char *code = descr + (*descr && strchr("<>|=", *descr));
+    header->is_swapped = descr[0] == FOREIGN_ORDER;
+    for (gpuc_dtype dtype = 0; dtype < GPUC_DTYPE_COUNT; dtype++) {
+        if (dtype != GPUC_BFLOAT16 && strcmp(code, type_code(dtype)) == 0) {
+            header->type.dtype = dtype;
+            return DONE;
+        }
+    }
+    return FAIL(MISUSED, "dtype '%s': %s are not supported", descr, unsupported_kind(*code));
+}
+
+static outcome parse_order(const char **at, struct header *header) {
+    header->is_fortran_order = accept(at, "True");
+    if (!header->is_fortran_order && !accept(at, "False"))
+        return malformed("'fortran_order' is neither True nor False");
+    return DONE;
+}
+
+static outcome parse_shape(const char **at, struct header *header) {
+    gpuc_shape *shape = &header->type.shape;
+    if (!accept(at, "("))
+        return malformed("'shape' is not a tuple");
+    for (shape->rank = 0; !accept(at, ")"); shape->rank++) {
+        if (!isdigit((unsigned char)**at))
+            return malformed("a length in 'shape' is not a whole number");
+        if (shape->rank == GPUC_MAX_RANK)
+            return FAIL(MISUSED, "an array has at most %d axes", GPUC_MAX_RANK);
+        char *end;
+        errno = 0;
+        shape->dims[shape->rank] = strtoll(*at, &end, 10);
+        if (errno)
+            return FAIL(MISUSED, "the length of axis %d overflows", shape->rank);
+        *at = end + (*end == 'L'); /* as Python 2 wrote it */
+        accept(at, ",");
+    }
+    return DONE;
+}
+
+static outcome parse_header(const char *at, struct header *header) {
+    static const struct {
+        const char *key;
+        outcome (*parse)(const char **at, struct header *header);
+    } fields[] = {{"descr", parse_descr}, {"fortran_order", parse_order}, {"shape", parse_shape}};
+    bool seen[COUNT_OF(fields)] = {0};
+
+    if (!accept(&at, "{"))
+        return malformed("it is not a dictionary");
+    while (!accept(&at, "}")) {
+        const char *key = parse_string(&at);
+        if (!key || !accept(&at, ":"))
+            return malformed("expected a key or '}'");
+        size_t field = 0;
+        while (strcmp(key, fields[field].key) != 0)
+            if (++field == COUNT_OF(fields))
+                return malformed(format_text("unknown key '%s'", key));
+        TRY(fields[field].parse(&at, header));
+        seen[field] = true;
+        accept(&at, ",");
+    }
+    for (size_t field = 0; field < COUNT_OF(fields); field++)
+        if (!seen[field])
+            return malformed(format_text("'%s' is missing", fields[field].key));
+    return DONE;
+}
+
+/* ---- Reading ---- */
+
+static outcome short_read(FILE *file, const char *otherwise) {
+    return FAIL(MISUSED, "%s", ferror(file) ? strerror(errno) : otherwise);
+}
+
+static outcome read_header(FILE *file, struct header *header) {
+    static const char truncated[] = "truncated: the file ends in its header";
+    char magic[MAGIC_BYTES];
+    if (fread(magic, sizeof magic, 1, file) != 1 || memcmp(magic, MAGIC, sizeof magic) != 0)
+        return short_read(file, "not a .npy file: it does not begin with \\x93NUMPY");
+    uint8_t version[2];
+    if (fread(version, sizeof version, 1, file) != 1)
+        return short_read(file, truncated);
+    if (version[0] < 1 || version[0] > 3 || version[1] != 0)
+        return FAIL(MISUSED, ".npy version %d.%d is not supported", version[0], version[1]);
+
+    uint32_t length = 0;
+    if (fread(&length, version[0] == 1 ? 2 : 4, 1, file) != 1)
+        return short_read(file, truncated);
+    length = le32toh(length);
+    if (length > LONGEST_HEADER)
+        return malformed(format_text("it claims to be %u bytes long", length));
+    char *text = allocate(length + 1, 1);
+    if (fread(text, 1, length, file) != length)
+        return short_read(file, truncated);
+    text[length] = '\0';
+    return parse_header(text, header);
+}
+
+static const char *size_mismatch(const gpuc_type *type, size_t needed, size_t present) {
+    return format_text("%s: %s of shape %s needs %zu bytes, but there are %s",
+                       present < needed ? "truncated" : "too long", gpuc_dtype_name(type->dtype),
+                       shape_text(&type->shape), needed,
+                       present < needed ? format_text("%zu", present) : "more");
+}
+
+/* Before any memory is taken on the word of the header. A pipe does not tell its size. */
+static outcome check_file_size(FILE *file, const gpuc_type *type) {
+    size_t needed;
+    if (gpuc_type_bytes(type, &needed) != GPUC_OK)
+        return FAIL(MISUSED, "%s", gpuc_error());
+    struct stat status;
+    if (fstat(fileno(file), &status) != 0 || !S_ISREG(status.st_mode))
+        return DONE;
+    size_t present = status.st_size - ftello(file);
+    return present == needed ? DONE : FAIL(MISUSED, "%s", size_mismatch(type, needed, present));
+}
+
+static void swap_bytes(uint8_t *data, size_t bytes, size_t width) {
+    for (uint8_t *word = data; word < data + bytes; word += width) {
+        for (uint8_t *low = word, *high = word + width - 1; low < high; low++, high--) {
+            uint8_t byte = *low;
+            *low = *high;
+            *high = byte;
+        }
+    }
+}
+
+static outcome read_elements(FILE *file, const struct header *header, gpuc_buffer *buffer) {
+    gpuc_dtype dtype = header->type.dtype;
+    uint8_t *data = gpuc_buffer_data(buffer);
+    size_t bytes = gpuc_buffer_bytes(buffer), present = bytes ? fread(data, 1, bytes, file) : 0;
+    present += getc(file) != EOF;
+    if (present != bytes)
+        return short_read(file, size_mismatch(&header->type, bytes, present));
+
+    if (header->is_swapped)
+        swap_bytes(data, bytes, gpuc_dtype_size(dtype) / (dtype_kind(dtype) == 'c' ? 2 : 1));
+    if (dtype == GPUC_BOOL) /* NumPy takes any nonzero byte as true */
+        for (size_t i = 0; i < bytes; i++)
+            data[i] = data[i] != 0;
+    return DONE;
+}
+
+static outcome npy_read(FILE *file, const struct workspace *space, struct value *value) {
+    struct header header = {0};
+    TRY(read_header(file, &header));
+    TRY(check_file_size(file, &header.type));
+
+    /* Fortran order is the transpose in C order, and a view turns it back. */
+    gpuc_shape stored = header.type.shape;
+    if (header.is_fortran_order)
+        for (int axis = 0; axis < stored.rank; axis++)
+            stored.dims[axis] = header.type.shape.dims[stored.rank - 1 - axis];
+    AUTO(gpuc_buffer_free) gpuc_buffer *buffer = NULL;
+    TRY(library(gpuc_buffer_new(space->client, header.type.dtype, stored, &buffer)));
+    TRY(read_elements(file, &header, buffer));
+
+    gpuc_node node = gpuc_from_buffer(space->graph, buffer);
+    if (header.is_fortran_order)
+        node = gpuc_permute_dims(space->graph, node, GPUC_ALL_AXES);
+    return value_from_node(space, node, value);
+}
+
+/* ---- Writing ---- */
+
+static void write_header(FILE *file, gpuc_dtype dtype, const gpuc_shape *shape) {
+    const char *text = format_text("{'descr': '%c%s', 'fortran_order': False, 'shape': %s, }",
+                                   gpuc_dtype_size(dtype) == 1 ? '|' : NATIVE_ORDER,
+                                   type_code(dtype), shape_text(shape));
+    int length = (int)round_up(VERSION_1_PREFIX_BYTES + strlen(text) + 1, DATA_ALIGNMENT) -
+                 VERSION_1_PREFIX_BYTES;
+    fprintf(file, MAGIC "%c%c%c%c%-*s\n", 1, 0, length & 0xff, length >> 8, length - 1, text);
+}
+
+/* NumPy has no bfloat16, and float32 holds each of its values. */
+static void write_bfloat16(FILE *file, const gpuc_buffer *array) {
+    const gpuc_shape *shape = &gpuc_buffer_type(array)->shape;
+    const void *data = gpuc_buffer_data(array);
+    write_header(file, GPUC_FLOAT32, shape);
+    float block[4096];
+    for (int64_t done = 0, size = gpuc_shape_size(shape); done < size && !ferror(file);) {
+        size_t count = 0;
+        while (count < COUNT_OF(block) && done < size)
+            block[count++] = (float)element_real(GPUC_BFLOAT16, data, done++);
+        fwrite(block, sizeof *block, count, file);
+    }
+}
+
+static void npy_write(FILE *file, const gpuc_buffer *array) {
+    const gpuc_type *type = gpuc_buffer_type(array);
+    if (type->dtype == GPUC_BFLOAT16) {
+        write_bfloat16(file, array);
+        return;
+    }
+    write_header(file, type->dtype, &type->shape);
+    if (gpuc_buffer_bytes(array) > 0)
+        fwrite(gpuc_buffer_data(array), 1, gpuc_buffer_bytes(array), file);
+}
+
+const struct format npy_format = {
+    .extension = ".npy",
+    .first_byte = 0x93,
+    .is_binary = true,
+    .read = npy_read,
+    .write = npy_write,
+};

@@ -1,0 +1,94 @@
+/* The values of the expression language. All are immutable, so copies share their items. */
+#pragma once
+
+#include "client/gpuctl/failure.h"
+
+#include <complex.h>
+
+#ifndef CMPLX /* glibc defines it only for gcc */
+#define CMPLX(real, imaginary) __builtin_complex((double)(real), (double)(imaginary))
+#endif
+
+/* Wider than any element, so that 2**63 - 1 and -2**63 can be worked out. */
+typedef __int128 wide_int;
+
+enum value_kind {
+    /* Plain numbers. Each kind can hold the values of those before it. */
+    VALUE_BOOL,
+    VALUE_INT,
+    VALUE_FLOAT,
+    VALUE_COMPLEX,
+
+    VALUE_ARRAY,
+    VALUE_LIST, /* a rectangular nest of plain numbers */
+    VALUE_TUPLE,
+    VALUE_SLICE, /* three items: start, stop and step */
+    VALUE_DTYPE,
+    VALUE_NONE,
+    VALUE_ELLIPSIS,
+};
+
+struct value {
+    enum value_kind kind;
+    union {
+        wide_int integer; /* also of a bool */
+        double real;
+        double complex number;
+        gpuc_node node;
+        gpuc_dtype dtype;
+        struct {
+            const struct value *items;
+            size_t count;
+            const gpuc_type *type; /* of the array that a list stands for */
+        };
+    };
+};
+
+#define BOOL_VALUE(x) ((struct value){VALUE_BOOL, .integer = (x)})
+#define INT_VALUE(x) ((struct value){VALUE_INT, .integer = (x)})
+#define FLOAT_VALUE(x) ((struct value){VALUE_FLOAT, .real = (x)})
+#define COMPLEX_VALUE(x) ((struct value){VALUE_COMPLEX, .number = (x)})
+#define ARRAY_VALUE(x) ((struct value){VALUE_ARRAY, .node = (x)})
+#define TUPLE_VALUE(values, n) ((struct value){VALUE_TUPLE, .items = (values), .count = (n)})
+
+struct named_value {
+    const char *name; /* NULL for a positional argument of a call */
+    struct value value;
+};
+
+/* Where arrays are made. */
+struct workspace {
+    gpuc_client *client;
+    gpuc_graph *graph;
+};
+
+static inline bool value_is_number(const struct value *value) {
+    return value->kind <= VALUE_COMPLEX;
+}
+
+static inline bool fits_int64(wide_int integer) {
+    return integer >= INT64_MIN && integer <= INT64_MAX;
+}
+
+/* A tuple as it is, and any other value as a tuple of one, which borrows it. */
+static inline struct value value_as_tuple(const struct value *value) {
+    return value->kind == VALUE_TUPLE ? *value : TUPLE_VALUE(value, 1);
+}
+
+/* A copy without the names. */
+const struct value *values_of(const struct named_value *named, size_t count);
+
+/* Widen a plain number. */
+double value_real(const struct value *value);
+double complex value_complex(const struct value *value);
+
+/* For messages: "a tuple", "None". */
+const char *value_description(const struct value *value);
+
+/* Keeps `items`. Fails unless they are numbers, or lists of one shape. */
+outcome list_new(const struct value *items, size_t count, struct value *list);
+
+/* Makes an array of a number, a list or a tuple of numbers. A number stays weakly typed. */
+outcome value_to_node(const struct workspace *space, const struct value *value, gpuc_node *node);
+/* Takes what a builder returned, which is invalid if the builder failed. */
+outcome value_from_node(const struct workspace *space, gpuc_node node, struct value *value);

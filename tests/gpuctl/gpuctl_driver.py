@@ -1,0 +1,81 @@
+"""Runs gpuctl as a user would."""
+
+import io
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+BIN = Path(os.environ.get("GPUC_BUILD") or Path(__file__).parents[2] / "build").resolve() / "bin"
+FAILED, MISUSED, NO_DAEMON = 1, 2, 3
+
+DTYPES = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
+DTYPES += ["float16", "float32", "float64", "complex64", "complex128"]
+
+
+@dataclass
+class Gpuctl:
+    env: dict
+    folder: Path
+
+    def start(self, *words, stdin=b"", **options):
+        """The finished process, whatever its status."""
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": self.env} | options
+        return subprocess.run(
+            [BIN / "gpuctl", *words],
+            input=stdin,
+            cwd=self.folder,
+            timeout=600,
+            check=False,
+            **options,
+        )
+
+    def output(self, *words, **options):
+        process = self.start(*words, **options)
+        assert process.returncode == 0, process.stderr.decode()
+        return process.stdout
+
+    def text(self, *words, **options):
+        return self.output(*words, **options).decode()
+
+    def json(self, *words, **options):
+        return json.loads(self.text(*words, "--json", **options), parse_constant=reject_constant)
+
+    def error(self, status, *words, **options):
+        """The message of a run that must fail with `status` and print no result."""
+        process = self.start(*words, **options)
+        message = process.stderr.decode()
+        assert process.returncode == status, message
+        assert message.startswith("gpuctl: ")
+        assert "Sanitizer" not in message
+        assert not process.stdout
+        return message
+
+    def save(self, **arrays):
+        """Writes NAME.npy for each array, and gives the arguments that name them."""
+        for name, array in arrays.items():
+            np.save(self.folder / f"{name}.npy", array)
+        return [f"{name}={name}.npy" for name in arrays]
+
+    def array(self, *words, **options):
+        return np.load(io.BytesIO(self.output("run", *words, "-o", "-", **options)))
+
+    def evaluate(self, program, **arrays):
+        return self.array(program, *self.save(**arrays))
+
+
+def reject_constant(word):
+    raise ValueError(f"{word} is not JSON")
+
+
+def npy_bytes(array, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, np.asanyarray(array), version=version)
+    return file.getvalue()
+
+
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)
