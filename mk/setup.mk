@@ -6,7 +6,7 @@ VENV ?= build/venv
 BUILD_PACKAGES := build-essential pkg-config libzmq3-dev libprotobuf-c-dev protobuf-c-compiler \
     libsodium-dev libjansson-dev libinih-dev libxxhash-dev uthash-dev libopenblas-dev \
     libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd
-TOOL_PACKAGES := check clang-format clang-tidy oclgrind patchelf python3-venv
+TOOL_PACKAGES := check clang-format clang-tidy libomp-dev oclgrind patchelf python3-venv
 
 .PHONY: setup setup-build setup-tools
 setup: $(VENV)/installed | setup-tools

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SHARED = ["base/", "proto/"]
+FOR_STAGES = [*SHARED, "kernels/", "daemon/config.h"]
 PUBLIC = ["client/lib/gpuc.h"]
 
 # A stage may include itself and those on later lines, but none beside it.
@@ -27,9 +28,10 @@ ALLOWED = {
     "examples/": PUBLIC,
     "bench/": [*PUBLIC, "base/util.h", "client/gpuctl/"],
     "daemon/": SHARED,
+    "daemon/config.h": SHARED,
     "tests/": [""],
 } | {
-    stage: [*SHARED, "kernels/", *(later for rest in STAGES[level + 1 :] for later in rest)]
+    stage: [*FOR_STAGES, *(later for rest in STAGES[level + 1 :] for later in rest)]
     for level, stages in enumerate(STAGES)
     for stage in stages
 }
@@ -46,7 +48,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
 def resolve(file: Path, name: str) -> str | None:
     """The project's file that the compiler would find, if any."""
-    for folder in (file.parent, Path(), Path("proto"), Path("client/lib")):
+    for folder in (file.parent, Path(), Path("proto"), Path("client/lib"), Path("kernels")):
         if (folder / name).is_file():
             return str((folder / name).resolve().relative_to(Path.cwd()))
     return None
