@@ -44,7 +44,8 @@ BINARY(maximum) {
     if (sizeof(T) == sizeof(f32))
         return native_maximum((f32)a, (f32)b);
 #endif
-    return a > b || a != a ? a : b;
+    T larger = a > b ? a : b;
+    return a != a ? a : larger;
 }
 
 BINARY(minimum) {
@@ -52,7 +53,8 @@ BINARY(minimum) {
     if (sizeof(T) == sizeof(f32))
         return native_minimum((f32)a, (f32)b);
 #endif
-    return a < b || a != a ? a : b;
+    T smaller = a < b ? a : b;
+    return a != a ? a : smaller;
 }
 
 PREDICATE(isnan) { return a != a; }

@@ -31,9 +31,53 @@ SPECIALISED void copy_lines(char *restrict to, int64_t to_step, const char *rest
     }
 }
 
+/* Exchanges the rows and columns of a 4 by 4 block. Pitches are in elements. */
+#define DEFINE_TRANSPOSE(name, Element)                                                            \
+    SPECIALISED void name(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {      \
+        typedef Element quad                                                                       \
+            __attribute__((vector_size(4 * sizeof(Element)), aligned(1), may_alias));              \
+        const int64_t size = sizeof(Element);                                                      \
+        quad rows[4], mixed[4];                                                                    \
+        _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++) rows[i] =                              \
+            *(const quad *)(from + i * from_pitch * size);                                         \
+        INTERLEAVE(mixed, rows);                                                                   \
+        INTERLEAVE(rows, mixed);                                                                   \
+        _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++) * (quad *)(to + i * to_pitch * size) = \
+            rows[i];                                                                               \
+    }
+#define INTERLEAVE(to, from)                                                                       \
+    (to)[0] = (quad){(from)[0][0], (from)[2][0], (from)[0][1], (from)[2][1]};                      \
+    (to)[1] = (quad){(from)[0][2], (from)[2][2], (from)[0][3], (from)[2][3]};                      \
+    (to)[2] = (quad){(from)[1][0], (from)[3][0], (from)[1][1], (from)[3][1]};                      \
+    (to)[3] = (quad) {                                                                             \
+        (from)[1][2], (from)[3][2], (from)[1][3], (from)[3][3]                                     \
+    }
+DEFINE_TRANSPOSE(transpose_words, uint32_t)
+DEFINE_TRANSPOSE(transpose_double_words, uint64_t)
+
+/* Whether consecutive elements of a line go to consecutive lines, in whole 4 by 4 blocks. */
+static bool is_block_transpose(const struct plane *plane) {
+    return plane->from.element == 1 && plane->to.line == 1 && plane->width % 4 == 0 &&
+           plane->lines % 4 == 0;
+}
+
+SPECIALISED void transpose_blocks(char *to, const char *from, struct plane plane, int64_t size) {
+    for (int64_t line = 0; line < plane.lines; line += 4)
+        for (int64_t i = 0; i < plane.width; i += 4) {
+            char *to_block = to + (i * plane.to.element + line) * size;
+            const char *from_block = from + (line * plane.from.line + i) * size;
+            if (size == sizeof(uint32_t))
+                transpose_words(to_block, plane.to.element, from_block, plane.from.line);
+            else
+                transpose_double_words(to_block, plane.to.element, from_block, plane.from.line);
+        }
+}
+
 SPECIALISED void copy_sized_plane(char *to, const char *from, struct plane plane, int64_t size) {
     bool packs = plane.to.element == 1;
-    if (packs && plane.from.element == 1)
+    if ((size == sizeof(uint32_t) || size == sizeof(uint64_t)) && is_block_transpose(&plane))
+        transpose_blocks(to, from, plane, size);
+    else if (packs && plane.from.element == 1)
         copy_lines(to, 1, from, 1, plane, size);
     else if (packs && plane.from.element == 0)
         copy_lines(to, 1, from, 0, plane, size);
@@ -70,8 +114,8 @@ static bool is_better_line(struct pattern_axis second, struct pattern_axis first
            llabs(second.stride) < llabs(first.stride);
 }
 
-static struct pattern_axis second_axis(const struct pattern *pattern) {
-    return pattern->rank > 1 ? pattern->axes[1] : (struct pattern_axis){1, 0};
+static struct pattern_axis second_axis(const struct pattern *pattern, int rank) {
+    return rank > 1 ? pattern->axes[1] : (struct pattern_axis){1, 0};
 }
 
 struct transfer {
@@ -81,10 +125,10 @@ struct transfer {
     size_t size;
 };
 
-static void copy_inner_axes(char *to, const char *from, const struct transfer *transfer) {
+static void copy_inner_axes(char *to, const char *from, const struct transfer *transfer, int rank) {
     const struct pattern *pattern = transfer->pattern;
     struct pattern_axis first = pattern->axes[0];
-    struct pattern_axis second = second_axis(pattern);
+    struct pattern_axis second = second_axis(pattern, rank);
     struct steps lanes = {transfer->lane_step, transfer->lane_step * first.extent};
     if (is_better_line(second, first)) {
         lanes = (struct steps){lanes.line, lanes.element};
@@ -99,17 +143,29 @@ static void copy_inner_axes(char *to, const char *from, const struct transfer *t
     copy_plane(to, from, &plane, transfer->size);
 }
 
+/* Repeats the first `filled` bytes until there are `total`. */
+static void repeat_bytes(char *bytes, int64_t filled, int64_t total) {
+    for (; filled < total; filled *= 2)
+        memcpy(bytes + filled, bytes, (size_t)min64(filled, total - filled));
+}
+
 /* Copies the innermost `rank` axes. */
 static void copy_axes(char *to, const char *from, const struct transfer *transfer, int rank) {
-    if (rank <= 2) {
-        copy_inner_axes(to, from, transfer);
+    const struct pattern_axis *axes = transfer->pattern->axes;
+    bool repeats = transfer->gathers && rank > 1 && axes[rank - 1].stride == 0;
+    if (rank <= 2 && !repeats) {
+        copy_inner_axes(to, from, transfer, rank);
         return;
     }
-    const struct pattern_axis *axes = transfer->pattern->axes;
     int64_t memory_step = axes[rank - 1].stride * (int64_t)transfer->size;
     int64_t lane_step = transfer->lane_step * (int64_t)transfer->size;
     for (int axis = 0; axis < rank - 1; axis++)
         lane_step *= axes[axis].extent;
+    if (repeats) {
+        copy_axes(to, from, transfer, rank - 1);
+        repeat_bytes(to, lane_step, lane_step * axes[rank - 1].extent);
+        return;
+    }
     for (int64_t i = 0; i < axes[rank - 1].extent; i++)
         copy_axes(to + i * (transfer->gathers ? lane_step : memory_step),
                   from + i * (transfer->gathers ? memory_step : lane_step), transfer, rank - 1);
@@ -127,7 +183,7 @@ void copy_scatter(void *memory, const void *lanes, bool uniform, const struct pa
 }
 
 void copy_prefetch(uintptr_t memory, const struct pattern *pattern, size_t size) {
-    struct pattern_axis line = pattern->axes[0], lines = second_axis(pattern);
+    struct pattern_axis line = pattern->axes[0], lines = second_axis(pattern, pattern->rank);
     if (line.stride != 1) {
         line = lines;
         lines = pattern->axes[0];

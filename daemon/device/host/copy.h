@@ -30,10 +30,6 @@ static inline void pattern_init(struct pattern *pattern, int64_t extent, int64_t
     pattern->axes[0] = (struct pattern_axis){extent, stride};
 }
 
-static inline bool pattern_is_dense(const struct pattern *pattern) {
-    return pattern->rank == 1 && pattern->axes[0].stride == 1;
-}
-
 /* `size` is an element's, in bytes. Nothing need be aligned. */
 void copy_gather(void *lanes, const void *memory, const struct pattern *pattern, size_t size);
 /* With `uniform`, the first lane stands for all. */

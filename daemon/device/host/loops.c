@@ -5,22 +5,26 @@
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
 
-#define OPERAND(index, type)                                                                       \
-    ((const type *)given[index].data + (size_t)chunk * given[index].advance)[lane]
+#define OPERAND(index, type) ((const type *)data[index] + (first & mask[index]))[lane]
 #define OPERANDS_1(First, T) OPERAND(0, First)
 #define OPERANDS_2(First, T) OPERANDS_1(First, T), OPERAND(1, T)
 #define OPERANDS_3(First, T) OPERANDS_2(First, T), OPERAND(2, T)
 
-/* The operands are copied so that the compiler knows that no result overwrites them. */
+/* The last chunk moves back to end at `count`, and so computes some results a second time. */
 #define DEFINE_LOOP(name, arity, expression)                                                       \
     FOR_EACH_PROCESSOR static void name(void *results, const struct loop_operand *operands,        \
-                                        int64_t chunks) {                                          \
-        struct loop_operand given[arity];                                                          \
-        for (int i = 0; i < (arity); i++)                                                          \
-            given[i] = operands[i];                                                                \
-        for (int64_t chunk = 0; chunk < chunks; chunk++)                                           \
+                                        int64_t count) {                                           \
+        const void *data[arity];                                                                   \
+        int64_t mask[arity];                                                                       \
+        for (int i = 0; i < (arity); i++) {                                                        \
+            data[i] = operands[i].data;                                                            \
+            mask[i] = operands[i].uniform ? 0 : -1;                                                \
+        }                                                                                          \
+        for (int64_t done = 0; done < count; done += LANES) {                                      \
+            int64_t first = min64(done, count - LANES);                                            \
             EACH_LANE(LANES)                                                                       \
-        ((__typeof__(expression) *)results + chunk * LANES)[lane] = (expression);                  \
+            ((__typeof__(expression) *)results + first)[lane] = (expression);                      \
+        }                                                                                          \
     }
 
 #define FIRST_TYPE(result, T)                                                                      \

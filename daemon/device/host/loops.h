@@ -5,11 +5,11 @@
 
 struct loop_operand {
     const void *data;
-    size_t advance; /* elements from chunk to chunk: LANES, or 0 to use one chunk throughout */
+    bool uniform; /* its elements are all equal, so it has only LANES of them */
 };
 
-/* Computes `chunks` times LANES results, which overlap no operand. */
-typedef void lane_loop(void *results, const struct loop_operand *operands, int64_t chunks);
+/* Computes `count` results, at least LANES, which overlap no operand. */
+typedef void lane_loop(void *results, const struct loop_operand *operands, int64_t count);
 
 /* Each is NULL where kernels/scalar/ has no such function. `dtype` is the last operand's. */
 lane_loop *loop_for_op(enum op op, gpuc_dtype dtype);

@@ -60,7 +60,7 @@ static int64_t volume(const int64_t *sides, int first, int end) {
 }
 
 /* Lengthens a side as far as `capacity` points allow. A tile of whole chunks is preferred, since
- * loops can then work on memory where it lies. */
+ * the tiles after it then start on cache lines. */
 static void grow_side(struct tiling *tiling, int axis, int64_t capacity) {
     int64_t others = volume(tiling->sides, 0, tiling->kernel->rank) / tiling->sides[axis];
     int64_t room = capacity / others;

@@ -63,19 +63,19 @@ static const void *operand_lanes(const struct worker *worker, const struct value
     return worker->slots[value->operands[index]].lanes;
 }
 
-/* Fills the last chunk with copies of the last lane. That is what makes a uniform value, and it
+/* Makes up a whole chunk with copies of the last lane. That is what makes a uniform value, and it
  * keeps stale bits from sending a math function down its slow path. */
 static const void *pad(const struct worker *worker, const struct value *value, char *lanes) {
     int64_t count = lane_count(worker, value);
     char *end = lanes + (size_t)count * value->size;
-    if (count % LANES != 0)
-        copy_repeat(end, end - value->size, LANES - count % LANES, value->size);
+    if (count < LANES)
+        copy_repeat(end, end - value->size, LANES - count, value->size);
     return lanes;
 }
 
-/* Whether a loop, which touches whole chunks, can work directly on such memory. */
-static bool is_whole_chunks(const struct pattern *pattern) {
-    return pattern_is_dense(pattern) && pattern->axes[0].extent % LANES == 0;
+/* Whether a loop can work directly on such memory. */
+static bool suits_loops(const struct pattern *pattern) {
+    return pattern->rank == 1 && pattern->axes[0].stride == 1 && pattern->axes[0].extent >= LANES;
 }
 
 /* The address of a load's or store's first element in the tile. */
@@ -151,7 +151,7 @@ static const void *fetch(const struct worker *worker, const struct value *value,
     if (value->uniform)
         return fetch_uniform(worker, value, slot, memory);
     look_ahead(value, slot, memory, &pattern);
-    if (is_whole_chunks(&pattern))
+    if (suits_loops(&pattern))
         return memory;
     char *home = home_of(worker, value);
     if (is_filled(worker, value, slot, (uintptr_t)memory))
@@ -186,14 +186,14 @@ static const void *compute(const struct worker *worker, const struct value *valu
     if (value->store) {
         struct pattern pattern;
         char *memory = locate(worker, value->store, &pattern);
-        if (is_whole_chunks(&pattern))
+        if (suits_loops(&pattern))
             results = memory;
     }
     struct loop_operand operands[OP_MAX_ARITY];
     for (int i = 0; i < value->operand_count; i++)
         operands[i] = (struct loop_operand){operand_lanes(worker, value, i),
-                                            operand_of(worker, value, i)->uniform ? 0 : LANES};
-    value->loop(results, operands, ceil_div(lane_count(worker, value), LANES));
+                                            operand_of(worker, value, i)->uniform};
+    value->loop(results, operands, max64(lane_count(worker, value), LANES));
     return results;
 }
 
