@@ -45,14 +45,15 @@ outcome input_read_program(const char *path, struct source *source) {
     return concerning(source->name, input_read_text(file, &source->text));
 }
 
-/* Anything that is not clearly a path is taken for JSON, so that "1,5" and ".5" are reported as
- * bad JSON and not as missing files. */
+/* Anything that is not clearly a path is taken for JSON, so that "1,5" and "True" are reported
+ * as bad JSON and not as missing files. */
 static bool is_literal(const char *text) {
-    static const char *const words[] = {"true", "false", "null", "NaN", "Infinity", "-Infinity"};
+    static const char *const words[] = {"true",     "false",     "null", "NaN",
+                                        "Infinity", "-Infinity", "inf",  "-inf"};
     if (format_of_path(text) || is_standard_stream(text))
         return false;
     for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (strcmp(text, words[i]) == 0)
+        if (strcasecmp(text, words[i]) == 0)
             return true;
     text += strspn(text, " \t\r\n");
     return strchr("[{(\"", *text) || text[strspn(text, "0123456789+-.,eE \t\r\n")] == '\0';

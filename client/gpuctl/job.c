@@ -2,6 +2,7 @@
 
 #include "client/gpuctl/memory.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 static outcome parse_inputs(struct job *job, const char *const *words, size_t count,
@@ -29,6 +30,8 @@ outcome job_parse(struct job *job, const struct options *options) {
     } else if (count > 0) {
         source = (struct source){"program", *words++};
         count--;
+        if (fnmatch("*.gpuc", source.text, 0) == 0 && access(source.text, F_OK) == 0)
+            return FAIL(MISUSED, "to run the program in a file, write -f %s", source.text);
     } else {
         return FAIL(MISUSED, "expected a program, such as 'x + 1', or -f FILE");
     }

@@ -62,6 +62,11 @@ def test_wrong_usage_needs_no_daemon(no_daemon, words, cause):
     assert cause in no_daemon.error(MISUSED, *words)
 
 
+def test_a_program_file_needs_its_option(no_daemon):
+    (no_daemon.folder / "p.gpuc").write_text("1")
+    assert "write -f p.gpuc" in no_daemon.error(MISUSED, "run", "p.gpuc")
+
+
 def test_a_missing_file(gpuctl):
     assert "a.npy: No such file" in gpuctl.error(MISUSED, "run", "x", "x=a.npy")
 

@@ -47,6 +47,7 @@ def test_a_bare_number_is_weak(gpuctl):
         ('{"x": 1}', "not an object"),
         ("[1,\n 2,]", "invalid JSON at line 2"),
         ("1,5", "invalid JSON"),
+        ("True", "invalid JSON"),
         ("[99999999999999999999]", "too big"),
         ("[" * 17 + "]" * 17, "at most 16 axes"),
         ("[" * 5000, "invalid JSON"),
@@ -119,5 +120,5 @@ def test_long_rows_wrap(gpuctl):
 
 
 def test_prints_each_result(gpuctl):
-    text = gpuctl.text("run", "[0.5, nan, -inf], 1j, []")
-    assert text == "[ 0.5  nan -inf]\n0.0+1.0j\n[]\nshape (0,), float64\n"
+    text = gpuctl.text("run", "[[0.5, nan], [-10.25, 3]], 1j, []")
+    assert text == "[[  0.5  nan   ]\n [-10.25   3.0 ]]\n0.0+1.0j\n[]\nshape (0,), float64\n"
