@@ -12,6 +12,7 @@
 
 /* About one round trip of a small job, which then does not pay for waking this thread. */
 #define SPIN_TIME (100 * MICROSECOND)
+#define MOST_SKIPPED_SPINS 256
 
 static gpuc_status fail_to_connect(const struct connection *connection) {
     return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot connect to %s", connection->endpoint);
@@ -166,23 +167,39 @@ struct side_message connection_receive_side(struct connection *connection) {
     return message;
 }
 
-bool connection_wait(const struct connection *connection, int64_t deadline) {
+/* Returns whether something happened. A spin that fails has met a long job, or has kept from the
+ * processor the very threads that it waits for; each one makes the next rarer. */
+static bool spin(struct connection *connection, struct pollfd *events, nfds_t count) {
+    if (connection->spins_to_skip > 0) {
+        connection->spins_to_skip--;
+        return false;
+    }
+    for (int64_t end = now_ns() + SPIN_TIME; now_ns() < end;) {
+        if (poll(events, count, 0) != 0) {
+            connection->spin_backoff /= 2;
+            return true;
+        }
+    }
+    connection->spin_backoff = (int)min64(4 * connection->spin_backoff + 1, MOST_SKIPPED_SPINS);
+    connection->spins_to_skip = connection->spin_backoff;
+    return false;
+}
+
+static int milliseconds_until(int64_t deadline) {
+    if (deadline == NO_DEADLINE)
+        return -1;
+    return (int)ceil_div(max64(deadline - now_ns(), 0), MILLISECOND);
+}
+
+bool connection_wait(struct connection *connection, int64_t deadline) {
     enum { DEALER, SIDE, WAKE };
     struct pollfd events[] = {
         [DEALER] = {.fd = connection->dealer_fd, .events = POLLIN},
         [SIDE] = {.fd = connection->side_fd, .events = POLLIN},
         [WAKE] = {.fd = connection->wake_fd, .events = POLLIN},
     };
-    int64_t spin_until = min64(now_ns() + SPIN_TIME, deadline);
-    int ready;
-    do
-        ready = poll(events, COUNT_OF(events), 0);
-    while (ready == 0 && now_ns() < spin_until);
-
-    int64_t left = deadline - now_ns();
-    if (ready == 0 && left > 0)
-        poll(events, COUNT_OF(events),
-             deadline == NO_DEADLINE ? -1 : (int)ceil_div(left, MILLISECOND));
+    if (!spin(connection, events, COUNT_OF(events)))
+        poll(events, COUNT_OF(events), milliseconds_until(deadline));
     if (events[WAKE].revents)
         eventfd_read(connection->wake_fd, &(eventfd_t){0});
     return events[SIDE].revents;

@@ -17,6 +17,9 @@ struct connection {
     int side_fd;
     int wake_fd;   /* an eventfd that ends connection_wait */
     bool deserted; /* no daemon was there, or it has gone */
+
+    /* Of the thread in connection_wait; both count waits. */
+    int spins_to_skip, spin_backoff;
 };
 
 #define CONNECTION_CLOSED ((struct connection){.dealer_fd = -1, .side_fd = -1, .wake_fd = -1})
@@ -47,7 +50,7 @@ struct side_message connection_receive_side(struct connection *connection);
 
 /* Returns when there may be something to receive, or at the deadline; true if the side socket has
  * something. */
-bool connection_wait(const struct connection *connection, int64_t deadline);
+bool connection_wait(struct connection *connection, int64_t deadline);
 void connection_wake(const struct connection *connection);
 /* Whether a reply is waiting. A send can consume the event that connection_wait needs to see. */
 bool connection_has_reply(struct connection *connection);
