@@ -23,10 +23,12 @@ gpuc_status segments_add(struct table *segments, const struct wire_segment *anno
     struct segment *segment = malloc(sizeof *segment);
     if (!segment)
         return FAIL_NO_MEMORY();
+    /* The daemon has allocated the pages; mapping them in one go is far cheaper than by faults. */
+    int flags = MAP_SHARED | MAP_POPULATE;
     *segment = (struct segment){
         .id = announced->id,
         .size = announced->size,
-        .data = mmap(NULL, announced->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0),
+        .data = mmap(NULL, announced->size, PROT_READ | PROT_WRITE, flags, fd, 0),
     };
     gpuc_status status = table_add(segments, &segment->entry, &segment->id, sizeof segment->id);
     if (status != GPUC_OK)
