@@ -46,7 +46,9 @@ gpuc_status gpuc_connect(const char *endpoint, gpuc_client **client) {
     char own[ENDPOINT_SIZE];
     TRY(endpoint_of_user(own));
     status = client_open(own, &absent, client);
-    if (!absent || !may_autostart())
+    if (!absent)
         return status;
+    if (!may_autostart())
+        return FAIL(status, "%s, and GPUC_AUTOSTART=0 forbids starting one", error_message());
     return start_and_connect(own, client);
 }
