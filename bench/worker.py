@@ -72,11 +72,12 @@ class Worker:
         return {"result": answer}
 
     def time(self, jobs: int, rounds: int) -> Message:
-        return {"seconds": [self.time_round(jobs) for _ in range(rounds)]}
+        # As many results are alive as gpuc has in flight. They outlast a round, since freeing them
+        # all would have malloc give back pages that the next round then faults in again.
+        results: deque[Any] = deque(maxlen=min(jobs, len(self.sets)))
+        return {"seconds": [self.time_round(jobs, results) for _ in range(rounds)]}
 
-    def time_round(self, jobs: int) -> float:
-        # As many results are alive as gpuc has in flight, so outputs rotate as inputs do.
-        results: deque[Any] = deque(maxlen=len(self.sets))
+    def time_round(self, jobs: int, results: deque[Any]) -> float:
         start = time.perf_counter()
         for values in islice(self.turns, jobs):
             results.append(self.job(*values))
