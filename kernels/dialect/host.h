@@ -1,5 +1,5 @@
-/* What the rest of kernels/ needs from its language, for C. Nothing here branches, so that loops
- * over these functions vectorise. */
+/* What the rest of kernels/ needs from its language, for C. Loops over these functions vectorise.
+ */
 
 #include <stdint.h>
 #include <tgmath.h>
@@ -20,42 +20,45 @@ typedef double f64;
 
 /* glibc has vector forms of these in libmvec, but declares them only under -ffast-math. */
 #if defined __x86_64__ && defined __GLIBC__ && !defined __clang__
+#define VECTOR_FORM(name) __attribute__((simd("notinbranch"))) __typeof__(name) name
 #define VECTORISED(name)                                                                           \
-    __attribute__((simd("notinbranch"))) __typeof__(name) name;                                    \
-    __attribute__((simd("notinbranch"))) __typeof__(name##f) name##f;
+    VECTOR_FORM(name);                                                                             \
+    VECTOR_FORM(name##f)
 /* clang-format off */
-VECTORISED(exp) VECTORISED(log) VECTORISED(pow) VECTORISED(sin) VECTORISED(cos)
+VECTORISED(exp); VECTORISED(log); VECTORISED(pow); VECTORISED(sin); VECTORISED(cos);
 #if __GLIBC_PREREQ(2, 35)
-VECTORISED(expm1) VECTORISED(log1p) VECTORISED(log2) VECTORISED(log10) VECTORISED(hypot)
-VECTORISED(tan) VECTORISED(asin) VECTORISED(acos) VECTORISED(atan) VECTORISED(atan2)
-VECTORISED(sinh) VECTORISED(cosh) VECTORISED(tanh) VECTORISED(erf) VECTORISED(erfc)
-VECTORISED(asinh) VECTORISED(acosh) VECTORISED(atanh)
+VECTORISED(expm1); VECTORISED(log1p); VECTORISED(log2); VECTORISED(log10); VECTORISED(hypot);
+VECTORISED(tan); VECTORISED(asin); VECTORISED(acos); VECTORISED(atan); VECTORISED(atan2);
+VECTORISED(sinh); VECTORISED(cosh); VECTORISED(tanh); VECTORISED(erf); VECTORISED(erfc);
+VECTORISED(asinh); VECTORISED(acosh); VECTORISED(atanh);
 #endif
 /* clang-format on */
-#undef VECTORISED
 #endif
 
-#define REINTERPRET(from, to, value)                                                               \
-    ((union {                                                                                      \
-         from before;                                                                              \
-         to after;                                                                                 \
-     }){value}                                                                                     \
-         .after)
+union word {
+    f32 value;
+    u32 bits;
+};
 
-                    INLINE u32 bits_of_f32(f32 a) {
-    return REINTERPRET(f32, u32, a);
+union double_word {
+    f64 value;
+    u64 bits;
+};
+
+INLINE u32 bits_of_f32(f32 a) {
+    return (union word){.value = a}.bits;
 }
 
 INLINE f32 f32_of_bits(u32 a) {
-    return REINTERPRET(u32, f32, a);
+    return (union word){.bits = a}.value;
 }
 
 INLINE u64 bits_of_f64(f64 a) {
-    return REINTERPRET(f64, u64, a);
+    return (union double_word){.value = a}.bits;
 }
 
 INLINE f64 f64_of_bits(u64 a) {
-    return REINTERPRET(u64, f64, a);
+    return (union double_word){.bits = a}.value;
 }
 
 /* An f32 has 13 more fraction bits than an f16, and its exponent's bias is greater by 112. */

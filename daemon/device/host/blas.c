@@ -34,7 +34,7 @@ static void suggest_core(void) {
 #endif
 }
 
-gpuc_status blas_load(void) {
+gpuc_status host_blas_load(void) {
 #define SYMBOL(function) {SYMBOL_NAME(function), &api.function},
     static const struct symbol symbols[] = {FUNCTIONS(SYMBOL)};
     static const char *const files[] = {"libopenblas.so.0", NULL};
@@ -46,7 +46,7 @@ gpuc_status blas_load(void) {
     return GPUC_OK;
 }
 
-const char *blas_core_name(void) {
+const char *host_blas_core_name(void) {
     return api.openblas_get_corename();
 }
 
@@ -145,7 +145,7 @@ static char *buffer_address(const struct launch *launch, int place) {
     return (char *)region.slab + region.offset;
 }
 
-void blas_multiply(const struct launch *launch) {
+void host_blas_multiply(const struct launch *launch) {
     const struct matmul *matmul = &launch->step->matmul;
     struct product product = {.matmul = matmul,
                               .a = buffer_address(launch, MATMUL_A),

@@ -3,12 +3,12 @@
 
 #include "daemon/device/device.h"
 
-#define BLAS_DTYPES                                                                                \
+#define HOST_BLAS_DTYPES                                                                           \
     (1U << GPUC_FLOAT32 | 1U << GPUC_FLOAT64 | 1U << GPUC_COMPLEX64 | 1U << GPUC_COMPLEX128)
 
 /* Sets environment variables, so no other thread may be reading them. */
-MUST_CHECK gpuc_status blas_load(void);
+MUST_CHECK gpuc_status host_blas_load(void);
 /* The processor whose kernels OpenBLAS uses. */
-const char *blas_core_name(void);
+const char *host_blas_core_name(void);
 /* Returns when the product is done. */
-void blas_multiply(const struct launch *launch);
+void host_blas_multiply(const struct launch *launch);

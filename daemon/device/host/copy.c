@@ -27,55 +27,51 @@ SPECIALISED void copy_lines(char *restrict to, int64_t to_step, const char *rest
         char *to_line = to + line * plane.to.line * size;
         const char *from_line = from + line * plane.from.line * size;
         EACH_LANE(plane.width)
-        memcpy(to_line + lane * to_step * size, from_line + lane * from_step * size, (size_t)size);
+            memcpy(to_line + lane * to_step * size, from_line + lane * from_step * size,
+                   (size_t)size);
     }
 }
 
-/* Exchanges the rows and columns of a 4 by 4 block. Pitches are in elements. */
-#define DEFINE_TRANSPOSE(name, Element)                                                            \
-    SPECIALISED void name(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {      \
-        typedef Element quad                                                                       \
-            __attribute__((vector_size(4 * sizeof(Element)), aligned(1), may_alias));              \
-        const int64_t size = sizeof(Element);                                                      \
-        quad rows[4], mixed[4];                                                                    \
-        _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++) rows[i] =                              \
-            *(const quad *)(from + i * from_pitch * size);                                         \
-        INTERLEAVE(mixed, rows);                                                                   \
-        INTERLEAVE(rows, mixed);                                                                   \
-        _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++) * (quad *)(to + i * to_pitch * size) = \
-            rows[i];                                                                               \
-    }
-#define INTERLEAVE(to, from)                                                                       \
-    (to)[0] = (quad){(from)[0][0], (from)[2][0], (from)[0][1], (from)[2][1]};                      \
-    (to)[1] = (quad){(from)[0][2], (from)[2][2], (from)[0][3], (from)[2][3]};                      \
-    (to)[2] = (quad){(from)[1][0], (from)[3][0], (from)[1][1], (from)[3][1]};                      \
-    (to)[3] = (quad) {                                                                             \
-        (from)[1][2], (from)[3][2], (from)[1][3], (from)[3][3]                                     \
-    }
-DEFINE_TRANSPOSE(transpose_words, uint32_t)
-DEFINE_TRANSPOSE(transpose_double_words, uint64_t)
+typedef uint32_t quad __attribute__((vector_size(16), aligned(1), may_alias));
 
-/* Whether consecutive elements of a line go to consecutive lines, in whole 4 by 4 blocks. */
-static bool is_block_transpose(const struct plane *plane) {
-    return plane->from.element == 1 && plane->to.line == 1 && plane->width % 4 == 0 &&
-           plane->lines % 4 == 0;
+/* Done twice, this transposes. */
+SPECIALISED void interleave(quad to[4], const quad from[4]) {
+    to[0] = (quad){from[0][0], from[2][0], from[0][1], from[2][1]};
+    to[1] = (quad){from[0][2], from[2][2], from[0][3], from[2][3]};
+    to[2] = (quad){from[1][0], from[3][0], from[1][1], from[3][1]};
+    to[3] = (quad){from[1][2], from[3][2], from[1][3], from[3][3]};
+}
+
+/* Of 4 by 4 words. Pitches are in bytes. */
+SPECIALISED void transpose_block(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {
+    quad rows[4], mixed[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++)
+        rows[i] = *(const quad *)(from + i * from_pitch);
+    interleave(mixed, rows);
+    interleave(rows, mixed);
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++)
+        *(quad *)(to + i * to_pitch) = rows[i];
+}
+
+/* Whether consecutive words of a line go to consecutive lines, in whole blocks. */
+SPECIALISED bool is_block_transpose(struct plane plane, int64_t size) {
+    return size == sizeof(uint32_t) && plane.from.element == 1 && plane.to.line == 1 &&
+           plane.width % 4 == 0 && plane.lines % 4 == 0;
 }
 
 SPECIALISED void transpose_blocks(char *to, const char *from, struct plane plane, int64_t size) {
+    int64_t to_pitch = plane.to.element * size, from_pitch = plane.from.line * size;
     for (int64_t line = 0; line < plane.lines; line += 4)
-        for (int64_t i = 0; i < plane.width; i += 4) {
-            char *to_block = to + (i * plane.to.element + line) * size;
-            const char *from_block = from + (line * plane.from.line + i) * size;
-            if (size == sizeof(uint32_t))
-                transpose_words(to_block, plane.to.element, from_block, plane.from.line);
-            else
-                transpose_double_words(to_block, plane.to.element, from_block, plane.from.line);
-        }
+        for (int64_t i = 0; i < plane.width; i += 4)
+            transpose_block(to + i * to_pitch + line * size, to_pitch,
+                            from + line * from_pitch + i * size, from_pitch);
 }
 
 SPECIALISED void copy_sized_plane(char *to, const char *from, struct plane plane, int64_t size) {
     bool packs = plane.to.element == 1;
-    if ((size == sizeof(uint32_t) || size == sizeof(uint64_t)) && is_block_transpose(&plane))
+    if (is_block_transpose(plane, size))
         transpose_blocks(to, from, plane, size);
     else if (packs && plane.from.element == 1)
         copy_lines(to, 1, from, 1, plane, size);
@@ -91,18 +87,16 @@ SPECIALISED void copy_sized_plane(char *to, const char *from, struct plane plane
 
 FOR_EACH_PROCESSOR static void copy_plane(char *to, const char *from, const struct plane *plane,
                                           size_t size) {
-    switch (size) {
-    case 1:
-        return copy_sized_plane(to, from, *plane, 1);
-    case 2:
-        return copy_sized_plane(to, from, *plane, 2);
-    case 4:
-        return copy_sized_plane(to, from, *plane, 4);
-    case 8:
-        return copy_sized_plane(to, from, *plane, 8);
-    default:
-        return copy_sized_plane(to, from, *plane, 16);
-    }
+    if (size == 1)
+        copy_sized_plane(to, from, *plane, 1);
+    else if (size == 2)
+        copy_sized_plane(to, from, *plane, 2);
+    else if (size == 4)
+        copy_sized_plane(to, from, *plane, 4);
+    else if (size == 8)
+        copy_sized_plane(to, from, *plane, 8);
+    else
+        copy_sized_plane(to, from, *plane, 16);
 }
 
 /* Whether to run the inner loop along `second`: for its length, or to use up each cache line of
@@ -205,12 +199,12 @@ FOR_EACH_PROCESSOR static void count_positions(int64_t *lanes, int64_t first,
                                                const struct pattern *pattern) {
     int64_t filled = pattern->axes[0].extent, stride = pattern->axes[0].stride;
     EACH_LANE(filled)
-    lanes[lane] = first + lane * stride;
+        lanes[lane] = first + lane * stride;
     for (int axis = 1; axis < pattern->rank; axis++) {
         struct pattern_axis outer = pattern->axes[axis];
         for (int64_t i = 1; i < outer.extent; i++)
             EACH_LANE(filled)
-        lanes[i * filled + lane] = lanes[lane] + i * outer.stride;
+                lanes[i * filled + lane] = lanes[lane] + i * outer.stride;
         filled *= outer.extent;
     }
 }

@@ -30,7 +30,7 @@
     INLINE T combine##_wide_run(const T *run, int64_t length) {                                    \
         T totals[WIDTH], first[WIDTH], second[WIDTH], eight[8], four[4], two[2];                   \
         EACH_LANE(WIDTH)                                                                           \
-        totals[lane] = run[lane];                                                                  \
+            totals[lane] = run[lane];                                                              \
         const T *next = run + WIDTH, *end = run + length;                                          \
         for (; end - next >= 4 * WIDTH; next += 4 * WIDTH) {                                       \
             COMBINE_LANES(combine, first, next, next + WIDTH, WIDTH);                              \

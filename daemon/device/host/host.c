@@ -45,7 +45,7 @@ static gpuc_status host_launch(UNUSED struct device *device, UNUSED void *stream
                                const struct launch *launch) {
     if (launch->step->kind == STEP_KERNEL)
         return host_run_kernel(launch);
-    blas_multiply(launch);
+    host_blas_multiply(launch);
     return GPUC_OK;
 }
 
@@ -66,7 +66,7 @@ gpuc_status host_discover(UNUSED const char *cache_dir, struct device_list *list
         return FAIL_NO_MEMORY();
 
     /* Without the library, the compiler makes kernels of matrix products. */
-    bool has_blas = blas_load() == GPUC_OK;
+    bool has_blas = host_blas_load() == GPUC_OK;
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
     *device = (struct device){
         .ops = &host_ops,
@@ -78,13 +78,13 @@ gpuc_status host_discover(UNUSED const char *cache_dir, struct device_list *list
                             .units = threads_available(),
                             .max_group_size = 1,
                             .has_float64 = true,
-                            .matmul_dtypes = has_blas ? BLAS_DTYPES : 0}},
+                            .matmul_dtypes = has_blas ? HOST_BLAS_DTYPES : 0}},
         .host_slabs = true,
         .engine_work_limit = ENGINE_WORK_LIMIT,
     };
     snprintf(device->info.description, sizeof device->info.description, "%d threads, %s%s",
              device->info.target.units, has_blas ? "OpenBLAS for " : "no OpenBLAS",
-             has_blas ? blas_core_name() : "");
+             has_blas ? host_blas_core_name() : "");
     list->devices[list->count++] = device;
     return GPUC_OK;
 }

@@ -23,7 +23,7 @@
         for (int64_t done = 0; done < count; done += LANES) {                                      \
             int64_t first = min64(done, count - LANES);                                            \
             EACH_LANE(LANES)                                                                       \
-            ((__typeof__(expression) *)results + first)[lane] = (expression);                      \
+                ((__typeof__(expression) *)results + first)[lane] = (expression);                  \
         }                                                                                          \
     }
 

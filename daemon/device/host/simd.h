@@ -8,7 +8,8 @@
 #define CACHE_LINE 64 /* bytes */
 
 /* Compiles a function for each level of x86-64; the loader picks the best that the processor has.
- * Sanitized code is not vectorised, so there it would only slow the build. */
+ * It must be static, or it would be exported. Sanitized code is not vectorised, so there this would
+ * only slow the build. */
 #if defined __x86_64__ && __GNUC__ >= 12 && !defined __SANITIZE_ADDRESS__ &&                       \
     !defined __SANITIZE_THREAD__
 #define FOR_EACH_PROCESSOR                                                                         \
