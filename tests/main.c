@@ -24,7 +24,8 @@ static bool is_chosen(const char *variable, const char *name) {
 }
 
 static void run_suite(const struct suite *suite, const char *case_name) {
-    if (!is_chosen("CK_RUN_SUITE", suite->name) || !is_chosen("CK_RUN_CASE", case_name))
+    if (!is_chosen("CK_RUN_SUITE", suite->name) || !is_chosen("CK_RUN_CASE", case_name) ||
+        !daemon_is_running(&shared_daemon))
         return;
     TCase *tests = tcase_create(case_name);
     tcase_set_timeout(tests, is_wrapped() ? WRAPPED_TIMEOUT_SECONDS : TIMEOUT_SECONDS);

@@ -2,7 +2,7 @@
 #include "tests/reference/array.h"
 #include "tests/suites.h"
 
-/* Makes two rows that pair the type's special values with each other, and then with noise. */
+/* Makes two vectors that pair the type's special values with each other, and then with noise. */
 static void operands(gpuc_dtype dtype, array pair[2]) {
     enum { STRIDE = 7 }; /* prime to each count of special values, so every pair comes up */
     array special = special_values(dtype);
@@ -16,7 +16,7 @@ static void operands(gpuc_dtype dtype, array pair[2]) {
             values[i] =
                 (i < paired ? special->at[(i + shift) % special->size] : filler->at[i]).value;
         }
-        pair[side] = input(dtype, GPUC_SHAPE(1, size), values);
+        pair[side] = input(dtype, GPUC_SHAPE(size), values);
     }
 }
 

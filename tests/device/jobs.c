@@ -157,7 +157,7 @@ START_TEST(dependants_get_the_original_error) {
     gpuc_future *consumers[2];
     submit_consumers(gpuc_iota(g, (int64_t)1 << 42), consumers);
     for (int i = 0; i < 2; i++) {
-        ASSERT_FAILS(gpuc_wait(consumers[i]), GPUC_OUT_OF_MEMORY, pinned.device);
+        ASSERT_FAILS(gpuc_wait(consumers[i]), GPUC_OUT_OF_MEMORY, "35184372088832 bytes");
         gpuc_future_free(consumers[i]);
     }
     EXPECT_VALUES(triangle(g, 100), GPUC_INT64, 4950);
@@ -192,24 +192,31 @@ START_TEST(jobs_wait_for_memory) {
     }
 }
 
-static void write_large_results_forever(void) {
-    for (;;) {
-        gpuc_node slow = gpuc_sin(g, gpuc_iota(g, is_wrapped() ? 20000 : 1000000));
-        gpuc_future_free(submit(g, slow, GPUC_READ));
+static int64_t large_length(void) {
+    return is_wrapped() ? 20000 : 1000000;
+}
+
+/* Always has one job running and another behind it. */
+static void compute_forever(void) {
+    gpuc_node slow = gpuc_sin(g, gpuc_iota(g, large_length()));
+    for (gpuc_future *older = submit(g, slow, GPUC_READ);;) {
+        gpuc_future *newer = submit(g, slow, GPUC_READ);
+        gpuc_wait(older);
+        gpuc_future_free(older);
+        older = newer;
     }
 }
 
 START_TEST(a_client_killed_during_a_job_harms_no_other) {
     int64_t jobs = device_counter(client, pinned.device, "jobs");
-    pid_t victim = fork_client(write_large_results_forever);
+    pid_t victim = fork_client(compute_forever);
     ASSERT_EVENTUALLY(device_counter(client, pinned.device, "jobs") > jobs + 2);
     kill(victim, SIGKILL);
 
-    int64_t length = is_wrapped() ? 20000 : 1000000;
-    gpuc_node successor = stored(gpuc_iota(g, length));
+    gpuc_node successor = stored(gpuc_iota(g, large_length()));
     ck_assert_int_eq(wait_for_exit(victim), 128 + SIGKILL);
     ASSERT_EVENTUALLY(counter(client, "sessions") == 1 && counter(client, "jobs.pending") == 0);
-    EXPECT_VALUES(total(g, successor), GPUC_INT64, triangle_value(length));
+    EXPECT_VALUES(total(g, successor), GPUC_INT64, triangle_value(large_length()));
     new_graph();
     ASSERT_EVENTUALLY(device_counter(client, pinned.device, "memory.used") == 0);
 }

@@ -66,10 +66,6 @@ static array partner(array x) {
     return fresh(dtype, shape);
 }
 
-static bool accepts(enum op op, gpuc_dtype a, gpuc_dtype b) {
-    return op_operand_dtype(op, dtype_promote(a, b), &(gpuc_dtype){0}) == GPUC_OK;
-}
-
 /* ---- Moves. Each makes an array from `x`, or returns NULL if it cannot. ---- */
 
 static array move_elementwise(array x) {
@@ -82,7 +78,8 @@ static array move_elementwise(array x) {
     };
     enum op op = CHOOSE(choices);
     array y = ops[op].arity > 1 ? partner(x) : NULL;
-    if (!accepts(op, x->dtype, (y ? y : x)->dtype) || (op == OP_sqrt && is_complex(x->dtype)))
+    if (!accepts(op, dtype_promote(x->dtype, (y ? y : x)->dtype)) ||
+        (op == OP_sqrt && is_complex(x->dtype)))
         return NULL;
     return y && one_in(2) ? apply(op, y, x) : apply(op, x, y);
 }
@@ -101,7 +98,7 @@ static array move_reduce(array x) {
                                       OP_min, OP_argmax, OP_argmin, OP_all,  OP_any};
     enum op op = CHOOSE(choices);
     /* Whether a floating product overflows on the way depends on the order. */
-    if (!accepts(op, x->dtype, x->dtype) || (op == OP_prod && is_inexact(x->dtype)) ||
+    if (!accepts(op, x->dtype) || (op == OP_prod && is_inexact(x->dtype)) ||
         (x->size == 0 && op != OP_sum))
         return NULL;
     gpuc_axes axes = GPUC_AXES(random_axis(x));

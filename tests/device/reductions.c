@@ -2,12 +2,10 @@
 #include "tests/reference/array.h"
 #include "tests/suites.h"
 
-/* Each shape takes another schedule or size class. The middle axis is reduced. */
-static const struct {
-    int64_t before, length, after;
-} layouts[] = {
-    {1, 1, 1},     {301, 3, 1}, {9, 37, 1},  {3, 1024, 1}, {2, 4099, 1},
-    {1, 33001, 1}, {1, 3, 301}, {1, 37, 64}, {3, 129, 5},  {1, 9001, 3},
+/* Each shape takes another schedule or size class. Axis 1 is reduced. */
+static const gpuc_shape layouts[] = {
+    {2, {1, 1}},     {2, {301, 3}},    {2, {9, 37}},     {2, {3, 1024}},   {2, {2, 4099}},
+    {2, {1, 70001}}, {3, {1, 3, 301}}, {3, {1, 37, 64}}, {3, {3, 129, 5}}, {3, {1, 9001, 3}},
 };
 
 /* Whole numbers with many ties, among which some lanes have zeros, infinities, NaNs and limits. */
@@ -16,7 +14,7 @@ static array awkward(gpuc_dtype dtype, gpuc_shape shape, enum op op) {
     number *values = TEST_NEW(number, plain->size);
     bool selects = op != OP_sum && op != OP_prod;
     const real rare[] = {0, highest(dtype), lowest(dtype), INFINITY, -INFINITY, NAN};
-    int64_t kinds = is_inexact(dtype) ? COUNT_OF(rare) : 3, length = shape.dims[2];
+    int64_t kinds = is_inexact(dtype) ? COUNT_OF(rare) : 3, length = shape.dims[1];
     for (int64_t i = 0; i < plain->size; i++) {
         values[i] = plain->at[i].value;
         if (op == OP_prod || op == OP_all) /* so that neither is settled at once */
@@ -29,29 +27,23 @@ static array awkward(gpuc_dtype dtype, gpuc_shape shape, enum op op) {
     return input(dtype, shape, values);
 }
 
-static void check_every_reduction(gpuc_dtype dtype, int64_t before, int64_t length, int64_t after) {
+static void check_every_reduction(gpuc_dtype dtype, gpuc_shape shape) {
     array results[OP_LIMIT];
-    enum op chosen[OP_LIMIT];
     int count = 0;
     for (enum op op = 0; op < OP_LIMIT; op++)
-        if (ops[op].kind == OP_REDUCTION &&
-            op_operand_dtype(op, dtype, &(gpuc_dtype){0}) == GPUC_OK)
-            chosen[count++] = op;
-    for (int i = 0; i < count; i++) {
-        array x = awkward(dtype, GPUC_SHAPE(count, before, length, after), chosen[i]);
-        results[i] = reduce(chosen[i], x, GPUC_AXES(2), false);
-    }
+        if (ops[op].kind == OP_REDUCTION && accepts(op, dtype))
+            results[count++] = reduce(op, awkward(dtype, shape, op), GPUC_AXES(1), false);
     expect_packed(results, count);
 }
 
 START_TEST(every_reduction_of_this_type) {
-    check_every_reduction(_i, 12, 67, 1);
+    check_every_reduction(_i, GPUC_SHAPE(40, 67));
     if (is_thorough())
-        check_every_reduction(_i, 1, 2500, 5);
+        check_every_reduction(_i, GPUC_SHAPE(1, 2500, 5));
 }
 
 START_TEST(every_reduction_in_this_layout) {
-    check_every_reduction(GPUC_FLOAT32, layouts[_i].before, layouts[_i].length, layouts[_i].after);
+    check_every_reduction(GPUC_FLOAT32, layouts[_i]);
 }
 
 START_TEST(any_set_of_axes) {
@@ -104,7 +96,7 @@ START_TEST(reductions_feed_reductions) {
 
 START_TEST(every_statistic) {
     const gpuc_dtype floats[] = {GPUC_FLOAT32, GPUC_FLOAT16, GPUC_BFLOAT16, GPUC_FLOAT64};
-    array x = noise(floats[_i], GPUC_SHAPE(STATISTIC_COUNT, 5, 300));
+    array x = noise(floats[_i], GPUC_SHAPE(9, 300));
     array of_lanes[] = {statistic(MEAN, x, GPUC_AXES(-1)), statistic(VAR, x, GPUC_AXES(-1)),
                         statistic(STD, x, GPUC_AXES(-1)), statistic(LOGSUMEXP, x, GPUC_AXES(-1))};
     array results[STATISTIC_COUNT] = {statistic(SOFTMAX, x, GPUC_AXES(-1)),
@@ -115,8 +107,7 @@ START_TEST(every_statistic) {
 }
 
 START_TEST(softmax_in_this_layout) {
-    array x =
-        noise(GPUC_FLOAT32, GPUC_SHAPE(layouts[_i].before, layouts[_i].length, layouts[_i].after));
+    array x = noise(GPUC_FLOAT32, layouts[_i]);
     EXPECT(statistic(SOFTMAX, x, GPUC_AXES(1)));
 }
 

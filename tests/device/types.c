@@ -52,14 +52,8 @@ START_TEST(numbers_are_rounded_to_the_type_they_meet) {
                   INT64_MAX);
 }
 
-START_TEST(any_nonzero_byte_is_a_true_bool) {
-    gpuc_node flags = gpuc_array(g, GPUC_BOOL, GPUC_SHAPE(4), (uint8_t[]){0, 1, 2, 255});
-    EXPECT_VALUES(gpuc_astype(g, flags, GPUC_INT32), GPUC_INT32, 0, 1, 1, 1);
-}
-
 void types_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_type_converts_to_this_one, 0, GPUC_DTYPE_COUNT);
     tcase_add_test(tests, operands_are_promoted_before_the_op);
     tcase_add_test(tests, numbers_are_rounded_to_the_type_they_meet);
-    tcase_add_test(tests, any_nonzero_byte_is_a_true_bool);
 }

@@ -33,6 +33,10 @@ struct array *array_new(const char *label, gpuc_node node, gpuc_dtype dtype, gpu
     return x;
 }
 
+bool accepts(enum op op, gpuc_dtype dtype) {
+    return op_operand_dtype(op, dtype, &(gpuc_dtype){0}) == GPUC_OK;
+}
+
 bool is_exact(array x) {
     for (int64_t i = 0; i < x->size; i++)
         if (x->at[i].tolerance != 0)

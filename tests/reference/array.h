@@ -30,6 +30,7 @@ struct array *array_new(const char *label, gpuc_node node, gpuc_dtype dtype, gpu
 const char *label_of(const char *format, ...) PRINTF_LIKE(1);
 const char *list_label(const char *name, const int64_t *items, int count);
 
+bool accepts(enum op op, gpuc_dtype dtype);
 /* Operations need exact operands, since tolerances are not carried through arithmetic. */
 bool is_exact(array x);
 /* The element that broadcasting `x` to `shape` puts at `position`. */
@@ -92,8 +93,8 @@ array special_values(gpuc_dtype dtype);
 void expect_all(const array *arrays, int count);
 #define EXPECT(...) expect_all((array[]){__VA_ARGS__}, COUNT_OF(((array[]){__VA_ARGS__})))
 
-/* Checks many arrays of one shape with few kernels, by making them the rows of one output. If their
- * first axis has length 1 each is checked whole; otherwise array k is checked in its row k only. */
+/* Checks many arrays of one shape with few kernels: one program computes them all, and each run of
+ * it picks one by its scalars. */
 void expect_packed(const array *arrays, int count);
 
 /* Checks a vector, or any array in row-major order, against values written out in the test. */

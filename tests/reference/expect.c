@@ -89,45 +89,36 @@ static bool agrees(number actual, struct element expected, gpuc_dtype dtype) {
            (!is_complex(dtype) || part_agrees(cimagl(actual), cimagl(expected.value), &expected));
 }
 
-/* Compares `count` elements of the result, from `first` on, with those of `x`, which repeats. */
-static void compare(struct verdict *verdict, array x, const gpuc_buffer *result, int64_t first,
-                    int64_t count) {
-    gpuc_dtype carrier = gpuc_buffer_type(result)->dtype;
+static void compare(struct verdict *verdict, array x, const gpuc_buffer *result) {
+    const gpuc_type *type = gpuc_buffer_type(result);
+    ck_assert(shape_equal(&type->shape, &x->shape));
     int wrong = 0;
-    for (int64_t i = first; i < first + count && wrong < MAX_REPORTED; i++) {
-        number actual = number_load(carrier, gpuc_buffer_data(result), i);
-        if (x->dtype == GPUC_UINT64)
-            actual = number_convert(actual, carrier, x->dtype);
-        if (!agrees(actual, x->at[i % x->size], x->dtype)) {
-            report(verdict, x, i % x->size, actual);
+    for (int64_t i = 0; i < x->size && wrong < MAX_REPORTED; i++) {
+        number actual = number_load(type->dtype, gpuc_buffer_data(result), i);
+        if (x->dtype == GPUC_UINT64) /* it may have travelled as int64 */
+            actual = number_convert(actual, type->dtype, x->dtype);
+        if (!agrees(actual, x->at[i], x->dtype)) {
+            report(verdict, x, i, actual);
             wrong++;
         }
     }
-}
-
-static gpuc_buffer **run(const gpuc_output *outputs, int count) {
-    AUTO(gpuc_future_free) gpuc_future *future = NULL;
-    ASSERT_OK(gpuc_submit(g, outputs, (size_t)count, &pinned, &future));
-    ck_assert_str_eq(future_info(future).device, pinned.device);
-    gpuc_buffer **results = TEST_NEW(gpuc_buffer *, count);
-    for (int i = 0; i < count; i++)
-        ASSERT_OK(gpuc_future_buffer(future, (size_t)i, &results[i]));
-    return results;
 }
 
 void expect_all(const array *arrays, int count) {
     gpuc_output *outputs = TEST_NEW(gpuc_output, count);
     for (int i = 0; i < count; i++)
         outputs[i] = (gpuc_output){arrays[i]->node, GPUC_READ};
-    gpuc_buffer **results = run(outputs, count);
+    AUTO(gpuc_future_free) gpuc_future *future = NULL;
+    ASSERT_OK(gpuc_submit(g, outputs, (size_t)count, &pinned, &future));
+    ck_assert_str_eq(future_info(future).device, pinned.device);
 
     struct verdict verdict;
     verdict_begin(&verdict);
     for (int i = 0; i < count; i++) {
-        const gpuc_type *type = gpuc_buffer_type(results[i]);
-        ck_assert(type->dtype == arrays[i]->dtype && shape_equal(&type->shape, &arrays[i]->shape));
-        compare(&verdict, arrays[i], results[i], 0, arrays[i]->size);
-        gpuc_buffer_free(results[i]);
+        AUTO(gpuc_buffer_free) gpuc_buffer *result = NULL;
+        ASSERT_OK(gpuc_future_buffer(future, (size_t)i, &result));
+        ck_assert_int_eq(gpuc_buffer_type(result)->dtype, arrays[i]->dtype);
+        compare(&verdict, arrays[i], result);
     }
     verdict_end(&verdict);
 }
@@ -137,34 +128,24 @@ static gpuc_dtype carrier_of(gpuc_dtype dtype) {
     return is_complex(dtype) ? GPUC_COMPLEX128 : is_inexact(dtype) ? GPUC_FLOAT64 : GPUC_INT64;
 }
 
+/* Whichever array is chosen, the graph is the same but for the values of its scalars. */
+static gpuc_node selection(const array *arrays, int count, int chosen) {
+    gpuc_dtype carrier = carrier_of(arrays[chosen]->dtype);
+    gpuc_node selected = gpuc_int(g, 0);
+    for (int i = 0; i < count; i++)
+        if (carrier_of(arrays[i]->dtype) == carrier)
+            selected = gpuc_where(g, gpuc_bool(g, i == chosen),
+                                  gpuc_astype(g, arrays[i]->node, carrier), selected);
+    return selected;
+}
+
 void expect_packed(const array *arrays, int count) {
-    gpuc_shape column = arrays[0]->shape;
-    int64_t row_size = arrays[0]->size / column.dims[0];
-    for (int axis = 0; axis < column.rank; axis++)
-        column.dims[axis] = axis ? 1 : count;
-    gpuc_node row = gpuc_reshape(g, gpuc_iota(g, count), column);
-
-    gpuc_output outputs[GPUC_DTYPE_COUNT];
-    int output_count = 0, place[GPUC_DTYPE_COUNT] = {0}; /* of each carrier's output, from 1 */
-    for (int k = 0; k < count; k++) {
-        gpuc_dtype carrier = carrier_of(arrays[k]->dtype);
-        if (!place[carrier]) {
-            outputs[output_count++] = (gpuc_output){gpuc_int(g, 0), GPUC_READ};
-            place[carrier] = output_count;
-        }
-        gpuc_node *packed = &outputs[place[carrier] - 1].node;
-        *packed = gpuc_where(g, gpuc_equal(g, row, gpuc_int(g, k)),
-                             gpuc_astype(g, arrays[k]->node, carrier), *packed);
-    }
-    gpuc_buffer **results = run(outputs, output_count);
-
     struct verdict verdict;
     verdict_begin(&verdict);
-    for (int k = 0; k < count; k++)
-        compare(&verdict, arrays[k], results[place[carrier_of(arrays[k]->dtype)] - 1], k * row_size,
-                row_size);
-    for (int i = 0; i < output_count; i++)
-        gpuc_buffer_free(results[i]);
+    for (int i = 0; i < count; i++) {
+        AUTO(gpuc_buffer_free) gpuc_buffer *result = read_node(g, selection(arrays, count, i));
+        compare(&verdict, arrays[i], result);
+    }
     verdict_end(&verdict);
 }
 

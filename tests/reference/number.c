@@ -14,7 +14,7 @@ static int max_exponent(gpuc_dtype dtype) {
 }
 
 real highest(gpuc_dtype dtype) {
-    real all_ones = ldexpl(1, dtypes[dtype].digits) - 1;
+    real all_ones = UINT64_MAX >> (64 - dtypes[dtype].digits);
     return is_inexact(dtype) ? ldexpl(all_ones, max_exponent(dtype) + 1 - dtypes[dtype].digits)
                              : all_ones;
 }
@@ -39,6 +39,8 @@ real wrap(gpuc_dtype dtype, wide x) {
 }
 
 static real round_to(gpuc_dtype dtype, real x) {
+    if (!dtype_is_half(dtype))
+        return dtypes[dtype].part == GPUC_FLOAT32 ? (float)x : (double)x;
     if (!isfinite(x) || x == 0)
         return x;
     real rounded = rintl(x / ulp(dtype, x)) * ulp(dtype, x);

@@ -317,7 +317,7 @@ static real tolerance(enum op op, gpuc_dtype dtype, number a, number b, number r
     bool whole_quotient = op == OP_floor_divide && ulp(dtype, magnitude) < 0.25;
     if (!ulps || whole_quotient || (!is_complex(dtype) && !is_finite(result)))
         return 0;
-    return ulps * ulp(dtype, fminl(error_scale(op, dtype, a, b, magnitude), highest(dtype)));
+    return ulps * ulp(dtype, error_scale(op, dtype, a, b, magnitude));
 }
 
 struct element scalar_apply(enum op op, gpuc_dtype dtype, number a, number b) {

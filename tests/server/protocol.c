@@ -65,7 +65,8 @@ static Gpuc__Run *run_of(uint64_t program, uint64_t keep) {
 
 enum { NEGATE = 101, TENSOR = 202, SPARE = 303 }; /* handles */
 
-static const struct sketch negate = {.nodes = {{OP_input, GPUC_INT32, WITH(3)}, {OP_negative, OF(0)}}};
+static const struct sketch negate = {
+    .nodes = {{OP_input, GPUC_INT32, WITH(3)}, {OP_negative, OF(0)}}};
 
 /* A right run of NEGATE, for tests to spoil. */
 static Gpuc__Run *negation(uint64_t keep) {
@@ -114,13 +115,17 @@ static void setup(void) {
     raw = prepared_session();
 }
 
-/* Whatever the test sent, its session and the others still work, and it leaves nothing behind. */
+/* Whatever the test sent, its session and the others still work. */
 static void teardown(void) {
     assert_gives(raw, negation_of(TENSOR), 1);
     ck_assert(read_number(g, triangle(g, 10)) == 45);
     raw_close(raw);
-    reconnect();
+}
+
+START_TEST(a_session_that_vanishes_is_released) {
+    raw_close(raw);
     assert_all_released();
+    raw = prepared_session();
 }
 
 START_TEST(large_values_are_inline_without_a_side_socket) {
@@ -279,11 +284,12 @@ START_TEST(a_tensor_argument_must_have_the_inputs_type) {
                pack_graph((struct sketch){.nodes = {{OP_input, GPUC_FLOAT32, WITH(3)}}}));
     Gpuc__Run *run = negation_of(TENSOR);
     run->program = SPARE;
-    ASSERT_ERROR(raw_run(raw, run), GPUC_INVALID, "argument 0", "int32", "float32");
+    ASSERT_ERROR(raw_run(raw, run), GPUC_BAD_TYPE, "node 0", "argument 0", "int32", "float32");
 }
 
 void protocol_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, setup, teardown);
+    tcase_add_test(tests, a_session_that_vanishes_is_released);
     tcase_add_test(tests, large_values_are_inline_without_a_side_socket);
     tcase_add_test(tests, hello_comes_first_and_has_the_right_version);
     tcase_add_test(tests, unreadable_messages_are_reported);

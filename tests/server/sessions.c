@@ -140,9 +140,10 @@ START_TEST(a_forked_child_cannot_use_or_harm_its_parents_session) {
 START_TEST(shared_memory_is_limited) {
     use_own_daemon("[memory]\nshared_limit = 8M\n");
     gpuc_buffer *buffer;
-    ASSERT_FAILS(gpuc_buffer_new(client, GPUC_UINT8, GPUC_SHAPE(9 * MIB), &buffer), GPUC_OVER_LIMIT,
+    ASSERT_FAILS(gpuc_buffer_new(client, GPUC_UINT8, GPUC_SHAPE(9 * MIB), &buffer),
+                 GPUC_OUT_OF_MEMORY, "shared");
+    ASSERT_FAILS(gpuc_read(g, gpuc_iota(g, 2 * MIB), &pinned, &buffer), GPUC_OUT_OF_MEMORY,
                  "shared");
-    ASSERT_FAILS(gpuc_read(g, gpuc_iota(g, 2 * MIB), &pinned, &buffer), GPUC_OVER_LIMIT, "shared");
     for (int64_t mebibytes = 1; mebibytes < 8; mebibytes++)
         gpuc_buffer_free(read_node(g, gpuc_iota(g, mebibytes * (int64_t)MIB / 8)));
 }

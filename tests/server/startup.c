@@ -154,7 +154,7 @@ START_TEST(starting_can_be_forbidden) {
     become_a_new_user();
     setenv("GPUC_AUTOSTART", "0", true);
     gpuc_client *session;
-    ASSERT_FAILS(gpuc_connect(NULL, &session), GPUC_UNAVAILABLE, "GPUC_AUTOSTART");
+    ASSERT_FAILS(gpuc_connect(NULL, &session), GPUC_UNAVAILABLE, getenv("XDG_RUNTIME_DIR"));
 }
 
 void startup_tests(TCase *tests) {

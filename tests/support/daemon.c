@@ -119,11 +119,17 @@ static void spawn(struct daemon *daemon, const char *option) {
     _exit(127);
 }
 
+bool daemon_is_running(const struct daemon *daemon) {
+    siginfo_t ended = {0};
+    NEED(waitid(P_PID, (id_t)daemon->child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0);
+    return ended.si_pid == 0;
+}
+
 void daemon_start(struct daemon *daemon) {
     spawn(daemon, NULL);
     gpuc_client *probe;
     while (gpuc_connect(daemon->endpoint, &probe) != GPUC_OK) {
-        if (waitpid(daemon->child, NULL, WNOHANG) != 0)
+        if (!daemon_is_running(daemon))
             errx(EXIT_FAILURE, "%s did not start:\n%s", program, daemon_log(daemon));
         usleep(5000);
     }

@@ -31,6 +31,7 @@ int daemon_run(struct daemon *daemon, const char *option);
 /* Sends SIGTERM. Unless it exits with 0 and a clean log, prints the log and returns false. */
 bool daemon_stop(struct daemon *daemon);
 void daemon_kill(struct daemon *daemon);
+bool daemon_is_running(const struct daemon *daemon);
 
 gpuc_client *daemon_connect(const struct daemon *daemon);
 /* What it has written since it was last started, to free(). */
