@@ -20,9 +20,10 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 CUDA_INCLUDE := $(patsubst %/cublasLt.h,%,$(firstword \
     $(wildcard $(CUDA_HOME)/include/cublasLt.h /usr/include/cublasLt.h)))
 
+KERNEL_FILES := $(wildcard kernels/*/*.h)
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
 LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. -Iproto -Iclient/lib -isystem $(BUILD)/gen \
-    $(addprefix -idirafter ,$(CUDA_INCLUDE))
+    $(addprefix -idirafter ,$(CUDA_INCLUDE)) -DKERNEL_FILES='"$(KERNEL_FILES:kernels/%=%)"'
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
     -fno-omit-frame-pointer)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -ffp-contract=off -pthread \
@@ -72,7 +73,7 @@ $(BUILD)/obj/%.o: %.c | $(WIRE_HEADER)
 	$(COMPILE) -c -o $@ $<
 
 # The assembler embeds these, so the compiler's dependency files do not list them.
-$(call objects,daemon/compiler/source.c): $(wildcard kernels/*/*.h)
+$(call objects,daemon/compiler/source.c): $(KERNEL_FILES)
 
 $(WIRE_HEADER) $(WIRE_HEADER:.h=.c) &: proto/gpuc.proto
 	@mkdir -p $(@D)

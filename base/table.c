@@ -19,3 +19,7 @@ struct table_entry *table_find(const struct table *table, const void *key, size_
 size_t table_count(const struct table *table) {
     return HASH_COUNT(table->first);
 }
+
+void table_clear(struct table *table) {
+    HASH_CLEAR(hh, table->first);
+}

@@ -23,6 +23,8 @@ MUST_CHECK gpuc_status table_add(struct table *table, struct table_entry *entry,
                                  size_t key_size);
 void table_remove(struct table *table, struct table_entry *entry);
 struct table_entry *table_find(const struct table *table, const void *key, size_t key_size);
+/* Forgets every entry. */
+void table_clear(struct table *table);
 size_t table_count(const struct table *table);
 
 /* Entries in the order they were added. */

@@ -1,0 +1,40 @@
+/* The index arithmetic of views.
+ *
+ * A domain is a loop nest, and an access says which element of some array each of its points
+ * touches. Reading that array through a view gives another access, into the view's source, provided
+ * that no loop wraps around an axis of the view. A loop that does is split in two at that axis. So
+ * a domain can start as one flat loop, and ends with only the axes that its accesses need.
+ */
+#pragma once
+
+#include "daemon/device/step.h"
+
+struct domain {
+    int rank;
+    int64_t extents[KERNEL_MAX_RANK]; /* all above 1 */
+    bool inner[KERNEL_MAX_RANK];      /* which axes a reduction runs over */
+    /* Every access in use, so that splitting an axis can update them. The caller's storage. */
+    struct access *accesses;
+    int access_count, access_capacity;
+};
+
+/* Starts a domain over `shape`, which is not empty, and returns the access that walks it in order.
+ */
+struct access *domain_init(struct domain *domain, const gpuc_shape *shape, struct access *storage,
+                           int capacity);
+
+/* A new access, all zero. There must be room. */
+struct access *domain_add_access(struct domain *domain);
+
+/* Given an access to a view, the access to its source; NULL if that is not affine or there is no
+ * room. May split axes either way. */
+struct access *domain_through(struct domain *domain, const struct access *access,
+                              const struct layout *view);
+
+/* How many points touch each element, counting only axes along which the access stands still. */
+int64_t domain_repeats(const struct domain *domain, const struct access *access);
+
+/* The same mapping with the fewest axes, and zeros in the unused ones. `layout` is not empty. */
+struct layout layout_simplify(const struct layout *layout);
+/* The one view that reads as `outer` does over `inner`, if there is one. */
+bool layout_compose(const struct layout *outer, const struct layout *inner, struct layout *both);

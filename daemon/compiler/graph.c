@@ -1,0 +1,99 @@
+#include "daemon/compiler/graph.h"
+
+#include <inttypes.h>
+
+/* A library does about this many multiply-adds in the time of one elementwise operation. */
+#define PRODUCTS_PER_OPERATION 16
+
+DEFINE_AUTO(struct graph *, graph_free)
+
+gpuc_status graph_infer(const struct graph *graph, size_t position, struct op_outcome *outcome) {
+    const Gpuc__Node *node = graph->wire->nodes[position];
+    struct op_use use = {
+        .op = node->op,
+        .dtype = node->dtype,
+        .operand_count = node->n_operands,
+        .attributes = node->attributes,
+        .attribute_count = node->n_attributes,
+    };
+    for (size_t i = 0; i < node->n_operands && i < OP_MAX_ARITY; i++) {
+        if (node->operands[i] >= position)
+            return FAIL(GPUC_INVALID, "operand %" PRIu32 " is not an earlier node",
+                        node->operands[i]);
+        use.operands[i] = &graph->types[node->operands[i]];
+    }
+    return op_infer(&use, outcome);
+}
+
+static int64_t work_of(enum op op, const struct op_outcome *outcome) {
+    int64_t size = shape_size(&outcome->type.shape);
+    if (op == OP_matmul)
+        return size + size * outcome->reduced / PRODUCTS_PER_OPERATION;
+    if (ops[op].kind == OP_REDUCTION)
+        return size * max64(outcome->reduced, 1);
+    return ops[op].kind == OP_ELEMENTWISE || op == OP_astype ? size : 0;
+}
+
+static void add_work(struct graph *graph, int64_t work) {
+    graph->work = min64(graph->work + work, SHAPE_MAX_ELEMENTS);
+}
+
+static gpuc_status check_node(struct graph *graph, uint32_t position) {
+    uint32_t op = graph->wire->nodes[position]->op;
+    struct op_outcome outcome;
+    gpuc_status status = graph_infer(graph, position, &outcome);
+    if (status != GPUC_OK && op < OP_LIMIT && ops[op].name)
+        return FAIL_WITHIN(status, "node %" PRIu32 " (%s)", position, ops[op].name);
+    if (status != GPUC_OK)
+        return FAIL_WITHIN(status, "node %" PRIu32, position);
+
+    graph->types[position] = outcome.type;
+    if (op == OP_input)
+        graph->inputs[graph->input_count++] = position;
+    graph->scalar_count += op == OP_scalar;
+    graph->uses_float64 |= dtypes[outcome.type.dtype].part == GPUC_FLOAT64 ||
+                           dtypes[outcome.operand_dtype].part == GPUC_FLOAT64;
+    add_work(graph, work_of(op, &outcome));
+    return GPUC_OK;
+}
+
+static gpuc_status check_output(struct graph *graph, size_t output) {
+    uint32_t position = graph->wire->outputs[output];
+    if (position >= graph->wire->n_nodes)
+        return FAIL(GPUC_INVALID, "output %zu is node %" PRIu32 ", which does not exist", output,
+                    position);
+    if (graph->wire->nodes[position]->op != OP_input)
+        add_work(graph, shape_size(&graph->types[position].shape));
+    return GPUC_OK;
+}
+
+gpuc_status graph_new(const void *bytes, size_t size, struct graph **out) {
+    AUTO(graph_free) struct graph *graph = calloc(1, sizeof *graph);
+    if (!graph)
+        return FAIL_NO_MEMORY();
+    void *wire;
+    TRY(wire_unpack(&gpuc__graph__descriptor, bytes, size, &graph->arena, &wire));
+    graph->wire = wire;
+    size_t count = graph->wire->n_nodes;
+    if (count > WIRE_MAX_NODES)
+        return FAIL(GPUC_OVER_LIMIT, "a graph has at most %d nodes, not %zu", WIRE_MAX_NODES,
+                    count);
+
+    graph->arena.limit = 0;
+    graph->types = ARENA_NEW(&graph->arena, gpuc_type, count);
+    graph->inputs = ARENA_NEW(&graph->arena, uint32_t, count);
+    if (!graph->types || !graph->inputs)
+        return FAIL_NO_MEMORY();
+    for (uint32_t position = 0; position < count; position++)
+        TRY(check_node(graph, position));
+    for (size_t output = 0; output < graph->wire->n_outputs; output++)
+        TRY(check_output(graph, output));
+    *out = TAKE(graph);
+    return GPUC_OK;
+}
+
+void graph_free(struct graph *graph) {
+    if (graph)
+        arena_done(&graph->arena);
+    free(graph);
+}

@@ -1,0 +1,136 @@
+#include "daemon/compiler/ir.h"
+
+#include "daemon/compiler/domain.h"
+
+#include <math.h>
+#include <string.h>
+
+void ir_done(struct ir *ir) {
+    table_clear(&ir->distinct);
+}
+
+static void remember(struct ir *ir, struct table_entry *entry, const void *key, size_t size) {
+    if (table_add(&ir->distinct, entry, key, size) != GPUC_OK)
+        longjmp(*ir->arena->on_failure, 1);
+}
+
+static struct value *define(struct ir *ir, struct definition is) {
+    struct value *value = TABLE_OWNER(table_find(&ir->distinct, &is, sizeof is), struct value);
+    if (value)
+        return value;
+    value = ARENA_NEW(ir->arena, struct value, 1);
+    *value = (struct value){.is = is, .id = ir->count};
+    *ARENA_APPEND(ir->arena, ir->values, ir->count) = value;
+    remember(ir, &value->entry, &value->is, sizeof is);
+    return value;
+}
+
+/* The one copy of these bytes, so that definitions can compare them by address. */
+static const void *intern(struct ir *ir, const void *bytes, size_t size) {
+    struct table_entry *entry = table_find(&ir->distinct, bytes, size);
+    if (!entry) {
+        entry = arena_alloc(ir->arena, 1, sizeof *entry + size);
+        remember(ir, entry, memcpy(entry + 1, bytes, size), size);
+    }
+    return entry + 1;
+}
+
+_Static_assert(sizeof(struct definition) != sizeof(struct matmul) &&
+                   sizeof(struct definition) != sizeof(struct layout),
+               "values and interned bytes share a table, in which their sizes tell them apart");
+
+struct value *ir_input(struct ir *ir, int position, const gpuc_type *type) {
+    return define(ir, (struct definition){VALUE_INPUT, type->dtype, .position = position,
+                                          .size = shape_size(&type->shape)});
+}
+
+struct value *ir_scalar(struct ir *ir, int position, gpuc_dtype dtype) {
+    return define(ir, (struct definition){VALUE_SCALAR, dtype, .position = position, .size = 1});
+}
+
+struct value *ir_constant(struct ir *ir, gpuc_dtype dtype, uint64_t bits) {
+    return define(
+        ir, (struct definition){VALUE_SCALAR, dtype, .position = -1, .size = 1, .constant = bits});
+}
+
+struct value *ir_iota(struct ir *ir, int64_t size) {
+    return define(ir, (struct definition){VALUE_IOTA, GPUC_INT64, .size = size});
+}
+
+struct value *ir_view(struct ir *ir, struct value *source, const struct layout *layout) {
+    int64_t size = shape_size(&layout->shape);
+    if (size == 0)
+        return define(ir, (struct definition){VALUE_SCALAR, source->is.dtype, .position = -1});
+
+    struct layout simple = layout_simplify(layout), folded;
+    while (source->is.kind == VALUE_VIEW && layout_compose(&simple, source->is.layout, &folded)) {
+        simple = folded;
+        source = source->is.operands[0];
+    }
+    bool in_order = simple.shape.rank == 0 || (simple.shape.rank == 1 && simple.strides[0] == 1);
+    if (in_order && size == source->is.size)
+        return source;
+
+    struct layout key; /* with its padding zeroed */
+    memset(&key, 0, sizeof key);
+    key.shape.rank = simple.shape.rank;
+    key.offset = simple.offset;
+    memcpy(key.shape.dims, simple.shape.dims, sizeof key.shape.dims);
+    memcpy(key.strides, simple.strides, sizeof key.strides);
+    return define(ir, (struct definition){VALUE_VIEW, source->is.dtype, .size = size,
+                                          .operands = {source},
+                                          .layout = intern(ir, &key, sizeof key)});
+}
+
+struct value *ir_repeat(struct ir *ir, struct value *element, int64_t size) {
+    return ir_view(ir, element, &(struct layout){.shape = {1, {size}}});
+}
+
+struct value *ir_cast(struct ir *ir, struct value *a, gpuc_dtype dtype) {
+    return define(ir, (struct definition){VALUE_CAST, dtype, .size = a->is.size, .operands = {a}});
+}
+
+struct value *ir_apply(struct ir *ir, enum op op, struct value *a, struct value *b,
+                       struct value *c) {
+    const struct value *last = c ? c : b ? b : a;
+    return define(ir, (struct definition){VALUE_APPLY, op_result_dtype(op, last->is.dtype), op,
+                                          .size = a->is.size, .operands = {a, b, c}});
+}
+
+static uint64_t float_bits(gpuc_dtype dtype, double number) {
+    uint64_t bits = 0;
+    if (dtypes[dtype].part == GPUC_FLOAT32)
+        memcpy(&bits, &(float){(float)number}, sizeof(float));
+    else
+        memcpy(&bits, &number, sizeof number);
+    return bits;
+}
+
+struct value *ir_identity(struct ir *ir, enum op op, gpuc_dtype dtype) {
+    enum dtype_kind kind = dtypes[dtype].kind;
+    if (kind >= KIND_FLOAT) {
+        double number = op == OP_maximum ? -INFINITY : op == OP_minimum ? INFINITY : op != OP_add;
+        return ir_constant(ir, dtype, float_bits(dtype, number));
+    }
+    uint64_t highest = UINT64_MAX >> (64 - dtypes[dtype].digits);
+    uint64_t lowest = kind == KIND_SIGNED ? highest + 1 : 0;
+    return ir_constant(ir, dtype,
+                       op == OP_maximum   ? lowest
+                       : op == OP_minimum ? highest
+                                          : op != OP_add);
+}
+
+struct value *ir_reduce(struct ir *ir, enum op op, struct value *a, int64_t reduced) {
+    if (reduced == 1)
+        return a;
+    return define(ir, (struct definition){
+                          VALUE_REDUCE, a->is.dtype, op, .size = a->is.size / reduced,
+                          .operands = {a, ir_identity(ir, op, a->is.dtype)}, .reduced = reduced});
+}
+
+struct value *ir_matmul(struct ir *ir, const struct matmul *matmul, struct value *a,
+                        struct value *b) {
+    return define(ir, (struct definition){
+                          VALUE_MATMUL, a->is.dtype, .size = matmul->batch * matmul->m * matmul->n,
+                          .operands = {a, b}, .matmul = intern(ir, matmul, sizeof *matmul)});
+}

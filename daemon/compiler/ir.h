@@ -1,0 +1,77 @@
+/* The compiler's own form of a graph: few kinds of value, no implicit conversion or broadcast.
+ *
+ * A value is a flat sequence of elements. Shapes survive only inside views, so a reshape is nothing
+ * at all and the operands of an elementwise value have its size. Building a value that exists
+ * returns the existing one, which removes common subexpressions.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "daemon/device/step.h"
+
+enum value_kind {
+    VALUE_INPUT,
+    VALUE_SCALAR,
+    VALUE_IOTA,
+    VALUE_VIEW,
+    VALUE_CAST,
+    VALUE_APPLY,
+    VALUE_REDUCE, /* folds each run of `reduced` elements of operands[0], from operands[1] */
+    VALUE_MATMUL, /* a call of the device's library */
+};
+
+/* What makes a value what it is. It is hashed as bytes, so it has no padding. */
+struct definition {
+    enum value_kind kind;
+    gpuc_dtype dtype;
+    enum op op;   /* apply, reduce */
+    int position; /* input, scalar: which of the job's; -1 for a constant */
+    int64_t size;
+    struct value *operands[OP_MAX_ARITY]; /* NULL after the last */
+    uint64_t constant;                    /* its bits; of a complex one, the real part's */
+    int64_t reduced;
+    const struct layout *layout;
+    const struct matmul *matmul;
+};
+
+struct value {
+    struct definition is;
+    int id; /* above those of its operands */
+    struct table_entry entry;
+};
+
+struct ir {
+    struct arena *arena; /* jumps when out of memory */
+    struct table distinct;
+    struct value **values; /* by id */
+    int count;
+};
+
+void ir_done(struct ir *ir);
+
+struct value *ir_input(struct ir *ir, int position, const gpuc_type *type);
+struct value *ir_scalar(struct ir *ir, int position, gpuc_dtype dtype);
+struct value *ir_constant(struct ir *ir, gpuc_dtype dtype, uint64_t bits);
+struct value *ir_iota(struct ir *ir, int64_t size);
+struct value *ir_view(struct ir *ir, struct value *source, const struct layout *layout);
+/* `size` copies of a single element. */
+struct value *ir_repeat(struct ir *ir, struct value *element, int64_t size);
+/* One of the casts that kernels/scalar/ defines. */
+struct value *ir_cast(struct ir *ir, struct value *a, gpuc_dtype dtype);
+/* An op on a type that it is defined for. Operands that it does not take are NULL. */
+struct value *ir_apply(struct ir *ir, enum op op, struct value *a, struct value *b,
+                       struct value *c);
+/* `op` is add, multiply, maximum or minimum, and `reduced` is not 0. */
+struct value *ir_reduce(struct ir *ir, enum op op, struct value *a, int64_t reduced);
+struct value *ir_matmul(struct ir *ir, const struct matmul *matmul, struct value *a,
+                        struct value *b);
+/* What a reduction of nothing gives. */
+struct value *ir_identity(struct ir *ir, enum op op, gpuc_dtype dtype);
+
+static inline int value_arity(const struct value *value) {
+    int arity = 0;
+    while (arity < OP_MAX_ARITY && value->is.operands[arity])
+        arity++;
+    return arity;
+}

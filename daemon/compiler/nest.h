@@ -1,0 +1,23 @@
+/* Writing a kernel: instructions go in, and a loop nest in its simplest form comes out. */
+#pragma once
+
+#include "daemon/compiler/domain.h"
+#include "daemon/compiler/passes.h"
+
+struct nest {
+    struct compiler *c;
+    struct domain domain; /* its axes only; the instructions have the accesses */
+    bool reduces;
+    struct instruction *instructions; /* in the scratch arena */
+    int count;
+};
+
+/* Without reductions, every axis is inner. */
+struct nest nest_start(struct compiler *c, const struct domain *domain, bool reduces);
+
+/* Works out the instruction's level and stage, and returns its number. Borrows its access. */
+int nest_add(struct nest *nest, struct instruction instruction);
+
+/* Drops what no store needs, puts the outer axes first and merges the axes that it can. The kernel
+ * is in the plan's arena and has no schedule yet. */
+struct kernel nest_finish(struct nest *nest);

@@ -1,0 +1,74 @@
+/* The passes that turn a graph into a plan, in the order that plan.c runs them.
+ *
+ * They allocate only from the two arenas, which jump back to plan.c when memory runs out, so none
+ * of them can fail.
+ */
+#pragma once
+
+#include "daemon/compiler/ir.h"
+#include "daemon/compiler/plan.h"
+
+struct compiler {
+    const struct graph *graph;
+    const struct target *target;
+    struct plan *plan;    /* what it points to is in its own arena */
+    struct arena scratch; /* for everything that the plan does not keep */
+    struct ir ir;
+    struct value **outputs;
+};
+
+/* lower.c: fills `ir` and `outputs` from the graph. */
+void lower_graph(struct compiler *c);
+/* `a` as another type, through the casts that kernels have. */
+struct value *lower_convert(struct compiler *c, struct value *a, gpuc_dtype dtype);
+
+/* product.c: `a` and `b` have the result's element type, which is not empty. */
+struct value *lower_matmul(struct compiler *c, struct value *a, const gpuc_shape *a_shape,
+                           struct value *b, const gpuc_shape *b_shape, const gpuc_shape *shape);
+
+/* fuse.c: decides which values are stored, and adds the plan's buffers and steps. */
+void fuse_values(struct compiler *c);
+
+/* schedule.c: decides how a kernel's domain is walked, and adds it to the plan, as several steps if
+ * it splits. Like fusion, it adds the last step first. */
+void schedule_kernel(struct compiler *c, struct kernel kernel);
+
+/* How threads share a kernel's domain; see kernels/schedule/loops.h. */
+struct tiling {
+    int group_size, team, lanes, unroll;
+    bool resident; /* a row fits its team's registers, and stays there between passes */
+};
+
+/* table.c: gives the step its words in the argument table. */
+void table_add_step(struct compiler *c, struct step *step);
+
+/* A kernel's words start with these, then its extents. After the word of an access come those of
+ * its strides that the kernel's text does not spell out. */
+enum { WORD_ROWS, WORD_LENGTH, WORD_SPAN, WORD_EXTENTS };
+
+static inline bool stride_is_literal(int64_t stride) {
+    return stride == 0 || stride == 1;
+}
+
+/* emit.c: the text of a kernel that has its words, in the plan's arena. */
+const char *emit_kernel(struct compiler *c, const struct kernel *kernel,
+                        const struct tiling *tiling);
+
+/* scratch.c: places the scratch buffers, reusing those that are no longer needed. */
+void place_scratch(struct compiler *c);
+
+/* plan.c */
+int plan_add_buffer(struct plan *plan, enum buffer_role role, gpuc_dtype dtype, int64_t elements);
+struct step *plan_add_step(struct plan *plan);
+
+/* The axis along which a thread's lanes lie. */
+static inline int kernel_lane_axis(const struct kernel *kernel) {
+    return (kernel->schedule == SCHEDULE_COLUMN ? kernel->outer_rank : kernel->rank) - 1;
+}
+
+static inline bool touches_memory(const struct instruction *instruction) {
+    return instruction->kind == INSTR_LOAD || instruction->kind == INSTR_STORE;
+}
+
+/* How many times the kernel goes over each row. */
+int kernel_passes(const struct kernel *kernel);

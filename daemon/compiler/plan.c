@@ -1,0 +1,72 @@
+#include "daemon/compiler/passes.h"
+
+#include <inttypes.h>
+
+/* More than any device has, and little enough that sums of buffer sizes cannot overflow. */
+#define MAX_BUFFER_BYTES ((size_t)1 << 42)
+
+int plan_add_buffer(struct plan *plan, enum buffer_role role, gpuc_dtype dtype, int64_t elements) {
+    *ARENA_APPEND(&plan->arena, plan->buffers, plan->buffer_count) =
+        (struct buffer){role, dtype, .bytes = (size_t)elements * dtypes[dtype].size};
+    return plan->buffer_count - 1;
+}
+
+struct step *plan_add_step(struct plan *plan) {
+    return ARENA_APPEND(&plan->arena, plan->steps, plan->step_count);
+}
+
+static void reverse_steps(struct plan *plan) {
+    for (int first = 0, last = plan->step_count - 1; first < last; first++, last--) {
+        struct step step = plan->steps[first];
+        plan->steps[first] = plan->steps[last];
+        plan->steps[last] = step;
+    }
+}
+
+static gpuc_status check_limits(const struct plan *plan) {
+    for (int i = 0; i < plan->buffer_count; i++)
+        if (plan->buffers[i].bytes > MAX_BUFFER_BYTES)
+            return FAIL(GPUC_OUT_OF_MEMORY, "out of memory: the job needs an array of %zu bytes",
+                        plan->buffers[i].bytes);
+    for (int i = 0; i < plan->step_count; i++) {
+        const struct kernel *kernel = &plan->steps[i].kernel;
+        if (plan->steps[i].kind == STEP_KERNEL && kernel->groups > INT32_MAX)
+            return FAIL(GPUC_OVER_LIMIT, "%" PRId64 " elements are too many for one kernel",
+                        kernel->rows * kernel->length);
+    }
+    return GPUC_OK;
+}
+
+static gpuc_status run_passes(struct compiler *c) {
+    jmp_buf out_of_memory;
+    if (setjmp(out_of_memory))
+        return FAIL_NO_MEMORY();
+    c->scratch.on_failure = c->plan->arena.on_failure = &out_of_memory;
+
+    lower_graph(c);
+    fuse_values(c);
+    reverse_steps(c->plan);
+    gpuc_status status = check_limits(c->plan);
+    if (status == GPUC_OK)
+        place_scratch(c);
+    c->scratch.on_failure = c->plan->arena.on_failure = NULL;
+    return status;
+}
+
+gpuc_status plan_new(const struct graph *graph, const struct target *target, struct plan **plan) {
+    struct compiler c = {graph, target, calloc(1, sizeof(struct plan)), .ir.arena = &c.scratch};
+    gpuc_status status = c.plan ? run_passes(&c) : FAIL_NO_MEMORY();
+    ir_done(&c.ir);
+    arena_done(&c.scratch);
+    if (status == GPUC_OK)
+        *plan = c.plan;
+    else
+        plan_free(c.plan);
+    return status;
+}
+
+void plan_free(struct plan *plan) {
+    if (plan)
+        arena_done(&plan->arena);
+    free(plan);
+}

@@ -1,0 +1,51 @@
+/* The compiler: a graph and a target in, a plan out. It is pure and links no GPU library. */
+#pragma once
+
+#include "daemon/compiler/graph.h"
+#include "daemon/device/step.h"
+#include "daemon/device/target.h"
+
+/* Every buffer of a plan starts at a multiple of this many bytes. */
+#define PLAN_ALIGNMENT 256
+
+enum buffer_role { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_SCRATCH };
+
+struct buffer {
+    enum buffer_role role;
+    gpuc_dtype dtype;
+    size_t bytes;
+    size_t offset; /* of a scratch buffer, in the job's one block of scratch */
+};
+
+/* A place in the argument table's row that differs from job to job. */
+struct patch {
+    int word;
+    int source; /* a buffer, whose address is added; or a scalar, whose bytes are copied */
+    int bytes;  /* of a scalar; 0 for an address */
+};
+
+/* Immutable once made. */
+struct plan {
+    struct arena arena;
+    /* The graph's inputs in order, then the outputs that need computing, then scratch. */
+    struct buffer *buffers;
+    int buffer_count;
+    int *outputs; /* the buffer of each of the graph's outputs; maybe an input, or repeated */
+    size_t scratch_bytes;
+
+    struct step *steps;
+    int step_count;
+
+    uint64_t *row; /* a job's row of the argument table, before its patches */
+    int row_words;
+    struct patch *patches;
+    int patch_count;
+};
+
+MUST_CHECK gpuc_status plan_new(const struct graph *graph, const struct target *target,
+                                struct plan **plan);
+void plan_free(struct plan *plan);
+
+/* Writes one job's row, given the address of each buffer and the scalars of its Run message. */
+void plan_fill_row(const struct plan *plan, const uint64_t *addresses, const uint8_t *scalars,
+                   uint64_t *row);

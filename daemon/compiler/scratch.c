@@ -1,0 +1,78 @@
+/* Scratch buffers share slots: one takes a slot when it is written, and gives it back after its
+ * last reader. The slots are then laid end to end. */
+#include "daemon/compiler/passes.h"
+
+#define SIZE_CLASSES 64
+
+struct slot {
+    size_t bytes, offset;
+    struct slot *next_free;
+    bool is_free, is_placed;
+};
+
+struct slots {
+    struct arena *arena;
+    struct slot *free[SIZE_CLASSES];
+};
+
+static int size_class(size_t bytes) {
+    return __builtin_ctzll((uint64_t)ceil_pow2((int64_t)bytes));
+}
+
+/* The closest free slot that is large enough, else the largest, which grows. */
+static struct slot *take_slot(struct slots *slots, size_t bytes) {
+    int wanted = size_class(bytes), found = -1;
+    for (int candidate = 0; candidate < SIZE_CLASSES && found < wanted; candidate++)
+        if (slots->free[candidate])
+            found = candidate;
+
+    struct slot *slot = found < 0 ? ARENA_NEW(slots->arena, struct slot, 1) : slots->free[found];
+    if (found >= 0)
+        slots->free[found] = slot->next_free;
+    slot->is_free = false;
+    slot->bytes = bytes > slot->bytes ? bytes : slot->bytes;
+    return slot;
+}
+
+static void give_back(struct slots *slots, struct slot *slot) {
+    if (slot->is_free)
+        return;
+    slot->is_free = true;
+    slot->next_free = slots->free[size_class(slot->bytes)];
+    slots->free[size_class(slot->bytes)] = slot;
+}
+
+void place_scratch(struct compiler *c) {
+    struct plan *plan = c->plan;
+    int *last_step = ARENA_NEW(&c->scratch, int, plan->buffer_count);
+    for (int s = 0; s < plan->step_count; s++)
+        for (int i = 0; i < plan->steps[s].buffer_count; i++)
+            last_step[plan->steps[s].buffers[i]] = s;
+
+    struct slots slots = {.arena = &c->scratch};
+    struct slot **slot_of = ARENA_NEW(&c->scratch, struct slot *, plan->buffer_count);
+    for (int s = 0; s < plan->step_count; s++) {
+        const struct step *step = &plan->steps[s];
+        for (int i = 0; i < step->buffer_count; i++) {
+            const struct buffer *buffer = &plan->buffers[step->buffers[i]];
+            if (buffer->role == BUFFER_SCRATCH && buffer->bytes && !slot_of[step->buffers[i]])
+                slot_of[step->buffers[i]] =
+                    take_slot(&slots, round_up(buffer->bytes, PLAN_ALIGNMENT));
+        }
+        for (int i = 0; i < step->buffer_count; i++)
+            if (slot_of[step->buffers[i]] && last_step[step->buffers[i]] == s)
+                give_back(&slots, slot_of[step->buffers[i]]);
+    }
+
+    for (int i = 0; i < plan->buffer_count; i++) {
+        struct slot *slot = slot_of[i];
+        if (!slot)
+            continue;
+        if (!slot->is_placed) {
+            slot->is_placed = true;
+            slot->offset = plan->scratch_bytes;
+            plan->scratch_bytes += slot->bytes;
+        }
+        plan->buffers[i].offset = slot->offset;
+    }
+}

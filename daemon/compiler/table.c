@@ -1,0 +1,78 @@
+/* The argument table. Kernels read every address, size and scalar from their job's row of it, so
+ * their text holds none, and one launch can serve several jobs. */
+#include "daemon/compiler/passes.h"
+
+#include <string.h>
+
+static void add_word(struct plan *plan, uint64_t word) {
+    *ARENA_APPEND(&plan->arena, plan->row, plan->row_words) = word;
+}
+
+/* Rows, steps and complex128 scalars start at multiples of 16 bytes. */
+static void align_words(struct plan *plan) {
+    if (plan->row_words % 2)
+        add_word(plan, 0);
+}
+
+static void patch_next_word(struct plan *plan, int source, size_t bytes) {
+    *ARENA_APPEND(&plan->arena, plan->patches, plan->patch_count) =
+        (struct patch){plan->row_words, source, (int)bytes};
+}
+
+static void add_scalar(struct plan *plan, struct step *step, struct instruction *scalar) {
+    size_t bytes = dtypes[scalar->dtype].size;
+    if (bytes > sizeof(uint64_t))
+        align_words(plan);
+    scalar->word = plan->row_words - step->first_word;
+    if (scalar->scalar >= 0)
+        patch_next_word(plan, scalar->scalar, bytes);
+    for (size_t word = 0; word * sizeof(uint64_t) < bytes; word++)
+        add_word(plan, scalar->constant[word]);
+}
+
+static void add_access(struct plan *plan, struct step *step, struct instruction *instruction) {
+    const struct access *access = instruction->access;
+    uint64_t offset = (uint64_t)access->offset;
+    instruction->word = plan->row_words - step->first_word;
+    if (touches_memory(instruction)) {
+        *ARENA_APPEND(&plan->arena, step->buffers, step->buffer_count) = instruction->buffer;
+        patch_next_word(plan, instruction->buffer, 0);
+        offset *= dtypes[instruction->dtype].size;
+    }
+    add_word(plan, offset);
+    for (int axis = 0; axis < step->kernel.rank; axis++)
+        if (!stride_is_literal(access->strides[axis]))
+            add_word(plan, (uint64_t)access->strides[axis]);
+}
+
+void table_add_step(struct compiler *c, struct step *step) {
+    struct plan *plan = c->plan;
+    const struct kernel *kernel = &step->kernel;
+    step->first_word = plan->row_words;
+    add_word(plan, (uint64_t)kernel->rows);
+    add_word(plan, (uint64_t)kernel->length);
+    add_word(plan, (uint64_t)kernel->span);
+    for (int axis = 0; axis < kernel->rank; axis++)
+        add_word(plan, (uint64_t)kernel->extents[axis]);
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        struct instruction *instruction = &kernel->instructions[i];
+        if (instruction->kind == INSTR_SCALAR)
+            add_scalar(plan, step, instruction);
+        else if (instruction->access)
+            add_access(plan, step, instruction);
+    }
+    align_words(plan);
+}
+
+void plan_fill_row(const struct plan *plan, const uint64_t *addresses, const uint8_t *scalars,
+                   uint64_t *row) {
+    memcpy(row, plan->row, (size_t)plan->row_words * sizeof *row);
+    for (int i = 0; i < plan->patch_count; i++) {
+        const struct patch *patch = &plan->patches[i];
+        if (patch->bytes)
+            memcpy(&row[patch->word], scalars + (size_t)patch->source * WIRE_SCALAR_SIZE,
+                   (size_t)patch->bytes);
+        else
+            row[patch->word] += addresses[patch->source];
+    }
+}

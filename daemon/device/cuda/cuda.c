@@ -1,0 +1,278 @@
+/* The CUDA back end, on the driver API. */
+#include "daemon/device/cuda/blas.h"
+#include "daemon/device/cuda/nvrtc.h"
+#include "daemon/device/library.h"
+
+#include <stdio.h>
+
+/* Larger groups would leave each thread too few registers to hold its part of a row. */
+#define MAX_GROUP_SIZE 512
+
+#define FUNCTIONS(X)                                                                               \
+    X(cuInit)                                                                                      \
+    X(cuGetErrorString)                                                                            \
+    X(cuDriverGetVersion)                                                                          \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceTotalMem)                                                                            \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuDevicePrimaryCtxRelease)                                                                   \
+    X(cuCtxSetCurrent)                                                                             \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
+    X(cuMemHostRegister)                                                                           \
+    X(cuMemHostUnregister)                                                                         \
+    X(cuMemcpyHtoDAsync)                                                                           \
+    X(cuMemcpyDtoHAsync)                                                                           \
+    X(cuModuleLoadData)                                                                            \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuModuleUnload)                                                                              \
+    X(cuLaunchKernel)                                                                              \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamQuery)                                                                               \
+    X(cuStreamSynchronize)
+
+static struct { FUNCTIONS(LIBRARY_POINTER) } api;
+
+struct cuda {
+    struct device device;
+    CUdevice ordinal;
+    CUcontext context;
+    int architecture;
+    struct blas blas;
+};
+
+/* A kernel, or else a matrix product. */
+struct routine {
+    CUmodule module;
+    CUfunction function;
+    struct product *product;
+};
+
+static gpuc_status check(CUresult result, const char *call) {
+    if (result == CUDA_SUCCESS)
+        return GPUC_OK;
+    const char *reason = NULL;
+    api.cuGetErrorString(result, &reason);
+    return FAIL(result == CUDA_ERROR_OUT_OF_MEMORY ? GPUC_OUT_OF_MEMORY : GPUC_DEVICE_FAILED,
+                "%s: %s (CUDA error %d)", call, reason ? reason : "unknown error", result);
+}
+
+#define CALL(function, ...) check(api.function(__VA_ARGS__), #function)
+
+/* Makes the device's context this thread's. If that fails, the next call says so. */
+static struct cuda *enter(struct device *device) {
+    static _Thread_local CUcontext current;
+    struct cuda *cuda = CONTAINER_OF(device, struct cuda, device);
+    if (current != cuda->context)
+        api.cuCtxSetCurrent(current = cuda->context);
+    return cuda;
+}
+
+static CUdeviceptr address_of(struct region region) {
+    return (CUdeviceptr)region.slab + region.offset;
+}
+
+static void cuda_close(struct device *device) {
+    struct cuda *cuda = enter(device);
+    blas_done(&cuda->blas);
+    api.cuDevicePrimaryCtxRelease(cuda->ordinal);
+    free(cuda);
+}
+
+/* ---- Memory ---- */
+
+static gpuc_status cuda_allocate(struct device *device, size_t size, void **slab) {
+    enter(device);
+    CUdeviceptr address;
+    TRY(CALL(cuMemAlloc, &address, size));
+    *slab = (void *)address;
+    return GPUC_OK;
+}
+
+static void cuda_release(struct device *device, void *slab, UNUSED size_t size) {
+    enter(device);
+    api.cuMemFree((CUdeviceptr)slab);
+}
+
+static gpuc_status cuda_pin(struct device *device, void *host, size_t size) {
+    enter(device);
+    return CALL(cuMemHostRegister, host, size, CU_MEMHOSTREGISTER_PORTABLE);
+}
+
+static void cuda_unpin(struct device *device, void *host) {
+    enter(device);
+    api.cuMemHostUnregister(host);
+}
+
+/* ---- Routines ---- */
+
+static gpuc_status cuda_compile(struct device *device, const char *source, struct binary *binary) {
+    return nvrtc_compile(CONTAINER_OF(device, struct cuda, device)->architecture, source, binary);
+}
+
+static void cuda_unload(struct device *device, void *loaded) {
+    struct routine *routine = loaded;
+    enter(device);
+    if (routine->module)
+        api.cuModuleUnload(routine->module);
+    product_free(routine->product);
+    free(routine);
+}
+
+static gpuc_status load_kernel(struct routine *routine, const struct binary *binary) {
+    TRY(CALL(cuModuleLoadData, &routine->module, binary->bytes));
+    return CALL(cuModuleGetFunction, &routine->function, routine->module, "run");
+}
+
+static gpuc_status cuda_load(struct device *device, const struct step *step,
+                             const struct binary *binary, void **loaded) {
+    struct cuda *cuda = enter(device);
+    struct routine *routine = calloc(1, sizeof *routine);
+    if (!routine)
+        return FAIL_NO_MEMORY();
+    gpuc_status status = step->kind == STEP_KERNEL
+                             ? load_kernel(routine, binary)
+                             : product_new(&cuda->blas, &step->matmul, &routine->product);
+    if (status == GPUC_OK)
+        *loaded = routine;
+    else
+        cuda_unload(device, routine);
+    return status;
+}
+
+/* ---- Streams ---- */
+
+static gpuc_status cuda_open_stream(struct device *device, void **stream) {
+    enter(device);
+    CUstream created;
+    TRY(CALL(cuStreamCreate, &created, CU_STREAM_NON_BLOCKING));
+    *stream = created;
+    return GPUC_OK;
+}
+
+static void cuda_close_stream(struct device *device, void *stream) {
+    enter(device);
+    api.cuStreamDestroy(stream);
+}
+
+static gpuc_status cuda_upload(struct device *device, void *stream, struct region to,
+                               const void *from, size_t size) {
+    enter(device);
+    return CALL(cuMemcpyHtoDAsync, address_of(to), from, size, stream);
+}
+
+static gpuc_status cuda_download(struct device *device, void *stream, void *to, struct region from,
+                                 size_t size) {
+    enter(device);
+    return CALL(cuMemcpyDtoHAsync, to, address_of(from), size, stream);
+}
+
+static gpuc_status cuda_launch(struct device *device, void *stream, const struct launch *launch) {
+    struct cuda *cuda = enter(device);
+    const struct routine *routine = launch->routine;
+    if (routine->product)
+        return product_launch(&cuda->blas, routine->product, launch, stream);
+
+    const struct kernel *kernel = &launch->step->kernel;
+    CUdeviceptr table = address_of(launch->table);
+    uint64_t first_word = (uint64_t)launch->step->first_word;
+    uint32_t row_words = launch->row_words;
+    void *arguments[] = {&table, &first_word, &row_words};
+    return CALL(cuLaunchKernel, routine->function, (unsigned)kernel->groups, launch->jobs, 1,
+                (unsigned)kernel->group_size, 1, 1, 0, stream, arguments, NULL);
+}
+
+static gpuc_status cuda_finish(struct device *device, void *stream, bool *done) {
+    enter(device);
+    if (!done)
+        return CALL(cuStreamSynchronize, stream);
+    CUresult result = api.cuStreamQuery(stream);
+    *done = result != CUDA_ERROR_NOT_READY;
+    return *done ? check(result, "cuStreamQuery") : GPUC_OK;
+}
+
+static const struct device_ops cuda_ops = {
+    .close = cuda_close,
+    .allocate = cuda_allocate,
+    .release = cuda_release,
+    .pin = cuda_pin,
+    .unpin = cuda_unpin,
+    .compile = cuda_compile,
+    .load = cuda_load,
+    .unload = cuda_unload,
+    .open_stream = cuda_open_stream,
+    .close_stream = cuda_close_stream,
+    .upload = cuda_upload,
+    .download = cuda_download,
+    .launch = cuda_launch,
+    .finish = cuda_finish,
+};
+
+/* ---- Discovery ---- */
+
+static gpuc_status add_device(int number, struct device_list *list) {
+    AUTO(free) struct cuda *cuda = calloc(1, sizeof *cuda);
+    if (!cuda)
+        return FAIL_NO_MEMORY();
+    struct device_info *info = &cuda->device.info;
+    int major, minor, units;
+    TRY(CALL(cuDeviceGet, &cuda->ordinal, number));
+    CUdevice ordinal = cuda->ordinal;
+    TRY(CALL(cuDeviceGetName, info->description, sizeof info->description, ordinal));
+    TRY(CALL(cuDeviceTotalMem, &info->memory, ordinal));
+    TRY(CALL(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal));
+    TRY(CALL(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, ordinal));
+    TRY(CALL(cuDeviceGetAttribute, &units, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, ordinal));
+    TRY(CALL(cuDevicePrimaryCtxRetain, &cuda->context, ordinal));
+
+    snprintf(info->name, sizeof info->name, "cuda:%d", number);
+    info->device_class = GPUC_GPU;
+    info->max_allocation = info->memory;
+    info->target = (struct target){
+        .dialect = DIALECT_CUDA,
+        .units = units,
+        .max_group_size = MAX_GROUP_SIZE,
+        .has_float64 = true,
+        .matmul_dtypes = BLAS_DTYPES,
+        .matmul_workspace = BLAS_WORKSPACE,
+    };
+    cuda->architecture = 10 * major + minor;
+    cuda->blas = (struct blas){units, PTHREAD_MUTEX_INITIALIZER, NULL};
+    cuda->device.ops = &cuda_ops;
+    cuda->device.engine_work_limit = INT64_MAX;
+    nvrtc_describe(cuda->architecture, cuda->device.toolchain, sizeof cuda->device.toolchain);
+    list->devices[list->count++] = &TAKE(cuda)->device;
+    return GPUC_OK;
+}
+
+gpuc_status cuda_discover(UNUSED const char *cache_dir, struct device_list *list) {
+#define SYMBOL(function) {SYMBOL_NAME(function), &api.function},
+    static const struct symbol symbols[] = {FUNCTIONS(SYMBOL)};
+    gpuc_status status =
+        library_load((const char *[]){"libcuda.so.1", NULL}, symbols, COUNT_OF(symbols));
+    if (status != GPUC_OK)
+        return status == GPUC_UNAVAILABLE ? GPUC_OK : status;
+    CUresult started = api.cuInit(0);
+    if (started == CUDA_ERROR_NO_DEVICE)
+        return GPUC_OK;
+    TRY(check(started, "cuInit"));
+
+    int version, count;
+    TRY(CALL(cuDriverGetVersion, &version));
+    if (version / 1000 < CUDA_VERSION / 1000)
+        return FAIL(GPUC_DEVICE_FAILED, "the driver supports CUDA %d, but gpucd was built for %d",
+                    version / 1000, CUDA_VERSION / 1000);
+    TRY(nvrtc_load());
+    TRY(blas_load());
+    TRY(CALL(cuDeviceGetCount, &count));
+    for (int number = 0; number < count && list->count < DEVICE_LIMIT; number++) {
+        gpuc_status added = add_device(number, list);
+        if (added != GPUC_OK)
+            status = FAIL_WITHIN(added, "cuda:%d", number);
+    }
+    return status;
+}

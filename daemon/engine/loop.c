@@ -1,0 +1,133 @@
+#include "daemon/engine/loop.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+/* After work the engine stays awake this long, since waking it costs a good part of a round trip.
+ */
+#define LINGER (100 * MICROSECOND)
+/* While busy, it looks at descriptors only this often. */
+#define WATCH_INTERVAL (100 * MICROSECOND)
+
+static struct {
+    int epoll;
+    struct watch wake;
+    int under_way;
+    int64_t worked_at, watched_at;
+
+    pthread_mutex_t lock; /* over `posted` and `asleep` */
+    struct task_queue posted;
+    bool asleep;
+    atomic_bool has_posts; /* to look without the lock */
+} loop = {
+    .epoll = -1,
+    .wake.fd = -1,
+    .lock = PTHREAD_MUTEX_INITIALIZER,
+    .posted = TAILQ_HEAD_INITIALIZER(loop.posted),
+};
+
+static void clear_wake(struct watch *wake) {
+    eventfd_read(wake->fd, &(eventfd_t){0});
+}
+
+gpuc_status loop_init(void) {
+    loop.epoll = epoll_create1(EPOLL_CLOEXEC);
+    loop.wake = (struct watch){eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), clear_wake};
+    if (loop.epoll < 0 || loop.wake.fd < 0)
+        return FAIL_ERRNO(GPUC_OVER_LIMIT, "cannot make the event loop");
+    return loop_watch(&loop.wake, EPOLLIN);
+}
+
+void loop_done(void) {
+    loop_unwatch(&loop.wake);
+    close_at_scope_end(&loop.epoll);
+}
+
+void loop_post(struct task *task) {
+    pthread_mutex_lock(&loop.lock);
+    TAILQ_INSERT_TAIL(&loop.posted, task, link);
+    atomic_store(&loop.has_posts, true);
+    bool must_wake = loop.asleep;
+    loop.asleep = false;
+    pthread_mutex_unlock(&loop.lock);
+    if (must_wake)
+        eventfd_write(loop.wake.fd, 1);
+}
+
+void loop_expect(struct task *task) {
+    task->from_worker = true;
+    loop.under_way++;
+}
+
+bool loop_is_quiet(void) {
+    return loop.under_way == 0 && !atomic_load(&loop.has_posts);
+}
+
+gpuc_status loop_watch(struct watch *watch, uint32_t events) {
+    struct epoll_event event = {.events = events | EPOLLET, .data.ptr = watch};
+    if (epoll_ctl(loop.epoll, EPOLL_CTL_ADD, watch->fd, &event) != 0)
+        return FAIL_ERRNO(GPUC_OVER_LIMIT, "cannot watch a descriptor");
+    return GPUC_OK;
+}
+
+void loop_unwatch(struct watch *watch) {
+    if (watch->fd < 0)
+        return;
+    /* Closing is not enough: a compiler that a driver has just forked shares the descriptor. */
+    epoll_ctl(loop.epoll, EPOLL_CTL_DEL, watch->fd, NULL);
+    close(take_fd(&watch->fd));
+}
+
+static void run_posted(void) {
+    struct task_queue batch = TAILQ_HEAD_INITIALIZER(batch);
+    pthread_mutex_lock(&loop.lock);
+    TAILQ_CONCAT(&batch, &loop.posted, link);
+    atomic_store(&loop.has_posts, false);
+    pthread_mutex_unlock(&loop.lock);
+
+    for (struct task *task; (task = TAILQ_FIRST(&batch));) {
+        TAILQ_REMOVE(&batch, task, link);
+        loop.under_way -= task->from_worker;
+        task->from_worker = false;
+        task->resume(task);
+    }
+}
+
+/* Returns the state that it set: the engine cannot sleep while a task is posted. */
+static bool set_asleep(bool asleep) {
+    pthread_mutex_lock(&loop.lock);
+    asleep = loop.asleep = asleep && TAILQ_EMPTY(&loop.posted);
+    pthread_mutex_unlock(&loop.lock);
+    return asleep;
+}
+
+static void run_watches(bool may_sleep) {
+    struct epoll_event events[64];
+    int count = epoll_wait(loop.epoll, events, COUNT_OF(events), set_asleep(may_sleep) ? -1 : 0);
+    set_asleep(false);
+    for (int i = 0; i < count; i++) {
+        struct watch *watch = events[i].data.ptr;
+        watch->ready(watch);
+    }
+}
+
+void loop_turn(bool may_sleep) {
+    int64_t now = now_ns();
+    if (atomic_load(&loop.has_posts)) {
+        run_posted();
+        loop.worked_at = now;
+    } else if (may_sleep) {
+        sched_yield();
+    } else {
+        loop.worked_at = now;
+    }
+
+    may_sleep = may_sleep && now - loop.worked_at > LINGER;
+    if (may_sleep || now - loop.watched_at > WATCH_INTERVAL) {
+        run_watches(may_sleep);
+        loop.watched_at = now;
+    }
+}

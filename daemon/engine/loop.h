@@ -1,0 +1,46 @@
+/* The engine thread's event loop. The engine owns every session, handle, allocator and queue, so
+ * none of them has a lock. It never blocks on work: whatever may take long is a task for workers.h.
+ *
+ * A process has one loop. Only loop_post may be called from other threads.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <sys/queue.h>
+
+/* Embedded in the object that it is about. It is in at most one queue at a time. */
+struct task {
+    gpuc_status (*work)(struct task *task); /* on a worker; only for workers_submit */
+    void (*resume)(struct task *task);      /* on the engine */
+    struct error outcome;                   /* of `work` */
+    bool from_worker;
+    TAILQ_ENTRY(task) link;
+};
+
+TAILQ_HEAD(task_queue, task);
+
+struct watch {
+    int fd;
+    void (*ready)(struct watch *watch);
+};
+
+MUST_CHECK gpuc_status loop_init(void);
+void loop_done(void);
+
+/* Has the engine call `resume`, after the tasks posted before. */
+void loop_post(struct task *task);
+/* Counts a task as under way until a worker has posted it back. */
+void loop_expect(struct task *task);
+/* Whether no task is posted or under way. */
+bool loop_is_quiet(void);
+
+/* Calls `ready` when the descriptor's state changes (`events` are epoll's, edge-triggered). A
+ * callback may remove its own watch, but no other. */
+MUST_CHECK gpuc_status loop_watch(struct watch *watch, uint32_t events);
+/* Removes the watch and closes its descriptor, if it has one. */
+void loop_unwatch(struct watch *watch);
+
+/* Runs what is ready. If nothing is, and `may_sleep`, waits for something. */
+void loop_turn(bool may_sleep);

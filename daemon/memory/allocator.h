@@ -1,0 +1,60 @@
+/* A device's memory cache. It takes slabs from the driver, on a worker, and hands out blocks of
+ * them. A block is freed only after the device has finished with it, so any stream may have it
+ * next. For the engine thread only. */
+#pragma once
+
+#include "daemon/device/device.h"
+#include "daemon/engine/promise.h"
+#include "daemon/engine/workers.h"
+
+#define ALLOCATOR_BINS 64
+
+struct block {
+    struct region region;
+    size_t size;
+    int references; /* 0 while it is free */
+    struct allocator *allocator;
+    struct block *before, *after; /* in its slab */
+    LIST_ENTRY(block) link;
+};
+
+LIST_HEAD(block_list, block);
+
+struct allocator_statistics {
+    size_t limit, reserved, used, peak; /* bytes; `reserved` is what the driver has given */
+    uint64_t allocations, driver_allocations, driver_releases;
+};
+
+struct allocator {
+    struct device *device;
+    struct workers *workers;
+    /* Called when the driver has answered: what was PENDING can be asked for again. */
+    void (*changed)(struct allocator *allocator);
+    /* Smaller blocks are cut from slabs of this size; a larger one is a slab of its own. */
+    size_t slab_size;
+    struct allocator_statistics statistics;
+
+    struct block_list free[ALLOCATOR_BINS]; /* by the logarithm of their size */
+    struct block_list surplus;              /* whole slabs, to be given back */
+    int64_t used_at;
+
+    /* The one call of the driver that may be under way. */
+    bool busy;
+    struct task task;
+    struct block *incoming;
+    struct block_list outgoing;
+    size_t refused; /* the size of a slab that the driver would not give, or 0 */
+};
+
+/* Fails with GPUC_OUT_OF_MEMORY only if nothing short of freeing other blocks would help. */
+MUST_CHECK gpuc_status allocator_take(struct allocator *allocator, size_t size,
+                                      struct block **block);
+/* Gives the unused slabs back, if no block has been taken or freed since the time `idle_since`. */
+void allocator_trim(struct allocator *allocator, int64_t idle_since);
+
+static inline struct block *block_ref(struct block *block) {
+    block->references++;
+    return block;
+}
+
+void block_unref(struct block *block);

@@ -1,0 +1,175 @@
+#include "daemon/memory/segment.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+
+#define SMALLEST_SEGMENT (128 * KIB)
+/* Each is a mapping, of which a process has some 65,000. */
+#define MAX_SEGMENTS 16384
+
+/* Eight sizes to each doubling, so that similar values can share a segment and little is wasted. */
+static size_t size_class(size_t size) {
+    if (size <= SMALLEST_SEGMENT)
+        return SMALLEST_SEGMENT;
+    return round_up(size, (size_t)ceil_pow2((int64_t)size) / 16);
+}
+
+static gpuc_status create(struct task *task) {
+    struct segment *segment = CONTAINER_OF(task, struct segment, task);
+    /* Sealed, since a client that shrank it would crash the daemon. Allocated now, so that a lack
+     * of memory is an error here and not a signal later. */
+    segment->fd = memfd_create("gpuc", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (segment->fd < 0 || fallocate(segment->fd, 0, 0, (off_t)segment->size) != 0 ||
+        fcntl(segment->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+        return FAIL_ERRNO(GPUC_OUT_OF_MEMORY, "cannot make %zu bytes of shared memory",
+                          segment->size);
+    void *data = mmap(NULL, segment->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
+                      segment->fd, 0);
+    if (data == MAP_FAILED)
+        return FAIL_ERRNO(GPUC_OUT_OF_MEMORY, "cannot map %zu bytes of shared memory",
+                          segment->size);
+    segment->data = data;
+    /* Copies work without pinning, only more slowly. */
+    struct device *pinner = segment->source->pinner;
+    segment->pinned = pinner && pinner->ops->pin(pinner, data, segment->size) == GPUC_OK;
+    return GPUC_OK;
+}
+
+static void created(struct task *task) {
+    struct segment *segment = CONTAINER_OF(task, struct segment, task);
+    promise_settle(&segment->ready, error_raise(&task->outcome));
+    segment_unref(segment);
+}
+
+static gpuc_status destroy(struct task *task) {
+    struct segment *segment = CONTAINER_OF(task, struct segment, task);
+    struct device *pinner = segment->source->pinner;
+    if (segment->pinned)
+        pinner->ops->unpin(pinner, segment->data);
+    /* A sleeping client still has it mapped. Otherwise it may hold a result, which must stay. */
+    if (segment->data && segment->retired)
+        madvise(segment->data, segment->size, MADV_REMOVE);
+    if (segment->data)
+        munmap(segment->data, segment->size);
+    close_at_scope_end(&segment->fd);
+    return GPUC_OK;
+}
+
+static void destroyed(struct task *task) {
+    struct segment *segment = CONTAINER_OF(task, struct segment, task);
+    segment->source->statistics.live--;
+    segment->source->statistics.bytes -= segment->size;
+    promise_done(&segment->ready);
+    free(segment);
+}
+
+static void leave_pool(struct segment *segment) {
+    struct segment_pool *pool = TAKE(segment->pool);
+    table_remove(&pool->segments, &segment->entry);
+    pool->bytes -= segment->size;
+}
+
+static struct segment *take_idle(struct segment_pool *pool, struct segment *segment) {
+    TAILQ_REMOVE(&pool->idle, segment, link);
+    return segment_ref(segment);
+}
+
+void segment_unref(struct segment *segment) {
+    if (!segment || --segment->references > 0)
+        return;
+    if (segment->pool && segment->ready.status == GPUC_OK) {
+        segment->idle_since = now_ns();
+        TAILQ_INSERT_HEAD(&segment->pool->idle, segment, link);
+        return;
+    }
+    if (segment->pool)
+        leave_pool(segment);
+    workers_submit(segment->source->workers, &segment->task, destroy, destroyed);
+}
+
+void segment_pool_init(struct segment_pool *pool, struct segment_source *source,
+                       void (*retired)(struct segment_pool *pool, uint64_t id)) {
+    *pool = (struct segment_pool){.source = source, .retired = retired};
+    TAILQ_INIT(&pool->idle);
+}
+
+void segment_pool_done(struct segment_pool *pool) {
+    for (struct segment *segment; (segment = TABLE_OWNER(pool->segments.first, struct segment));) {
+        if (segment->references == 0)
+            take_idle(pool, segment);
+        else if (!segment->leased)
+            segment_ref(segment);
+        leave_pool(segment);
+        segment_end_lease(segment);
+    }
+}
+
+void segment_pool_trim(struct segment_pool *pool, int64_t idle_since) {
+    for (struct segment *segment = TAILQ_FIRST(&pool->idle), *next; segment; segment = next) {
+        next = TAILQ_NEXT(segment, link);
+        if (segment->idle_since > idle_since)
+            continue;
+        leave_pool(take_idle(pool, segment));
+        segment->retired = true;
+        pool->retired(pool, segment->id);
+        segment_unref(segment);
+    }
+}
+
+static bool has_room(const struct segment_pool *pool, size_t size) {
+    return size <= pool->source->pool_limit - pool->bytes &&
+           table_count(&pool->segments) < MAX_SEGMENTS;
+}
+
+gpuc_status segment_acquire(struct segment_pool *pool, size_t wanted, struct segment **out) {
+    struct segment_source *source = pool->source;
+    size_t size = wanted <= source->pool_limit ? size_class(wanted) : wanted;
+    struct segment *idle;
+    TAILQ_FOREACH(idle, &pool->idle, link) {
+        if (idle->size >= size && idle->size / 2 < size) {
+            source->statistics.reused++;
+            *out = take_idle(pool, idle);
+            return GPUC_OK;
+        }
+    }
+
+    if (!has_room(pool, size))
+        segment_pool_trim(pool, INT64_MAX);
+    if (!has_room(pool, size))
+        return FAIL(GPUC_OUT_OF_MEMORY,
+                    "out of shared memory: %zu bytes wanted, and the session holds %zu of its %zu "
+                    "in %zu buffers",
+                    wanted, pool->bytes, source->pool_limit, table_count(&pool->segments));
+    AUTO(free) struct segment *segment = malloc(sizeof *segment);
+    if (!segment)
+        return FAIL_NO_MEMORY();
+    *segment = (struct segment){
+        .fd = -1, .id = ++pool->last_id, .size = size, .source = source, .pool = pool};
+    promise_init(&segment->ready);
+    TRY(table_add(&pool->segments, &segment->entry, &segment->id, sizeof segment->id));
+    pool->bytes += size;
+    source->statistics.live++;
+    source->statistics.bytes += size;
+    source->statistics.created++;
+    workers_submit(source->workers, &segment_ref(segment)->task, create, created);
+    *out = segment_ref(TAKE(segment));
+    return GPUC_OK;
+}
+
+gpuc_status segment_find_leased(const struct segment_pool *pool, uint64_t id,
+                                struct segment **segment) {
+    *segment = TABLE_OWNER(table_find(&pool->segments, &id, sizeof id), struct segment);
+    if (!*segment || !(*segment)->leased)
+        return FAIL(GPUC_INVALID, "unknown segment %" PRIu64, id);
+    return GPUC_OK;
+}
+
+void segment_lease(struct segment *segment) {
+    segment_ref(segment)->leased = true;
+}
+
+void segment_end_lease(struct segment *segment) {
+    segment->leased = false;
+    segment_unref(segment);
+}

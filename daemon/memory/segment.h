@@ -1,0 +1,73 @@
+/* Shared memory, in which large values travel between a client and a device.
+ *
+ * Making a segment and pinning it costs about 1 ms for each MiB, so each session has a pool of
+ * them. A segment never serves another session: its client can map it for ever. For the engine
+ * thread only. */
+#pragma once
+
+#include "base/table.h"
+#include "daemon/device/device.h"
+#include "daemon/engine/promise.h"
+#include "daemon/engine/workers.h"
+
+/* What all pools have in common. */
+struct segment_source {
+    struct workers *workers;
+    struct device *pinner; /* a device that can pin, or NULL */
+    size_t pool_limit;     /* bytes */
+    struct {
+        uint64_t live, bytes, created, reused;
+    } statistics;
+};
+
+struct segment {
+    struct promise ready; /* the members up to `pinned` are set once it is */
+    void *data;
+    int fd; /* -1 once it has been passed on */
+    bool pinned;
+
+    uint64_t id;
+    size_t size;
+    int references;
+    bool leased; /* one of the references is the client's */
+    bool retired;
+    int64_t idle_since;
+    struct segment_source *source;
+    struct segment_pool *pool; /* NULL once it has left it */
+    struct table_entry entry;
+    TAILQ_ENTRY(segment) link;
+    struct task task;
+};
+
+struct segment_pool {
+    struct segment_source *source;
+    struct table segments;      /* by id */
+    TAILQ_HEAD(, segment) idle; /* the latest first */
+    size_t bytes;
+    uint64_t last_id;
+    /* Tells the client that it can unmap a segment. */
+    void (*retired)(struct segment_pool *pool, uint64_t id);
+};
+
+void segment_pool_init(struct segment_pool *pool, struct segment_source *source,
+                       void (*retired)(struct segment_pool *pool, uint64_t id));
+/* Ends every lease. Segments that jobs still hold go when those let go. */
+void segment_pool_done(struct segment_pool *pool);
+/* Retires the segments that have not been used since the time `idle_since`. */
+void segment_pool_trim(struct segment_pool *pool, int64_t idle_since);
+
+/* A reference to a segment of at least `size` bytes, which may not be ready yet. */
+MUST_CHECK gpuc_status segment_acquire(struct segment_pool *pool, size_t size,
+                                       struct segment **segment);
+/* Borrows the segment that the client holds under this id. */
+MUST_CHECK gpuc_status segment_find_leased(const struct segment_pool *pool, uint64_t id,
+                                           struct segment **segment);
+void segment_lease(struct segment *segment);
+void segment_end_lease(struct segment *segment);
+
+static inline struct segment *segment_ref(struct segment *segment) {
+    segment->references++;
+    return segment;
+}
+
+void segment_unref(struct segment *segment);

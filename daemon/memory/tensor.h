@@ -1,0 +1,22 @@
+/* An immutable array that clients can name. It exists from the moment its job is submitted, and has
+ * a value once that job has ended well. For the engine thread only. */
+#pragma once
+
+#include "daemon/memory/allocator.h"
+
+struct tensor {
+    struct promise ready; /* the rest is set once it is */
+    int references;
+    gpuc_type type;
+    int home;                           /* the device that made it */
+    struct block *copies[DEVICE_LIMIT]; /* by device: its home's, and any made since */
+};
+
+MUST_CHECK gpuc_status tensor_new(struct tensor **tensor);
+
+static inline struct tensor *tensor_ref(struct tensor *tensor) {
+    tensor->references++;
+    return tensor;
+}
+
+void tensor_unref(struct tensor *tensor);

@@ -1,0 +1,168 @@
+#include "daemon/scheduler/executable.h"
+
+#include "daemon/compiler/source.h"
+
+#include <string.h>
+
+/* ---- Routines ---- */
+
+static gpuc_status load_binary(struct routine *routine, struct binary *binary) {
+    struct device *device = routine->builder->device;
+    gpuc_status status = device->ops->load(device, routine->step, binary, &routine->loaded);
+    free(binary->bytes);
+    return status;
+}
+
+static gpuc_status load(struct task *task) {
+    struct routine *routine = CONTAINER_OF(task, struct routine, task);
+    struct device *device = routine->builder->device;
+    if (routine->step->kind != STEP_KERNEL)
+        return device->ops->load(device, routine->step, NULL, &routine->loaded);
+
+    AUTO(free) char *source = NULL;
+    TRY(source_expand(routine->step->kernel.source, &source));
+    struct digest toolchain = digest_of(device->toolchain, strlen(device->toolchain), NULL);
+    struct digest key = digest_of(source, strlen(source), &toolchain);
+    struct binary binary;
+    routine->was_on_disk = disk_cache_read(routine->builder->disk, &key, &binary) &&
+                           load_binary(routine, &binary) == GPUC_OK;
+    if (routine->was_on_disk)
+        return GPUC_OK;
+    TRY(device->ops->compile(device, source, &binary));
+    disk_cache_write(routine->builder->disk, &key, &binary);
+    return load_binary(routine, &binary);
+}
+
+static void loaded(struct task *task) {
+    struct routine *routine = CONTAINER_OF(task, struct routine, task);
+    if (task->outcome.status == GPUC_OK && routine->step->kind == STEP_KERNEL)
+        ++*(routine->was_on_disk ? &routine->builder->from_disk : &routine->builder->compiled);
+    cached_settle(&routine->cached, error_raise(&task->outcome));
+}
+
+static gpuc_status unload(struct task *task) {
+    struct routine *routine = CONTAINER_OF(task, struct routine, task);
+    struct device *device = routine->builder->device;
+    if (routine->loaded)
+        device->ops->unload(device, routine->loaded);
+    return GPUC_OK;
+}
+
+static void unloaded(struct task *task) {
+    free(CONTAINER_OF(task, struct routine, task));
+}
+
+static void destroy_routine(struct cached *item) {
+    struct routine *routine = (struct routine *)item;
+    workers_submit(routine->builder->compilers, &routine->task, unload, unloaded);
+}
+
+static gpuc_status routine_get(struct builder *builder, const struct step *step,
+                               const struct digest *digest, struct routine **out) {
+    void *item;
+    bool is_new;
+    TRY(cache_get(&builder->routines, digest, sizeof **out, &item, &is_new));
+    struct routine *routine = *out = item;
+    if (is_new) {
+        routine->builder = builder;
+        routine->step = step;
+        workers_submit(builder->compilers, &routine->task, load, loaded);
+    }
+    return GPUC_OK;
+}
+
+/* ---- Executables ---- */
+
+static bool needs_routine(const struct device *device, const struct step *step) {
+    return step->kind == STEP_KERNEL ? step->kernel.source != NULL : device->ops->load != NULL;
+}
+
+static gpuc_status plan(struct task *task) {
+    struct executable *executable = CONTAINER_OF(task, struct executable, task);
+    const struct device *device = executable->builder->device;
+    TRY(plan_new(executable->program->graph, &device->info.target, &executable->plan));
+
+    struct plan *plan = executable->plan;
+    executable->digests = ARENA_NEW(&plan->arena, struct digest, plan->step_count);
+    executable->routines = ARENA_NEW(&plan->arena, struct routine *, plan->step_count);
+    if (!executable->digests || !executable->routines)
+        return FAIL_NO_MEMORY();
+    for (int i = 0; i < plan->step_count; i++) {
+        const struct step *step = &plan->steps[i];
+        if (step->kind == STEP_MATMUL)
+            executable->digests[i] = digest_of(&step->matmul, sizeof step->matmul, NULL);
+        else if (step->kernel.source)
+            executable->digests[i] =
+                digest_of(step->kernel.source, strlen(step->kernel.source), NULL);
+    }
+    return GPUC_OK;
+}
+
+/* Waits for every routine, even after one has failed, since they borrow the plan's steps. */
+static void await_routines(struct task *task) {
+    struct executable *executable = CONTAINER_OF(task, struct executable, task);
+    for (; executable->awaited < executable->plan->step_count; executable->awaited++) {
+        struct routine *routine = executable->routines[executable->awaited];
+        gpuc_status status = routine ? promise_await(&routine->cached.ready, task) : GPUC_OK;
+        if (status == PENDING)
+            return;
+        if (task->outcome.status == GPUC_OK)
+            error_save(&task->outcome, status);
+    }
+    cached_settle(&executable->cached, error_raise(&task->outcome));
+}
+
+static gpuc_status get_routines(struct executable *executable) {
+    const struct plan *plan = executable->plan;
+    for (int i = 0; i < plan->step_count; i++)
+        if (needs_routine(executable->builder->device, &plan->steps[i]))
+            TRY(routine_get(executable->builder, &plan->steps[i], &executable->digests[i],
+                            &executable->routines[i]));
+    return GPUC_OK;
+}
+
+static void planned(struct task *task) {
+    struct executable *executable = CONTAINER_OF(task, struct executable, task);
+    cached_unref(&TAKE(executable->program)->cached);
+    if (task->outcome.status != GPUC_OK) {
+        cached_settle(&executable->cached, error_raise(&task->outcome));
+        return;
+    }
+    executable->cached.weight += executable->plan->arena.size / BYTES_PER_WEIGHT;
+    error_save(&task->outcome, get_routines(executable));
+    task->resume = await_routines;
+    await_routines(task);
+}
+
+static void destroy_executable(struct cached *item) {
+    struct executable *executable = (struct executable *)item;
+    for (int i = 0; executable->routines && i < executable->plan->step_count; i++)
+        cached_unref((struct cached *)executable->routines[i]);
+    plan_free(executable->plan);
+    free(executable);
+}
+
+gpuc_status executable_get(struct builder *builder, struct program *program,
+                           struct executable **out) {
+    void *item;
+    bool is_new;
+    TRY(cache_get(&builder->executables, &program->cached.digest, sizeof **out, &item, &is_new));
+    struct executable *executable = *out = item;
+    if (is_new) {
+        cached_ref(&program->cached);
+        executable->builder = builder;
+        executable->program = program;
+        workers_submit(builder->planners, &executable->task, plan, planned);
+    }
+    return GPUC_OK;
+}
+
+void builder_init(struct builder *builder, size_t executables, size_t routines) {
+    cache_init(&builder->executables, executables, destroy_executable);
+    cache_init(&builder->routines, routines, destroy_routine);
+}
+
+void builder_close(struct builder *builder) {
+    cache_close(&builder->executables);
+    cache_close(&builder->routines);
+}

@@ -1,0 +1,71 @@
+#include "daemon/scheduler/placement.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define CLASS_COUNT 3
+
+/* For each preferred class, the classes to try. */
+static const gpuc_device_class fallbacks[CLASS_COUNT][CLASS_COUNT] = {
+    [GPUC_CPU] = {GPUC_CPU, GPUC_GPU, GPUC_ACCELERATOR},
+    [GPUC_GPU] = {GPUC_GPU, GPUC_ACCELERATOR, GPUC_CPU},
+    [GPUC_ACCELERATOR] = {GPUC_ACCELERATOR, GPUC_GPU, GPUC_CPU},
+};
+
+static bool can_run(const struct device_info *device, const struct demand *demand) {
+    return device->target.has_float64 || !demand->needs_float64;
+}
+
+static int first_for_size(const struct placer *placer, const struct demand *demand) {
+    gpuc_device_class preferred = demand->size >= placer->accelerator_threshold ? GPUC_ACCELERATOR
+                                  : demand->size >= placer->gpu_threshold       ? GPUC_GPU
+                                                                                : GPUC_CPU;
+    for (int choice = 0; choice < CLASS_COUNT; choice++)
+        for (int device = 0; device < placer->device_count; device++)
+            if (placer->devices[device]->device_class == fallbacks[preferred][choice] &&
+                can_run(placer->devices[device], demand))
+                return device;
+    return 0;
+}
+
+static int next_identical(struct placer *placer, int first) {
+    const struct device_info *model = placer->devices[first];
+    int twins[DEVICE_LIMIT] = {first};
+    unsigned count = 1;
+    for (int device = first + 1; device < placer->device_count; device++)
+        if (placer->devices[device]->target.dialect == model->target.dialect &&
+            strcmp(placer->devices[device]->description, model->description) == 0)
+            twins[count++] = device;
+    return count > 1 ? twins[placer->turn++ % count] : first;
+}
+
+/* A job stays where most of its bytes are, unless its size calls for a greater class of device. */
+struct placement place_by_demand(struct placer *placer, const struct demand *demand) {
+    int by_size = first_for_size(placer, demand), holder = by_size;
+    for (int device = 0; device < placer->device_count; device++)
+        if (demand->resident[device] > demand->resident[holder] &&
+            can_run(placer->devices[device], demand))
+            holder = device;
+
+    if (demand->resident[holder] > 0 &&
+        placer->devices[holder]->device_class >= placer->devices[by_size]->device_class)
+        return (struct placement){holder, "residence"};
+    return (struct placement){next_identical(placer, by_size), "size"};
+}
+
+gpuc_status place_by_name(const struct placer *placer, const struct demand *demand,
+                          const char *name, struct placement *placement) {
+    for (int device = 0; device < placer->device_count; device++) {
+        if (strcmp(placer->devices[device]->name, name) != 0)
+            continue;
+        if (!can_run(placer->devices[device], demand))
+            return FAIL(GPUC_BAD_TYPE, "%s has no float64", name);
+        *placement = (struct placement){device, "requested"};
+        return GPUC_OK;
+    }
+
+    char known[DEVICE_LIMIT * (sizeof placer->devices[0]->name + 2)] = "", *end = known;
+    for (int device = 0; device < placer->device_count; device++)
+        end += sprintf(end, "%s%s", device ? ", " : "", placer->devices[device]->name);
+    return FAIL(GPUC_INVALID, "there is no device \"%.64s\"; the devices are %s", name, known);
+}

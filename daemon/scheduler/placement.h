@@ -1,0 +1,27 @@
+/* Which device runs a job that names none. It depends on size and residence, never on load. */
+#pragma once
+
+#include "daemon/device/device.h"
+
+struct placer {
+    const struct device_info *devices[DEVICE_LIMIT]; /* within a class, the earlier is preferred */
+    int device_count;
+    int64_t gpu_threshold, accelerator_threshold;
+    unsigned turn; /* among identical devices */
+};
+
+struct demand {
+    int64_t size; /* element operations */
+    bool needs_float64;
+    size_t resident[DEVICE_LIMIT]; /* bytes of the job's tensors that each device has */
+};
+
+struct placement {
+    int device;
+    const char *reason; /* "requested", "residence" or "size" */
+};
+
+/* Some device must be able to run the job, as the host always is. */
+struct placement place_by_demand(struct placer *placer, const struct demand *demand);
+MUST_CHECK gpuc_status place_by_name(const struct placer *placer, const struct demand *demand,
+                                     const char *name, struct placement *placement);

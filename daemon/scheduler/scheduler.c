@@ -1,0 +1,120 @@
+#include "daemon/scheduler/scheduler.h"
+
+#include "daemon/engine/log.h"
+
+#include <sched.h>
+
+#define CHORE_THREADS 4
+#define MAX_COMPILE_THREADS 16
+
+DEFINE_AUTO(struct scheduler *, scheduler_free)
+
+/* The order is placement's preference. A broken driver costs only its own devices. */
+static gpuc_status discover(const struct config *config, const char *cache_dir,
+                            struct device_list *found) {
+    TRY(host_discover(cache_dir, found));
+    if (config->backends & BACKEND_CUDA && cuda_discover(cache_dir, found) != GPUC_OK)
+        log_line("CUDA is unusable: %s", error_message());
+    if (config->backends & BACKEND_OPENCL && opencl_discover(cache_dir, found) != GPUC_OK)
+        log_line("OpenCL is unusable: %s", error_message());
+    return GPUC_OK;
+}
+
+static size_t memory_limit(const struct config *config, const struct device_info *info) {
+    if (config->device_limit)
+        return (size_t)min64(config->device_limit, (int64_t)info->memory);
+    return info->device_class == GPUC_CPU ? info->memory / 2 : info->memory;
+}
+
+static gpuc_status add_device(struct scheduler *scheduler, struct device *device) {
+    const struct config *config = scheduler->config;
+    struct executor *executor = &scheduler->executors[scheduler->executor_count++];
+    executor->allocator = (struct allocator){
+        .workers = scheduler->chores,
+        .slab_size = round_up((size_t)config->slab, DEVICE_ALIGNMENT),
+        .statistics.limit = memory_limit(config, &device->info),
+    };
+    executor->builder = (struct builder){
+        .planners = scheduler->chores, .compilers = scheduler->compilers, .disk = &scheduler->disk};
+    builder_init(&executor->builder, (size_t)config->cached_programs,
+                 (size_t)config->cached_kernels);
+    TRY(executor_init(executor, device, (int)config->streams));
+
+    scheduler->placer.devices[scheduler->placer.device_count++] = &device->info;
+    if (device->ops->pin && !scheduler->segments.pinner)
+        scheduler->segments.pinner = device;
+    log_line("%s: %s, %zu MiB", device->info.name, device->info.description,
+             executor->allocator.statistics.limit / MIB);
+    return GPUC_OK;
+}
+
+static int usable_cores(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+gpuc_status scheduler_new(const struct config *config, const char *cache_dir,
+                          struct scheduler **out) {
+    AUTO(scheduler_free) struct scheduler *scheduler = calloc(1, sizeof *scheduler);
+    if (!scheduler)
+        return FAIL_NO_MEMORY();
+    scheduler->config = config;
+    program_cache_init(&scheduler->programs, (size_t)config->cached_programs);
+    disk_cache_init(&scheduler->disk, cache_dir, config->disk_cache);
+    TRY(workers_new("chores", CHORE_THREADS, &scheduler->chores));
+    TRY(workers_new("compiler", (int)min64(usable_cores(), MAX_COMPILE_THREADS),
+                    &scheduler->compilers));
+    scheduler->segments.workers = scheduler->chores;
+    scheduler->segments.pool_limit = (size_t)config->shared_limit;
+    scheduler->placer.gpu_threshold = config->gpu_threshold;
+    scheduler->placer.accelerator_threshold = config->accelerator_threshold;
+
+    struct device_list found = {0};
+    gpuc_status status = discover(config, cache_dir, &found);
+    for (int i = 0; i < found.count; i++) {
+        if (status == GPUC_OK)
+            status = add_device(scheduler, found.devices[i]);
+        else
+            found.devices[i]->ops->close(found.devices[i]);
+    }
+    TRY(status);
+    *out = TAKE(scheduler);
+    return GPUC_OK;
+}
+
+static void run_until_quiet(void) {
+    while (!loop_is_quiet())
+        loop_turn(true);
+}
+
+void scheduler_free(struct scheduler *scheduler) {
+    if (!scheduler)
+        return;
+    cache_close(&scheduler->programs);
+    for (int i = 0; i < scheduler->executor_count; i++)
+        builder_close(&scheduler->executors[i].builder);
+    run_until_quiet();
+    scheduler_trim(scheduler, INT64_MAX);
+    run_until_quiet();
+
+    workers_free(scheduler->chores);
+    workers_free(scheduler->compilers);
+    for (int i = 0; i < scheduler->executor_count; i++)
+        executor_done(&scheduler->executors[i]);
+    free(scheduler);
+}
+
+bool scheduler_poll(struct scheduler *scheduler) {
+    bool more = false;
+    for (int i = 0; i < scheduler->executor_count; i++) {
+        executor_poll(&scheduler->executors[i]);
+        more |= scheduler->executors[i].polled > 0;
+    }
+    return more;
+}
+
+void scheduler_trim(struct scheduler *scheduler, int64_t idle_since) {
+    for (int i = 0; i < scheduler->executor_count; i++)
+        if (scheduler->executors[i].running == 0)
+            allocator_trim(&scheduler->executors[i].allocator, idle_since);
+}

@@ -1,0 +1,244 @@
+#include "daemon/server/server.h"
+
+#include "daemon/engine/log.h"
+#include "daemon/server/report.h"
+#include "daemon/server/run.h"
+
+#include <inttypes.h>
+
+DEFINE_AUTO(struct request *, request_free)
+
+/* ---- Replies ---- */
+
+void server_send(struct server *server, const struct session_key *key, const Gpuc__Reply *reply) {
+    if (server->transport && transport_send(server->transport, key, reply) != GPUC_OK)
+        log_line("a reply was lost: %s", error_message());
+}
+
+void server_answer(struct server *server, const struct request *request, gpuc_status status,
+                   Gpuc__Reply *reply) {
+    Gpuc__Reply refusal = GPUC__REPLY__INIT;
+    if (status != GPUC_OK) {
+        refusal.status = status;
+        refusal.error = (char *)error_message();
+        reply = &refusal;
+    }
+    const Gpuc__Request *message = request->message;
+    bool is_awaited = message && message->body_case != GPUC__REQUEST__BODY_DEFINE &&
+                      message->body_case != GPUC__REQUEST__BODY_FREE;
+    reply->id = is_awaited ? message->id : 0;
+    server_send(server, &request->key, reply);
+}
+
+/* ---- Requests ---- */
+
+static gpuc_status greet(struct server *server, const struct request *request) {
+    if (request->message->hello->version != WIRE_VERSION)
+        return FAIL(GPUC_INVALID,
+                    "the client speaks protocol version %" PRIu32 ", and gpucd version %d",
+                    request->message->hello->version, WIRE_VERSION);
+    if (session_find(server, &request->key))
+        return FAIL(GPUC_INVALID, "the session has already said hello");
+    struct session *session;
+    TRY(session_open(server, &request->key, &session));
+
+    Gpuc__Device devices[DEVICE_LIMIT], *pointers[DEVICE_LIMIT];
+    Gpuc__Welcome welcome = GPUC__WELCOME__INIT;
+    welcome.version = WIRE_VERSION;
+    welcome.devices = pointers;
+    for (int i = 0; i < server->scheduler->executor_count; i++) {
+        const struct executor *executor = &server->scheduler->executors[i];
+        Gpuc__Device *device = pointers[welcome.n_devices++] = &devices[i];
+        gpuc__device__init(device);
+        device->name = executor->device->info.name;
+        device->description = executor->device->info.description;
+        device->device_class = executor->device->info.device_class;
+        device->memory = executor->allocator.statistics.limit;
+        device->streams = (uint32_t)executor->stream_count;
+    }
+    Gpuc__Reply reply = GPUC__REPLY__INIT;
+    reply.body_case = GPUC__REPLY__BODY_WELCOME;
+    reply.welcome = &welcome;
+    server_answer(server, request, GPUC_OK, &reply);
+    return GPUC_OK;
+}
+
+static gpuc_status define(struct session *session, struct request *request) {
+    struct scheduler *scheduler = session->server->scheduler;
+    Gpuc__Define message = *request->message->define;
+    request->message = NULL; /* The program may take the arena that it is in. */
+    struct program *program;
+    TRY(program_get(&scheduler->programs, scheduler->chores, &request->digest, message.graph,
+                    &request->arena, &program));
+    gpuc_status status = session_add_program(session, message.program, program);
+    cached_unref(&program->cached);
+    return status;
+}
+
+/* Frees all that it can, and reports the last that it could not. */
+static gpuc_status free_all(struct session *session, const Gpuc__Free *message) {
+    gpuc_status status = GPUC_OK;
+    for (size_t i = 0; i < message->n_handles; i++)
+        if (session_remove_handle(session, message->handles[i]) != GPUC_OK)
+            status = GPUC_INVALID;
+    for (size_t i = 0; i < message->n_segments; i++) {
+        struct segment *segment;
+        if (segment_find_leased(&session->segments, message->segments[i], &segment) == GPUC_OK)
+            segment_end_lease(segment);
+        else
+            status = GPUC_INVALID;
+    }
+    return status;
+}
+
+static gpuc_status send_status(struct server *server, const struct request *request) {
+    AUTO(free) char *json = NULL;
+    TRY(report_status(server, &json));
+    Gpuc__Reply reply = GPUC__REPLY__INIT;
+    reply.body_case = GPUC__REPLY__BODY_REPORT;
+    reply.report = json;
+    server_answer(server, request, GPUC_OK, &reply);
+    return GPUC_OK;
+}
+
+struct lease {
+    struct task task;
+    struct session *session;
+    struct request *request;
+    struct segment *segment;
+};
+
+static void grant_lease(struct task *task) {
+    struct lease lease = *CONTAINER_OF(task, struct lease, task);
+    gpuc_status status = promise_await(&lease.segment->ready, task);
+    if (status == PENDING)
+        return;
+    if (!lease.session->account.closed) {
+        Gpuc__Reply reply = GPUC__REPLY__INIT;
+        reply.body_case = GPUC__REPLY__BODY_SEGMENT;
+        reply.segment = lease.segment->id;
+        if (status == GPUC_OK)
+            status = session_lease(lease.session, lease.segment);
+        server_answer(lease.session->server, lease.request, status, &reply);
+    }
+    segment_unref(lease.segment);
+    request_free(lease.request);
+    session_end_request(lease.session);
+}
+
+static gpuc_status start_lease(struct session *session, struct request **request) {
+    if (!session->side)
+        return FAIL(GPUC_INVALID, "shared memory needs the side socket");
+    struct lease *lease = ARENA_NEW(&(*request)->arena, struct lease, 1);
+    if (!lease)
+        return FAIL_NO_MEMORY();
+    TRY(session_begin_request(session));
+    gpuc_status status =
+        segment_acquire(&session->segments, (*request)->message->lease->size, &lease->segment);
+    if (status != GPUC_OK) {
+        session_end_request(session);
+        return status;
+    }
+    lease->task.resume = grant_lease;
+    lease->session = session;
+    lease->request = TAKE(*request);
+    grant_lease(&lease->task);
+    return GPUC_OK;
+}
+
+/* Takes the request if it is answered later. */
+static gpuc_status serve(struct server *server, struct request **request) {
+    TRY(error_raise(&(*request)->task.outcome));
+    const Gpuc__Request *message = (*request)->message;
+    if (message->body_case == GPUC__REQUEST__BODY_HELLO)
+        return greet(server, *request);
+    struct session *session = session_find(server, &(*request)->key);
+    if (!session)
+        return FAIL(GPUC_UNAVAILABLE, "there is no such session: the first request must be Hello");
+
+    switch (message->body_case) {
+    case GPUC__REQUEST__BODY_DEFINE:
+        return define(session, *request);
+    case GPUC__REQUEST__BODY_RUN:
+        return run_start(session, request);
+    case GPUC__REQUEST__BODY_LEASE:
+        return start_lease(session, request);
+    case GPUC__REQUEST__BODY_FREE:
+        return free_all(session, message->free);
+    case GPUC__REQUEST__BODY_STATUS:
+        return send_status(server, *request);
+    default:
+        return FAIL(GPUC_INVALID, "the request is empty or of an unknown kind");
+    }
+}
+
+static void receive(struct task *task) {
+    AUTO(request_free) struct request *request = CONTAINER_OF(task, struct request, task);
+    struct server *server = request->receiver;
+    if (!server->transport)
+        return;
+    server->visited_at = now_ns();
+    if (request->peer_is_gone) {
+        struct session *session = session_find(server, &request->key);
+        if (session)
+            session_close(session);
+        return;
+    }
+    gpuc_status status = serve(server, &request);
+    if (status != GPUC_OK)
+        server_answer(server, request, status, NULL);
+}
+
+/* ---- Lifetime ---- */
+
+gpuc_status server_init(struct server *server, const char *const *endpoints, size_t count) {
+    *server = (struct server){0};
+    for (size_t i = 0; i < count; i++)
+        TRY(listener_claim(&server->listeners[server->listener_count++], endpoints[i]));
+    return GPUC_OK;
+}
+
+gpuc_status server_start(struct server *server, struct scheduler *scheduler) {
+    const char *endpoints[SERVER_MAX_ENDPOINTS];
+    for (size_t i = 0; i < server->listener_count; i++)
+        endpoints[i] = server->listeners[i].endpoint;
+    server->scheduler = scheduler;
+    server->started_at = server->visited_at = now_ns();
+    TRY(transport_new(endpoints, server->listener_count, receive, server, &server->transport));
+    /* Clients take the side socket as the sign that the daemon is up, so it opens last. */
+    for (size_t i = 0; i < server->listener_count; i++) {
+        TRY(listener_open(&server->listeners[i], server));
+        log_line("listening on %s", endpoints[i]);
+    }
+    return GPUC_OK;
+}
+
+void server_done(struct server *server) {
+    transport_free(TAKE(server->transport));
+    for (size_t i = 0; i < server->listener_count; i++)
+        listener_done(&server->listeners[i]);
+    while (server->sessions.first)
+        session_close(TABLE_OWNER(server->sessions.first, struct session));
+    while (!LIST_EMPTY(&server->sides))
+        side_free(LIST_FIRST(&server->sides));
+    while (server->statistics.pending > 0 || !loop_is_quiet())
+        loop_turn(!scheduler_poll(server->scheduler) && !loop_is_quiet());
+}
+
+void server_tick(struct server *server, int64_t idle_since) {
+    for (size_t i = 0; i < server->listener_count; i++)
+        listener_accept(&server->listeners[i]);
+    for (struct table_entry *entry = server->sessions.first; entry; entry = table_next(entry)) {
+        struct session *session = TABLE_OWNER(entry, struct session);
+        segment_pool_trim(&session->segments, idle_since);
+        /* ZeroMQ tells that a peer has gone only when something is sent to it. */
+        if (!session->side)
+            server_send(server, &session->key, &(Gpuc__Reply)GPUC__REPLY__INIT);
+    }
+    if (server_vacant_since(server) == INT64_MAX)
+        server->visited_at = now_ns();
+}
+
+int64_t server_vacant_since(const struct server *server) {
+    return server->sessions.first || !LIST_EMPTY(&server->sides) ? INT64_MAX : server->visited_at;
+}

@@ -1,0 +1,38 @@
+/* Endpoints and sessions: turns requests into jobs, and their outcomes into replies. */
+#pragma once
+
+#include "daemon/scheduler/scheduler.h"
+#include "daemon/server/side.h"
+
+#define SERVER_MAX_ENDPOINTS 8
+
+struct server {
+    struct scheduler *scheduler;
+    struct transport *transport; /* NULL unless it is serving */
+    struct listener listeners[SERVER_MAX_ENDPOINTS];
+    size_t listener_count;
+    struct table sessions; /* by key */
+    LIST_HEAD(, side) sides;
+    int64_t started_at, visited_at;
+    struct {
+        uint64_t pending, done, failed, inline_results, shared_results;
+    } statistics;
+};
+
+/* Claims the endpoints, as listener_claim does; it borrows them. server_done is due in any case. */
+MUST_CHECK gpuc_status server_init(struct server *server, const char *const *endpoints,
+                                   size_t count);
+MUST_CHECK gpuc_status server_start(struct server *server, struct scheduler *scheduler);
+/* Ends every session, and runs the loop until their jobs have left the devices. */
+void server_done(struct server *server);
+
+/* Housekeeping, about once a second. Trims the segments unused since the time `idle_since`. */
+void server_tick(struct server *server, int64_t idle_since);
+/* Since when there has been no client; INT64_MAX while there is one. */
+int64_t server_vacant_since(const struct server *server);
+
+void server_send(struct server *server, const struct session_key *key, const Gpuc__Reply *reply);
+/* Answers a request with `status` and this thread's message or, if that is GPUC_OK, with `reply`.
+ */
+void server_answer(struct server *server, const struct request *request, gpuc_status status,
+                   Gpuc__Reply *reply);

@@ -1,0 +1,148 @@
+#include "daemon/server/session.h"
+
+#include <inttypes.h>
+
+/* It has one of the two. */
+struct handle {
+    uint64_t id;
+    struct program *program;
+    struct tensor *tensor;
+    struct table_entry entry;
+};
+
+/* ---- Handles ---- */
+
+static struct handle *find_handle(const struct session *session, uint64_t id) {
+    return TABLE_OWNER(table_find(&session->handles, &id, sizeof id), struct handle);
+}
+
+static gpuc_status add_handle(struct session *session, struct handle contents) {
+    if (contents.id == 0)
+        return FAIL(GPUC_INVALID, "a handle cannot be 0");
+    if (find_handle(session, contents.id))
+        return FAIL(GPUC_INVALID, "handle %" PRIu64 " is already in use", contents.id);
+    if (table_count(&session->handles) == WIRE_MAX_HANDLES)
+        return FAIL(GPUC_OVER_LIMIT, "a session holds at most %d handles", WIRE_MAX_HANDLES);
+    AUTO(free) struct handle *handle = malloc(sizeof *handle);
+    if (!handle)
+        return FAIL_NO_MEMORY();
+    *handle = contents;
+    TRY(table_add(&session->handles, &handle->entry, &handle->id, sizeof handle->id));
+    (void)TAKE(handle);
+    return GPUC_OK;
+}
+
+static void drop_handle(struct session *session, struct handle *handle) {
+    table_remove(&session->handles, &handle->entry);
+    cached_unref((struct cached *)handle->program);
+    tensor_unref(handle->tensor);
+    free(handle);
+}
+
+gpuc_status session_add_program(struct session *session, uint64_t id, struct program *program) {
+    TRY(add_handle(session, (struct handle){id, .program = program}));
+    cached_ref(&program->cached);
+    return GPUC_OK;
+}
+
+gpuc_status session_add_tensor(struct session *session, uint64_t id, struct tensor *tensor) {
+    TRY(add_handle(session, (struct handle){id, .tensor = tensor}));
+    tensor_ref(tensor);
+    return GPUC_OK;
+}
+
+gpuc_status session_get_program(const struct session *session, uint64_t id,
+                                struct program **program) {
+    const struct handle *handle = find_handle(session, id);
+    if (!handle || !handle->program)
+        return FAIL(GPUC_INVALID, "unknown program handle %" PRIu64, id);
+    cached_ref(&handle->program->cached);
+    *program = handle->program;
+    return GPUC_OK;
+}
+
+gpuc_status session_get_tensor(const struct session *session, uint64_t id, struct tensor **tensor) {
+    const struct handle *handle = find_handle(session, id);
+    if (!handle || !handle->tensor)
+        return FAIL(GPUC_INVALID, "unknown tensor handle %" PRIu64, id);
+    *tensor = tensor_ref(handle->tensor);
+    return GPUC_OK;
+}
+
+gpuc_status session_remove_handle(struct session *session, uint64_t id) {
+    struct handle *handle = find_handle(session, id);
+    if (!handle)
+        return FAIL(GPUC_INVALID, "unknown handle %" PRIu64, id);
+    drop_handle(session, handle);
+    return GPUC_OK;
+}
+
+/* ---- Segments ---- */
+
+gpuc_status session_lease(struct session *session, struct segment *segment) {
+    TRY(side_pass_segment(session->side, segment));
+    segment_lease(segment);
+    return GPUC_OK;
+}
+
+static void segment_retired(struct segment_pool *pool, uint64_t id) {
+    struct session *session = CONTAINER_OF(pool, struct session, segments);
+    Gpuc__Reply reply = GPUC__REPLY__INIT;
+    reply.n_retired_segments = 1;
+    reply.retired_segments = &id;
+    server_send(session->server, &session->key, &reply);
+}
+
+/* ---- Lifetime ---- */
+
+gpuc_status session_open(struct server *server, const struct session_key *key,
+                         struct session **out) {
+    AUTO(free) struct session *session = malloc(sizeof *session);
+    if (!session)
+        return FAIL_NO_MEMORY();
+    *session = (struct session){.server = server, .key = *key};
+    account_init(&session->account, server->scheduler);
+    segment_pool_init(&session->segments, &server->scheduler->segments, segment_retired);
+    TRY(table_add(&server->sessions, &session->entry, &session->key, sizeof session->key));
+    *out = TAKE(session);
+    return GPUC_OK;
+}
+
+struct session *session_find(const struct server *server, const struct session_key *key) {
+    return TABLE_OWNER(table_find(&server->sessions, key, sizeof *key), struct session);
+}
+
+void session_attach(struct session *session, struct side *side) {
+    side->session = session;
+    session->side = side;
+    session->account.segments = &session->segments;
+}
+
+static void free_if_finished(struct session *session) {
+    if (session->account.closed && session->pending == 0)
+        free(session);
+}
+
+void session_close(struct session *session) {
+    table_remove(&session->server->sessions, &session->entry);
+    session->account.closed = true;
+    side_free(TAKE(session->side));
+    segment_pool_done(&session->segments);
+    while (session->handles.first)
+        drop_handle(session, TABLE_OWNER(session->handles.first, struct handle));
+    free_if_finished(session);
+}
+
+gpuc_status session_begin_request(struct session *session) {
+    if (session->pending == WIRE_MAX_PENDING)
+        return FAIL(GPUC_OVER_LIMIT, "a session has at most %d requests pending", WIRE_MAX_PENDING);
+    session->pending++;
+    session->server->statistics.pending++;
+    return GPUC_OK;
+}
+
+void session_end_request(struct session *session) {
+    session->pending--;
+    session->server->statistics.pending--;
+    free_if_finished(session);
+}

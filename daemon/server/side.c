@@ -1,0 +1,165 @@
+#include "daemon/server/side.h"
+
+#include "daemon/server/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+/* A descriptor that waits for room in the socket. */
+struct parcel {
+    struct wire_segment segment;
+    int fd;
+    STAILQ_ENTRY(parcel) link;
+};
+
+/* ---- Connections ---- */
+
+static bool send_parcel(int socket, struct parcel *parcel) {
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control = {.bytes = {0}};
+    control.header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(&control.header), &parcel->fd, sizeof(int));
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){&parcel->segment, sizeof parcel->segment},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = sizeof control,
+    };
+    return sendmsg(socket, &message, MSG_NOSIGNAL) >= 0;
+}
+
+static void drop_first_parcel(struct side *side) {
+    struct parcel *parcel = STAILQ_FIRST(&side->unsent);
+    STAILQ_REMOVE_HEAD(&side->unsent, link);
+    close(parcel->fd);
+    free(parcel);
+}
+
+static void send_parcels(struct side *side) {
+    while (!STAILQ_EMPTY(&side->unsent) && send_parcel(side->watch.fd, STAILQ_FIRST(&side->unsent)))
+        drop_first_parcel(side);
+}
+
+gpuc_status side_pass_segment(struct side *side, struct segment *segment) {
+    if (segment->fd < 0)
+        return GPUC_OK;
+    struct parcel *parcel = malloc(sizeof *parcel);
+    if (!parcel)
+        return FAIL_NO_MEMORY();
+    *parcel = (struct parcel){{segment->id, segment->size}, take_fd(&segment->fd), {NULL}};
+    STAILQ_INSERT_TAIL(&side->unsent, parcel, link);
+    send_parcels(side);
+    return GPUC_OK;
+}
+
+void side_free(struct side *side) {
+    if (!side)
+        return;
+    while (!STAILQ_EMPTY(&side->unsent))
+        drop_first_parcel(side);
+    loop_unwatch(&side->watch);
+    LIST_REMOVE(side, link);
+    free(side);
+}
+
+/* Reads what has come. The key is the only message that a client may send. */
+static bool is_alive(struct side *side) {
+    struct session_key key;
+    ssize_t size;
+    while ((size = recv(side->watch.fd, &key, sizeof key, MSG_TRUNC)) == sizeof key) {
+        struct session *session = side->session ? NULL : session_find(side->server, &key);
+        if (!session || session->side)
+            return false;
+        session_attach(session, side);
+        if (send(side->watch.fd, "", 1, MSG_NOSIGNAL) != 1)
+            return false;
+    }
+    return size < 0 && errno == EAGAIN;
+}
+
+static void side_ready(struct watch *watch) {
+    struct side *side = CONTAINER_OF(watch, struct side, watch);
+    if (is_alive(side))
+        send_parcels(side);
+    else if (side->session)
+        session_close(side->session);
+    else
+        side_free(side);
+}
+
+/* ---- Listening ---- */
+
+void listener_accept(struct listener *listener) {
+    for (int fd;
+         (fd = accept4(listener->watch.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
+        struct side *side = malloc(sizeof *side);
+        if (!side) {
+            close(fd);
+            return;
+        }
+        *side = (struct side){.watch = {fd, side_ready}, .server = listener->server};
+        STAILQ_INIT(&side->unsent);
+        LIST_INSERT_HEAD(&listener->server->sides, side, link);
+        if (loop_watch(&side->watch, EPOLLIN | EPOLLOUT) != GPUC_OK)
+            side_free(side);
+    }
+}
+
+static void listener_ready(struct watch *watch) {
+    listener_accept(CONTAINER_OF(watch, struct listener, watch));
+}
+
+static const char *path_of(const struct listener *listener) {
+    return listener->endpoint + strlen("ipc://");
+}
+
+gpuc_status listener_claim(struct listener *listener, const char *endpoint) {
+    *listener = (struct listener){{-1, listener_ready}, .endpoint = endpoint, .lock = -1};
+    TRY(wire_side_address(endpoint, &listener->address));
+    char path[sizeof listener->address.sun_path];
+    snprintf(path, sizeof path, "%s.lock", path_of(listener));
+    AUTO(close) int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (lock < 0)
+        return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot listen on %s: %s", endpoint, path);
+    if (flock(lock, LOCK_EX | LOCK_NB) != 0)
+        return FAIL(GPUC_OVER_LIMIT, "another gpucd is already listening on %s", endpoint);
+
+    /* Binding replaces whatever is there, which must not be somebody's file. */
+    const char *sockets[] = {path_of(listener), listener->address.sun_path};
+    for (size_t i = 0; i < COUNT_OF(sockets); i++) {
+        struct stat status;
+        if (lstat(sockets[i], &status) == 0 && !S_ISSOCK(status.st_mode))
+            return FAIL(GPUC_INVALID, "cannot listen on %s: %s exists and is not a socket",
+                        endpoint, sockets[i]);
+    }
+    listener->lock = take_fd(&lock);
+    return GPUC_OK;
+}
+
+gpuc_status listener_open(struct listener *listener, struct server *server) {
+    listener->server = server;
+    unlink(listener->address.sun_path);
+    int fd = listener->watch.fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&listener->address, sizeof listener->address) != 0 ||
+        listen(fd, SOMAXCONN) != 0)
+        return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot listen on %s", listener->address.sun_path);
+    return loop_watch(&listener->watch, EPOLLIN);
+}
+
+void listener_done(struct listener *listener) {
+    loop_unwatch(&listener->watch);
+    if (listener->lock < 0)
+        return;
+    unlink(listener->address.sun_path);
+    unlink(path_of(listener));
+    close(take_fd(&listener->lock));
+}

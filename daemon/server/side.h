@@ -1,0 +1,38 @@
+/* The side socket, which does what ZeroMQ cannot: see proto/wire.h. */
+#pragma once
+
+#include "daemon/memory/segment.h"
+#include "daemon/server/transport.h"
+
+struct server;
+
+/* The right to an endpoint, and its listening side socket. */
+struct listener {
+    struct watch watch;
+    struct server *server;
+    const char *endpoint;
+    struct sockaddr_un address;
+    int lock;
+};
+
+/* One connection. */
+struct side {
+    struct watch watch;
+    struct server *server;
+    struct session *session; /* NULL until the client has sent its key */
+    STAILQ_HEAD(, parcel) unsent;
+    LIST_ENTRY(side) link;
+};
+
+/* Takes the endpoint's lock: ZeroMQ would steal a live daemon's path without a word. Fails with
+ * GPUC_OVER_LIMIT if another daemon has it. listener_done is due in any case. */
+MUST_CHECK gpuc_status listener_claim(struct listener *listener, const char *endpoint);
+MUST_CHECK gpuc_status listener_open(struct listener *listener, struct server *server);
+/* Takes the waiting connections. It is called when they come, but may run out of descriptors. */
+void listener_accept(struct listener *listener);
+/* Removes the endpoint's sockets, and then lets go of the lock. */
+void listener_done(struct listener *listener);
+
+/* Passes the segment's descriptor to the client, unless that has been done. */
+MUST_CHECK gpuc_status side_pass_segment(struct side *side, struct segment *segment);
+void side_free(struct side *side);

@@ -1,0 +1,247 @@
+#include "daemon/server/transport.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <zmq.h>
+
+/* Messages of one peer that ZeroMQ holds for us. With the size limit, this bounds its memory. */
+#define RECEIVE_BACKLOG 64
+/* Room for every reply that a session may be owed, and for ZeroMQ's coarse count of them. */
+#define SEND_BACKLOG (8 * WIRE_MAX_PENDING)
+#define CONNECT_BACKLOG 4096
+/* Requests read before the replies get their turn. */
+#define RECEIVE_BURST 64
+
+struct outgoing {
+    struct outgoing *next;
+    struct session_key key;
+    size_t size;
+    uint8_t bytes[];
+};
+
+struct transport {
+    void *context, *router;
+    void (*receive)(struct task *task);
+    void *receiver;
+    pthread_t thread;
+    bool has_thread;
+    int wake;
+
+    pthread_mutex_t lock; /* over the rest */
+    struct outgoing *outbox, **outbox_end;
+    bool stopping;
+};
+
+DEFINE_AUTO(struct transport *, transport_free)
+
+void request_free(struct request *request) {
+    if (request)
+        arena_done(&request->arena);
+    free(request);
+}
+
+static struct request *request_new(const struct transport *transport, const void *key) {
+    struct request *request = calloc(1, sizeof *request);
+    if (request) {
+        request->task.resume = transport->receive;
+        request->receiver = transport->receiver;
+        memcpy(&request->key, key, sizeof request->key);
+    }
+    return request;
+}
+
+/* ---- Requests ---- */
+
+static gpuc_status decode(struct request *request, zmq_msg_t *body, int frames) {
+    if (frames != 1)
+        return FAIL(GPUC_INVALID, "a request is one frame, not %d", frames);
+    void *message;
+    TRY(wire_unpack(&gpuc__request__descriptor, zmq_msg_data(body), zmq_msg_size(body),
+                    &request->arena, &message));
+    request->arena.limit = 0;
+    request->message = message;
+    if (request->message->body_case == GPUC__REQUEST__BODY_DEFINE) {
+        const ProtobufCBinaryData *graph = &request->message->define->graph;
+        request->digest = digest_of(graph->data, graph->len, NULL);
+    }
+    return GPUC_OK;
+}
+
+static int send_frames(void *router, const void *peer, size_t peer_size, const void *bytes,
+                       size_t size) {
+    if (zmq_send(router, peer, peer_size, ZMQ_SNDMORE | ZMQ_DONTWAIT) < 0)
+        return -1;
+    return zmq_send(router, bytes, size, ZMQ_DONTWAIT);
+}
+
+/* The ids that ZeroMQ makes up can be guessed, so they cannot be session keys. */
+static void refuse_peer(struct transport *transport, zmq_msg_t *peer) {
+    Gpuc__Reply reply = GPUC__REPLY__INIT;
+    reply.status = GPUC_INVALID;
+    reply.error = "set the socket's routing id to 16 random bytes: it is the session key";
+    uint8_t bytes[128];
+    send_frames(transport->router, zmq_msg_data(peer), zmq_msg_size(peer), bytes,
+                gpuc__reply__pack(&reply, bytes));
+}
+
+static bool receive_one(struct transport *transport) {
+    zmq_msg_t peer, body;
+    zmq_msg_init(&peer);
+    zmq_msg_init(&body);
+    bool received = zmq_msg_recv(&peer, transport->router, ZMQ_DONTWAIT) >= 0;
+    int frames = 0;
+    for (bool more = received; more; frames++)
+        more = zmq_msg_recv(&body, transport->router, 0) >= 0 && zmq_msg_more(&body);
+
+    if (received && zmq_msg_size(&peer) != WIRE_KEY_SIZE) {
+        refuse_peer(transport, &peer);
+    } else if (received) {
+        struct request *request = request_new(transport, zmq_msg_data(&peer));
+        if (request) {
+            error_save(&request->task.outcome, decode(request, &body, frames));
+            loop_post(&request->task);
+        }
+    }
+    zmq_msg_close(&peer);
+    zmq_msg_close(&body);
+    return received;
+}
+
+/* ---- Replies ---- */
+
+gpuc_status transport_send(struct transport *transport, const struct session_key *key,
+                           const Gpuc__Reply *reply) {
+    size_t size = gpuc__reply__get_packed_size(reply);
+    struct outgoing *outgoing = malloc(sizeof *outgoing + size);
+    if (!outgoing)
+        return FAIL_NO_MEMORY();
+    *outgoing = (struct outgoing){.key = *key, .size = size};
+    gpuc__reply__pack(reply, outgoing->bytes);
+
+    pthread_mutex_lock(&transport->lock);
+    bool was_empty = !transport->outbox;
+    *transport->outbox_end = outgoing;
+    transport->outbox_end = &outgoing->next;
+    pthread_mutex_unlock(&transport->lock);
+    if (was_empty)
+        eventfd_write(transport->wake, 1);
+    return GPUC_OK;
+}
+
+/* A peer that has left, or that has let its replies pile up, cannot be served any more. */
+static void deliver(struct transport *transport, const struct outgoing *outgoing) {
+    if (send_frames(transport->router, &outgoing->key, sizeof outgoing->key, outgoing->bytes,
+                    outgoing->size) >= 0)
+        return;
+    struct request *notice = request_new(transport, &outgoing->key);
+    if (notice) {
+        notice->peer_is_gone = true;
+        loop_post(&notice->task);
+    }
+}
+
+/* Returns whether to go on. */
+static bool empty_outbox(struct transport *transport) {
+    eventfd_read(transport->wake, &(eventfd_t){0});
+    pthread_mutex_lock(&transport->lock);
+    struct outgoing *outgoing = TAKE(transport->outbox);
+    transport->outbox_end = &transport->outbox;
+    bool stopping = transport->stopping;
+    pthread_mutex_unlock(&transport->lock);
+
+    for (struct outgoing *next; outgoing; outgoing = next) {
+        next = outgoing->next;
+        deliver(transport, outgoing);
+        free(outgoing);
+    }
+    return !stopping;
+}
+
+/* ---- The thread ---- */
+
+static void *serve(void *argument) {
+    struct transport *transport = argument;
+    enum { ROUTER, WAKE };
+    zmq_pollitem_t items[] = {
+        [ROUTER] = {.socket = transport->router, .events = ZMQ_POLLIN},
+        [WAKE] = {.fd = transport->wake, .events = ZMQ_POLLIN},
+    };
+    do {
+        zmq_poll(items, COUNT_OF(items), -1);
+        for (int i = 0; items[ROUTER].revents && i < RECEIVE_BURST && receive_one(transport);)
+            i++;
+    } while (!items[WAKE].revents || empty_outbox(transport));
+    return NULL;
+}
+
+static gpuc_status open_router(struct transport *transport) {
+    static const struct {
+        int option, value;
+    } options[] = {
+        {ZMQ_ROUTER_MANDATORY, 1},      {ZMQ_LINGER, 0},
+        {ZMQ_RCVHWM, RECEIVE_BACKLOG},  {ZMQ_SNDHWM, SEND_BACKLOG},
+        {ZMQ_BACKLOG, CONNECT_BACKLOG},
+    };
+    /* libzmq numbers anonymous peers from rand(), and aborts if another has claimed the number. */
+    srand(randombytes_random());
+    transport->context = zmq_ctx_new();
+    transport->router = transport->context ? zmq_socket(transport->context, ZMQ_ROUTER) : NULL;
+    bool ok =
+        transport->router && zmq_setsockopt(transport->router, ZMQ_MAXMSGSIZE,
+                                            &(int64_t){WIRE_MAX_MESSAGE}, sizeof(int64_t)) == 0;
+    for (size_t i = 0; ok && i < COUNT_OF(options); i++)
+        ok = zmq_setsockopt(transport->router, options[i].option, &options[i].value, sizeof(int)) ==
+             0;
+    return ok ? GPUC_OK : FAIL(GPUC_UNAVAILABLE, "cannot open a socket: %s", zmq_strerror(errno));
+}
+
+gpuc_status transport_new(const char *const *endpoints, size_t count,
+                          void (*receive)(struct task *task), void *receiver,
+                          struct transport **out) {
+    AUTO(transport_free) struct transport *transport = malloc(sizeof *transport);
+    if (!transport)
+        return FAIL_NO_MEMORY();
+    *transport = (struct transport){
+        .receive = receive,
+        .receiver = receiver,
+        .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .outbox_end = &transport->outbox,
+    };
+    if (transport->wake < 0)
+        return FAIL_ERRNO(GPUC_OVER_LIMIT, "cannot make an eventfd");
+    TRY(open_router(transport));
+    for (size_t i = 0; i < count; i++)
+        if (zmq_bind(transport->router, endpoints[i]) != 0)
+            return FAIL(GPUC_UNAVAILABLE, "cannot listen on %s: %s", endpoints[i],
+                        zmq_strerror(errno));
+
+    errno = pthread_create(&transport->thread, NULL, serve, transport);
+    if (errno)
+        return FAIL_ERRNO(GPUC_OVER_LIMIT, "cannot start a thread");
+    transport->has_thread = true;
+    pthread_setname_np(transport->thread, "transport");
+    *out = TAKE(transport);
+    return GPUC_OK;
+}
+
+void transport_free(struct transport *transport) {
+    if (!transport)
+        return;
+    if (transport->has_thread) {
+        pthread_mutex_lock(&transport->lock);
+        transport->stopping = true;
+        pthread_mutex_unlock(&transport->lock);
+        eventfd_write(transport->wake, 1);
+        pthread_join(transport->thread, NULL);
+    }
+    if (transport->router)
+        zmq_close(transport->router);
+    if (transport->context)
+        zmq_ctx_term(transport->context);
+    close_at_scope_end(&transport->wake);
+    free(transport);
+}

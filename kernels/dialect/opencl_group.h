@@ -1,0 +1,23 @@
+/* Threads, groups and the argument table, for OpenCL. Groups run along x and jobs along y. */
+
+#define GLOBAL __global
+#define LOCAL __local
+#define LOCAL_STORAGE __local
+#define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+#define THREAD ((i32)get_local_id(0))
+#define GROUP ((u32)get_group_id(0))
+#define JOB ((u32)get_group_id(1))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+
+/* Memory can only be reached through an argument, so the table holds offsets into these. */
+#define SLAB(n) , __global u8 *slab##n
+#define KERNEL(...)                                                                                \
+    __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void run(                     \
+        __global const u64 *table, u64 first_word, u32 row_words __VA_ARGS__)
+#define ADDRESS(T, n, word) ((__global T *)(slab##n + arguments[word]))
+
+/* OpenCL 1.2 has no sub-groups. */
+#define WARP 1
+#define exchange_in_warp(value, distance) (value)

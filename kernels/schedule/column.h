@@ -1,0 +1,13 @@
+/* Column: memory runs across the rows, so neighbouring threads and lanes take neighbouring rows,
+ * and the teams interleave. */
+
+#define ROW_LANES LANES
+#define TEAM_STRIDE (GROUP_SIZE / TEAM)
+#include "schedule/loops.h"
+
+INLINE struct place find_place(idx rows, idx length, idx span) {
+    idx part = GROUP;
+    const idx block = peel(&part, (rows + ROWS_PER_GROUP - 1) / ROWS_PER_GROUP);
+    const idx row = block * ROWS_PER_GROUP + THREAD % TEAM_STRIDE * LANES;
+    return place_in_part(rows, length, span, row, part, THREAD / TEAM_STRIDE);
+}

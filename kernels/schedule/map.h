@@ -1,0 +1,9 @@
+/* Map: independent points. They form one row, of which each group takes one step. */
+
+#define ROW_LANES 1
+#define TEAM_STRIDE 1
+#include "schedule/loops.h"
+
+INLINE struct place find_place(idx rows, idx length, idx span) {
+    return place_in_part(1, length, UNROLL * ITEM_STRIDE, 0, GROUP, THREAD);
+}
