@@ -1,5 +1,4 @@
-/* What the rest of kernels/ needs from its language, for C. Loops over these functions vectorise.
- */
+/* What the rest of kernels/ needs from its language, for C. Loops over all of it vectorise. */
 
 #include <stdint.h>
 #include <tgmath.h>
