@@ -30,7 +30,8 @@ START_TEST(long_float32_sums) {
     EXPECT_VALUES(gpuc_mean(g, ones, GPUC_AXES(0), false), GPUC_FLOAT32, 1, 1);
     /* Rounding errors that all go the same way. */
     real sum = read_number(g, total(g, copies(GPUC_FLOAT32, GPUC_SHAPE(20000000), 0.1)));
-    ck_assert_ldouble_eq_tol(sum, 20000000 * (real)0.1F, 16 * ulp(GPUC_FLOAT32, sum));
+    real ulps = fabsl(sum - 20000000 * (real)0.1F) / ulp(GPUC_FLOAT32, sum);
+    REQUIRE(ulps <= 16, "the sum is %.9Lg, off by %.0Lf ulps", sum, ulps);
 }
 
 START_TEST(narrow_accumulators) {

@@ -8,7 +8,9 @@
 /* Queues a backlog from each session in turn behind a job of this size, and records the order in
  * which they ran. Returns false if that job ended before the backlogs were complete. */
 static bool run_backlogs(gpuc_client *sessions[2], int64_t work, uint64_t order[2][BACKLOG]) {
+    int64_t started = device_counter(client, "host", "jobs");
     AUTO(gpuc_future_free) gpuc_future *blocker = submit(g, slow_number(g, work), GPUC_READ);
+    ASSERT_EVENTUALLY(device_counter(client, "host", "jobs") > started);
     gpuc_future *futures[2][BACKLOG];
     for (int s = 0; s < 2; s++) {
         AUTO(gpuc_graph_free) gpuc_graph *graph = gpuc_graph_new(sessions[s]);
@@ -30,6 +32,7 @@ static bool run_backlogs(gpuc_client *sessions[2], int64_t work, uint64_t order[
 START_TEST(sessions_alternate) {
     use_own_daemon("streams = 1\n");
     gpuc_client *sessions[] = {daemon_connect(&own_daemon), daemon_connect(&own_daemon)};
+    ck_assert(read_number(g, triangle(g, 100)) == 4950); /* so that no job waits for its plan */
     uint64_t order[2][BACKLOG];
     for (int64_t work = 1 << 20; !run_backlogs(sessions, work, order);)
         work *= 4;
@@ -140,10 +143,9 @@ START_TEST(a_forked_child_cannot_use_or_harm_its_parents_session) {
 START_TEST(shared_memory_is_limited) {
     use_own_daemon("[memory]\nshared_limit = 8M\n");
     gpuc_buffer *buffer;
-    ASSERT_FAILS(gpuc_buffer_new(client, GPUC_UINT8, GPUC_SHAPE(9 * MIB), &buffer),
-                 GPUC_OUT_OF_MEMORY, "shared");
-    ASSERT_FAILS(gpuc_read(g, gpuc_iota(g, 2 * MIB), &pinned, &buffer), GPUC_OUT_OF_MEMORY,
+    ASSERT_FAILS(gpuc_buffer_new(client, GPUC_UINT8, GPUC_SHAPE(9 * MIB), &buffer), GPUC_OVER_LIMIT,
                  "shared");
+    ASSERT_FAILS(gpuc_read(g, gpuc_iota(g, 2 * MIB), &pinned, &buffer), GPUC_OVER_LIMIT, "shared");
     for (int64_t mebibytes = 1; mebibytes < 8; mebibytes++)
         gpuc_buffer_free(read_node(g, gpuc_iota(g, mebibytes * (int64_t)MIB / 8)));
 }
