@@ -3,8 +3,8 @@
  * Beside an endpoint ipc://PATH is the side socket PATH.side, a SOCK_SEQPACKET Unix socket. After
  * Welcome, a client sends its session key there and gets one byte back. From then on:
  *   - either side learns at once that the other has gone, from the socket closing;
- *   - the daemon sends a `wire_segment` with a memfd for each new segment, before any reply that
- *     names the segment.
+ *   - the daemon sends a `wire_segment` with a memfd for each new segment. If the socket is
+ *     full, it comes after the reply that first names the segment.
  * A session without a side socket gets every value inline.
  */
 #pragma once

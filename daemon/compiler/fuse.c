@@ -238,7 +238,7 @@ static bool should_compute(const struct fuser *f, const struct value *value) {
 
 /* Requests the source of a view, unless one of its accesses is not affine. */
 static bool request_source(struct fuser *f, const struct value *view) {
-    const struct access *sources[MAX_LOADS];
+    const struct access *sources[MAX_LOADS]; /* every request counted as a possible load */
     int count = 0;
     struct request *first = f->facts[view->id].requests;
     for (const struct request *request = first; request; request = request->next)

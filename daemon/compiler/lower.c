@@ -117,6 +117,8 @@ static struct value *lower_elementwise(struct compiler *c, enum op op,
 /* The result may still be in its working type. */
 static struct value *lower_operation(struct compiler *c, enum op op, const struct operand *operands,
                                      const struct op_outcome *outcome) {
+    if (op == OP_iota && outcome->type.shape.dims[0] > 0)
+        return ir_iota(&c->ir, outcome->type.shape.dims[0]);
     struct value *a = operands[0].value;
     if (shape_size(&outcome->type.shape) == 0)
         return ir_repeat(&c->ir, ir_constant(&c->ir, outcome->type.dtype, 0), 0);
@@ -126,8 +128,6 @@ static struct value *lower_operation(struct compiler *c, enum op op, const struc
         return lower_reduction(c, op, a, outcome);
 
     switch (op) {
-    case OP_iota:
-        return ir_iota(&c->ir, outcome->type.shape.dims[0]);
     case OP_astype:
         return a;
     case OP_matmul:

@@ -20,7 +20,7 @@ struct compiler {
 /* lower.c: fills `ir` and `outputs` from the graph. */
 void lower_graph(struct compiler *c);
 /* `a` as another type, through the casts that kernels have. */
-struct value *lower_convert(struct compiler *c, struct value *a, gpuc_dtype dtype);
+struct value *lower_convert(struct compiler *c, struct value *a, gpuc_dtype to);
 
 /* product.c: `a` and `b` have the result's element type, which is not empty. */
 struct value *lower_matmul(struct compiler *c, struct value *a, const gpuc_shape *a_shape,

@@ -8,12 +8,6 @@ static void add_word(struct plan *plan, uint64_t word) {
     *ARENA_APPEND(&plan->arena, plan->row, plan->row_words) = word;
 }
 
-/* Rows, steps and complex128 scalars start at multiples of 16 bytes. */
-static void align_words(struct plan *plan) {
-    if (plan->row_words % 2)
-        add_word(plan, 0);
-}
-
 static void patch_next_word(struct plan *plan, int source, size_t bytes) {
     *ARENA_APPEND(&plan->arena, plan->patches, plan->patch_count) =
         (struct patch){plan->row_words, source, (int)bytes};
@@ -21,8 +15,6 @@ static void patch_next_word(struct plan *plan, int source, size_t bytes) {
 
 static void add_scalar(struct plan *plan, struct step *step, struct instruction *scalar) {
     size_t bytes = dtypes[scalar->dtype].size;
-    if (bytes > sizeof(uint64_t))
-        align_words(plan);
     scalar->word = plan->row_words - step->first_word;
     if (scalar->scalar >= 0)
         patch_next_word(plan, scalar->scalar, bytes);
@@ -61,7 +53,6 @@ void table_add_step(struct compiler *c, struct step *step) {
         else if (instruction->access)
             add_access(plan, step, instruction);
     }
-    align_words(plan);
 }
 
 void plan_fill_row(const struct plan *plan, const uint64_t *addresses, const uint8_t *scalars,

@@ -38,6 +38,8 @@ static gpuc_status create(struct task *task) {
 
 static void created(struct task *task) {
     struct segment *segment = CONTAINER_OF(task, struct segment, task);
+    if (segment->pool)
+        segment->pool->in_making = NULL;
     promise_settle(&segment->ready, error_raise(&task->outcome));
     segment_unref(segment);
 }
@@ -122,7 +124,8 @@ static bool has_room(const struct segment_pool *pool, size_t size) {
            table_count(&pool->segments) < MAX_SEGMENTS;
 }
 
-gpuc_status segment_acquire(struct segment_pool *pool, size_t wanted, struct segment **out) {
+gpuc_status segment_acquire(struct segment_pool *pool, size_t wanted, struct task *waiter,
+                            struct segment **out) {
     struct segment_source *source = pool->source;
     size_t size = wanted <= source->pool_limit ? size_class(wanted) : wanted;
     struct segment *idle;
@@ -134,10 +137,12 @@ gpuc_status segment_acquire(struct segment_pool *pool, size_t wanted, struct seg
         }
     }
 
+    if (pool->in_making)
+        return promise_await(&pool->in_making->ready, waiter);
     if (!has_room(pool, size))
         segment_pool_trim(pool, INT64_MAX);
     if (!has_room(pool, size))
-        return FAIL(GPUC_OUT_OF_MEMORY,
+        return FAIL(GPUC_OVER_LIMIT,
                     "out of shared memory: %zu bytes wanted, and the session holds %zu of its %zu "
                     "in %zu buffers",
                     wanted, pool->bytes, source->pool_limit, table_count(&pool->segments));
@@ -148,6 +153,7 @@ gpuc_status segment_acquire(struct segment_pool *pool, size_t wanted, struct seg
         .fd = -1, .id = ++pool->last_id, .size = size, .source = source, .pool = pool};
     promise_init(&segment->ready);
     TRY(table_add(&pool->segments, &segment->entry, &segment->id, sizeof segment->id));
+    pool->in_making = segment;
     pool->bytes += size;
     source->statistics.live++;
     source->statistics.bytes += size;

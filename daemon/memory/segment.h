@@ -43,6 +43,7 @@ struct segment_pool {
     struct segment_source *source;
     struct table segments;      /* by id */
     TAILQ_HEAD(, segment) idle; /* the latest first */
+    struct segment *in_making;
     size_t bytes;
     uint64_t last_id;
     /* Tells the client that it can unmap a segment. */
@@ -56,8 +57,9 @@ void segment_pool_done(struct segment_pool *pool);
 /* Retires the segments that have not been used since the time `idle_since`. */
 void segment_pool_trim(struct segment_pool *pool, int64_t idle_since);
 
-/* A reference to a segment of at least `size` bytes, which may not be ready yet. */
-MUST_CHECK gpuc_status segment_acquire(struct segment_pool *pool, size_t size,
+/* A reference to a segment of at least `size` bytes, which may not be ready yet. A pool makes one
+ * at a time, so that no session fills the workers' queue: PENDING resumes `waiter` to ask again. */
+MUST_CHECK gpuc_status segment_acquire(struct segment_pool *pool, size_t size, struct task *waiter,
                                        struct segment **segment);
 /* Borrows the segment that the client holds under this id. */
 MUST_CHECK gpuc_status segment_find_leased(const struct segment_pool *pool, uint64_t id,

@@ -86,7 +86,7 @@ static gpuc_status reserve_buffer(struct executor *executor, struct job *job, si
 /* Takes all the memory that the job will need, going on from `job->cursor`. */
 static gpuc_status reserve(struct executor *executor, struct job *job) {
     const struct plan *plan = job->executable->plan;
-    TRY(job_check_wanted(job));
+    TRY(account_check_open(job->account));
     if (!job->blocks && !(job->blocks = ARENA_NEW(job->arena, struct block *, plan->buffer_count)))
         return FAIL_NO_MEMORY();
     for (; job->cursor < (size_t)plan->buffer_count; job->cursor++)

@@ -82,14 +82,14 @@ static gpuc_status find_executable(struct job *job) {
 
 /* Before the wait for the executable, so that the two overlap. */
 static gpuc_status find_segments(struct job *job) {
-    size_t inline_bytes = 0;
-    for (size_t i = 0; i < job->result_count; i++) {
-        size_t bytes = job->results[i].read ? job_result_bytes(job, i) : 0;
-        bool fits_inline = inline_bytes + bytes <= WIRE_MAX_MESSAGE;
+    for (size_t i; (i = job->cursor) < job->result_count; job->cursor++) {
+        struct result *result = &job->results[i];
+        size_t bytes = result->read ? job_result_bytes(job, i) : 0;
+        bool fits_inline = job->inline_bytes + bytes <= WIRE_MAX_MESSAGE;
         if (job->account->segments && (bytes > WIRE_INLINE_BYTES || !fits_inline))
-            TRY(segment_acquire(job->account->segments, bytes, &job->results[i].segment));
+            TRY(segment_acquire(job->account->segments, bytes, &job->task, &result->segment));
         else if (fits_inline)
-            inline_bytes += bytes;
+            job->inline_bytes += bytes;
         else
             return FAIL(GPUC_OVER_LIMIT,
                         "output %zu: without a side socket, a job can read %zu bytes", i,
@@ -115,7 +115,7 @@ static gpuc_status (*const stages[])(struct job *) = {
 };
 
 static gpuc_status run_stages(struct job *job) {
-    TRY(job_check_wanted(job));
+    TRY(account_check_open(job->account));
     for (; job->stage < COUNT_OF(stages); job->stage++, job->cursor = 0) {
         TRY(stages[job->stage](job));
         if (job->place_only && stages[job->stage] == place)

@@ -65,6 +65,7 @@ struct job {
 
     struct task task;
     size_t stage, cursor; /* how far it has come */
+    size_t inline_bytes;  /* of its results */
     struct executable *executable;
     struct block **blocks;  /* for each of the plan's inputs and outputs */
     struct block *scratch;  /* the argument table, then the plan's scratch */
@@ -82,8 +83,8 @@ void job_finish(struct job *job, gpuc_status status);
 /* Drops the job's references. */
 void job_done(struct job *job);
 
-static inline gpuc_status job_check_wanted(const struct job *job) {
-    return job->account->closed ? FAIL(GPUC_CANCELLED, "the session has ended") : GPUC_OK;
+static inline gpuc_status account_check_open(const struct account *account) {
+    return account->closed ? FAIL(GPUC_CANCELLED, "the session has ended") : GPUC_OK;
 }
 
 static inline size_t job_result_bytes(const struct job *job, size_t result) {

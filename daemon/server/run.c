@@ -38,7 +38,7 @@ static gpuc_status hand_over(struct run *run, size_t output, Gpuc__Value *value)
 
 static gpuc_status describe_outcome(struct run *run, Gpuc__Done *done) {
     const struct job *job = &run->job;
-    TRY(job_check_wanted(job));
+    TRY(account_check_open(job->account));
     Gpuc__Value *values = ARENA_NEW(job->arena, Gpuc__Value, job->result_count);
     done->values = ARENA_NEW(job->arena, Gpuc__Value *, job->result_count);
     if (!values || !done->values)

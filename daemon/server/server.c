@@ -101,6 +101,7 @@ static gpuc_status send_status(struct server *server, const struct request *requ
     return GPUC_OK;
 }
 
+/* Lives in its request's arena. */
 struct lease {
     struct task task;
     struct session *session;
@@ -108,22 +109,30 @@ struct lease {
     struct segment *segment;
 };
 
-static void grant_lease(struct task *task) {
-    struct lease lease = *CONTAINER_OF(task, struct lease, task);
-    gpuc_status status = promise_await(&lease.segment->ready, task);
+static gpuc_status grant(struct lease *lease) {
+    struct session *session = lease->session;
+    TRY(account_check_open(&session->account));
+    if (!lease->segment)
+        TRY(segment_acquire(&session->segments, lease->request->message->lease->size, &lease->task,
+                            &lease->segment));
+    TRY(promise_await(&lease->segment->ready, &lease->task));
+    return session_lease(session, lease->segment);
+}
+
+static void answer_lease(struct task *task) {
+    struct lease *lease = CONTAINER_OF(task, struct lease, task);
+    struct session *session = lease->session;
+    gpuc_status status = grant(lease);
     if (status == PENDING)
         return;
-    if (!lease.session->account.closed) {
-        Gpuc__Reply reply = GPUC__REPLY__INIT;
-        reply.body_case = GPUC__REPLY__BODY_SEGMENT;
-        reply.segment = lease.segment->id;
-        if (status == GPUC_OK)
-            status = session_lease(lease.session, lease.segment);
-        server_answer(lease.session->server, lease.request, status, &reply);
-    }
-    segment_unref(lease.segment);
-    request_free(lease.request);
-    session_end_request(lease.session);
+    Gpuc__Reply reply = GPUC__REPLY__INIT;
+    reply.body_case = GPUC__REPLY__BODY_SEGMENT;
+    reply.segment = status == GPUC_OK ? lease->segment->id : 0;
+    if (!session->account.closed)
+        server_answer(session->server, lease->request, status, &reply);
+    segment_unref(lease->segment);
+    request_free(lease->request);
+    session_end_request(session);
 }
 
 static gpuc_status start_lease(struct session *session, struct request **request) {
@@ -133,16 +142,8 @@ static gpuc_status start_lease(struct session *session, struct request **request
     if (!lease)
         return FAIL_NO_MEMORY();
     TRY(session_begin_request(session));
-    gpuc_status status =
-        segment_acquire(&session->segments, (*request)->message->lease->size, &lease->segment);
-    if (status != GPUC_OK) {
-        session_end_request(session);
-        return status;
-    }
-    lease->task.resume = grant_lease;
-    lease->session = session;
-    lease->request = TAKE(*request);
-    grant_lease(&lease->task);
+    *lease = (struct lease){{.resume = answer_lease}, session, TAKE(*request), NULL};
+    answer_lease(&lease->task);
     return GPUC_OK;
 }
 

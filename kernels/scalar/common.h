@@ -9,12 +9,13 @@ typedef u8 b8;    /* 0 or 1 */
 typedef u16 f16;  /* a bit pattern */
 typedef u16 bf16; /* a bit pattern */
 
-typedef struct __attribute__((aligned(8))) {
+/* Not aligned beyond their parts: with that attribute, NVRTC 13.0 never finishes some reductions. */
+typedef struct {
     f32 re, im;
 } c64;
 
 #if HAS_F64
-typedef struct __attribute__((aligned(16))) {
+typedef struct {
     f64 re, im;
 } c128;
 #endif

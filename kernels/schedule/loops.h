@@ -55,7 +55,7 @@ INLINE idx peel(idx *position, idx extent) {
 #define EACH_STEP ROLLED for (idx step = me.first; step < me.end; step += UNROLL * ITEM_STRIDE)
 #define POINT (step + u * ITEM_STRIDE)
 #define EACH_ITEM UNROLLED for (int u = 0; u < UNROLL; u++) if (POINT < me.end)
-#define EACH_LANE UNROLLED for (int l = 0, r = 0; l<LANES; l++, r += ROW_LANES> 1)
+#define EACH_LANE UNROLLED for (int l = 0, r = 0; l < LANES; l++, r += (ROW_LANES != 1))
 #define EACH_ROW_LANE UNROLLED for (int r = 0; r < ROW_LANES; r++)
 
 /* These move the array `lanes` from or to `at`: with a stride, or as one aligned vector. */

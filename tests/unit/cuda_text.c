@@ -1,0 +1,111 @@
+/* Without a GPU, kernels can still be compiled for one: every type's scalar definitions, and every
+ * schedule. */
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+
+#if __has_include(<cublasLt.h>)
+#include "daemon/compiler/plan.h"
+#include "daemon/compiler/source.h"
+#include "daemon/device/cuda/nvrtc.h"
+
+#define MAX_NODES 64
+#define HOPPER 90
+#define TURING 75
+
+static const struct target hopper = {DIALECT_CUDA, .units = 132, .max_group_size = 512,
+                                     .has_float64 = true};
+
+static Gpuc__Node nodes[MAX_NODES], *pointers[MAX_NODES];
+static uint32_t operands[MAX_NODES][OP_MAX_ARITY];
+static int64_t attributes[MAX_NODES][GPUC_MAX_RANK];
+static uint32_t node_count;
+
+struct node {
+    enum op op;
+    uint32_t operands[OP_MAX_ARITY];
+    gpuc_shape attributes;
+    gpuc_dtype dtype;
+};
+
+static uint32_t add(struct node node) {
+    Gpuc__Node *message = pointers[node_count] = &nodes[node_count];
+    gpuc__node__init(message);
+    message->op = node.op;
+    message->dtype = node.dtype;
+    message->n_operands = (size_t)ops[node.op].arity;
+    message->operands = memcpy(operands[node_count], node.operands, sizeof node.operands);
+    message->n_attributes = (size_t)node.attributes.rank;
+    message->attributes =
+        memcpy(attributes[node_count], node.attributes.dims, sizeof node.attributes.dims);
+    return node_count++;
+}
+
+#define ADD(...) add((struct node){.op = __VA_ARGS__})
+
+/* Compiles the kernels that compute the last node, and returns a bit for each schedule in them. */
+static unsigned compile_last(int architecture) {
+    Gpuc__Graph wire = GPUC__GRAPH__INIT;
+    wire.n_nodes = node_count;
+    wire.nodes = pointers;
+    wire.n_outputs = 1;
+    wire.outputs = &(uint32_t){node_count - 1};
+    uint8_t bytes[4 * KIB];
+    struct graph *graph;
+    struct plan *plan;
+    ASSERT_OK(graph_new(bytes, gpuc__graph__pack(&wire, bytes), &graph));
+    ASSERT_OK(plan_new(graph, &hopper, &plan));
+
+    unsigned schedules = 0;
+    for (int i = 0; i < plan->step_count; i++) {
+        AUTO(free) char *source = NULL;
+        struct binary cubin;
+        ASSERT_OK(source_expand(plan->steps[i].kernel.source, &source));
+        ASSERT_OK(nvrtc_compile(architecture, source, &cubin));
+        ck_assert_mem_eq(cubin.bytes, "\177ELF", 4);
+        free(cubin.bytes);
+        schedules |= 1U << plan->steps[i].kernel.schedule;
+    }
+    plan_free(plan);
+    graph_free(graph);
+    return schedules;
+}
+
+START_TEST(every_type_compiles_in_every_schedule) {
+    uint32_t x = ADD(OP_input, .attributes = {2, {4096, 2048}}, .dtype = _i);
+    uint32_t columns = ADD(OP_sum, {x}, {1, {0}});
+    uint32_t centred = ADD(OP_add, {x, columns});
+    uint32_t rows = ADD(OP_reshape, {ADD(OP_prod, {centred}, {1, {1}})}, {2, {4096, 1}});
+    uint32_t scaled = ADD(OP_astype, {ADD(OP_multiply, {centred, rows})}, .dtype = _i);
+    uint32_t reversed = ADD(OP_slice, {ADD(OP_reshape, {scaled}, {1, {-1}})}, {3, {-2, 0, -1}});
+    ADD(OP_where, {ADD(OP_iota, .attributes = {1, {4096 * 2048 - 2}}), reversed, reversed});
+    ck_assert_uint_eq(compile_last(_i % 2 ? HOPPER : TURING),
+                      1U << SCHEDULE_MAP | 1U << SCHEDULE_ROW | 1U << SCHEDULE_COLUMN);
+}
+
+START_TEST(wide_indices_compile) {
+    uint32_t x = ADD(OP_input, .attributes = {1, {(int64_t)1 << 33}}, .dtype = GPUC_FLOAT16);
+    ADD(OP_argmax, {x}, {1, {0}});
+    ck_assert_uint_eq(compile_last(HOPPER), 1U << SCHEDULE_ROW);
+}
+
+static bool add_tests(TCase *tests) {
+    if (nvrtc_load() != GPUC_OK)
+        return false;
+    tcase_add_loop_test(tests, every_type_compiles_in_every_schedule, 0, GPUC_DTYPE_COUNT);
+    tcase_add_test(tests, wide_indices_compile);
+    return true;
+}
+#else
+static bool add_tests(UNUSED TCase *tests) {
+    return false;
+}
+#endif
+
+TCase *cuda_text_tests(void) {
+    TCase *tests = tcase_create("cuda_text");
+    tcase_set_timeout(tests, 120);
+    if (!add_tests(tests))
+        puts("NVRTC is not installed, so the CUDA text is not compiled.");
+    return tests;
+}

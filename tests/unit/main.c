@@ -1,0 +1,14 @@
+#include "tests/unit/unit.h"
+
+int main(void) {
+    Suite *suite = suite_create("unit");
+    suite_add_tcase(suite, allocator_tests());
+    suite_add_tcase(suite, domain_tests());
+    suite_add_tcase(suite, placement_tests());
+    suite_add_tcase(suite, cuda_text_tests());
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,14 @@
+/* Tests of the daemon's parts that need no device and no client. */
+#pragma once
+
+#include "base/error.h"
+
+#include <check.h>
+
+#define ASSERT_OK(call) ck_assert_msg((call) == GPUC_OK, "%s: %s", #call, error_message())
+
+TCase *allocator_tests(void);
+TCase *domain_tests(void);
+TCase *placement_tests(void);
+/* Has no tests unless NVRTC is installed. */
+TCase *cuda_text_tests(void);
