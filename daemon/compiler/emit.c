@@ -167,9 +167,15 @@ static void put_access(struct emitter *e, int number) {
         put(e, ", p%d_s%d);\n", number, axis);
 }
 
-static void put_value(struct emitter *e, int number) {
+/* Whether the instruction is a sum that a long loop would make inaccurate. */
+static bool is_compensated(const struct emitter *e, const struct instruction *instruction) {
+    return instruction->kind == INSTR_REDUCE && instruction->op == OP_add &&
+           dtypes[instruction->dtype].kind >= KIND_FLOAT && !e->tiling->resident;
+}
+
+static void put_value(struct emitter *e, int number, int user) {
     const struct instruction *instruction = instruction_at(e, number);
-    put(e, "v%d%s", number,
+    put(e, "v%d%s%s", number, number == user && is_compensated(e, instruction) ? "_low" : "",
         instruction->inner                  ? "[u][l]"
         : instruction->kind == INSTR_SCALAR ? ""
                                             : "[r]");
@@ -190,14 +196,14 @@ static void put_operation(struct emitter *e, int number) {
         operands[0] = number;
     }
     int last = operands[instruction->operand_count - 1];
-    put_value(e, number);
+    put_value(e, number, number);
     if (instruction->kind == INSTR_CAST)
         put(e, " = %s_from_%s(", type_of(e, number),
             dtypes[cast_source(instruction_at(e, last)->dtype)].kernel_name);
     else
         put(e, " = %s_%s(", ops[instruction->op].name, type_of(e, last));
     for (int i = 0; i < instruction->operand_count; i++) {
-        put_value(e, operands[i]);
+        put_value(e, operands[i], number);
         put(e, i + 1 < instruction->operand_count ? ", " : ");\n");
     }
 }
@@ -287,6 +293,8 @@ static void put_pass(struct emitter *e, int pass) {
             put(e, "%s v%d[ROW_LANES];\n", type_of(e, i), i);
             put(e, "EACH_ROW_LANE v%d[r] = v%d;\n", i, instruction_at(e, i)->operands[1]);
         }
+        if (selected[i] && is_compensated(e, instruction_at(e, i)))
+            put(e, "BEGIN_SUM(%s, v%d);\n", type_of(e, i), i);
     }
     if (!e->tiling->resident)
         put(e, "EACH_STEP {\n");
@@ -296,6 +304,9 @@ static void put_pass(struct emitter *e, int pass) {
     put_loop(e, selected, 1U << INSTR_LOAD | 1U << INSTR_INDEX);
     put_loop(e, selected, 1U << INSTR_CAST | 1U << INSTR_APPLY | 1U << INSTR_REDUCE);
     put_loop(e, selected, 1U << INSTR_STORE);
+    for (int i = 0; i < count; i++)
+        if (selected[i] && is_compensated(e, instruction_at(e, i)))
+            put(e, "CARRY_SUM(%s, v%d);\n", type_of(e, i), i);
     if (!e->tiling->resident)
         put(e, "}\n");
 }

@@ -109,7 +109,10 @@ static uint64_t float_bits(gpuc_dtype dtype, double number) {
 struct value *ir_identity(struct ir *ir, enum op op, gpuc_dtype dtype) {
     enum dtype_kind kind = dtypes[dtype].kind;
     if (kind >= KIND_FLOAT) {
-        double number = op == OP_maximum ? -INFINITY : op == OP_minimum ? INFINITY : op == OP_add ? 0.0 : 1.0;
+        double number = op == OP_maximum   ? -INFINITY
+                        : op == OP_minimum ? INFINITY
+                        : op == OP_add     ? 0.0
+                                           : 1.0;
         return ir_constant(ir, dtype, float_bits(dtype, number));
     }
     uint64_t highest = UINT64_MAX >> (64 - dtypes[dtype].digits);

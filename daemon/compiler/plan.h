@@ -46,6 +46,7 @@ MUST_CHECK gpuc_status plan_new(const struct graph *graph, const struct target *
                                 struct plan **plan);
 void plan_free(struct plan *plan);
 
-/* Writes one job's row, given the address of each buffer and the scalars of its Run message. The plan has steps. */
+/* Writes one job's row, given the address of each buffer and the scalars of its Run message. The
+ * plan has steps. */
 void plan_fill_row(const struct plan *plan, const uint64_t *addresses, const uint8_t *scalars,
                    uint64_t *row);

@@ -11,10 +11,8 @@
 /* A long row is split until there are this many groups for each unit of the device, */
 #define GROUPS_PER_UNIT 32
 #define HOST_PARTS_PER_UNIT 4
-/* but each part keeps this many steps of its team's loop, */
+/* but each part keeps this many steps of its team's loop. */
 #define LEAST_STEPS 4
-/* and until no accumulator adds more terms than this, which keeps sums accurate. */
-#define MOST_TERMS 256
 
 /* The host works on about this many rows side by side in a column, and this many points a step. */
 #define HOST_COLUMNS 1024
@@ -144,8 +142,6 @@ static void split_for_groups(struct kernel *kernel, const struct target *target,
     int64_t span = step;
     if (kernel->schedule != SCHEDULE_MAP)
         span = span_for(kernel, blocks, (int64_t)target->units * GROUPS_PER_UNIT, step);
-    if (kernel_passes(kernel) == 1)
-        span = min64(span, (int64_t)tiling->team * MOST_TERMS);
     set_span(kernel, span);
     kernel->group_size = tiling->group_size;
     kernel->groups = blocks * kernel->splits;

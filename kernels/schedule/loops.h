@@ -80,6 +80,19 @@ INLINE idx peel(idx *position, idx extent) {
         *(GLOBAL struct pack *)(at) = packed;                                                      \
     } while (0)
 
+/* A sum that stays accurate at any length. A step adds its terms to sum_low, and then carries into
+ * the sum what that can hold, so that the rounding error stays behind for the next step. */
+#define BEGIN_SUM(T, sum)                                                                          \
+    T sum##_low[ROW_LANES];                                                                        \
+    EACH_ROW_LANE sum##_low[r] = sum[r]
+#define CARRY_SUM(T, sum)                                                                          \
+    EACH_ROW_LANE {                                                                                \
+        const T total = add_##T(sum[r], sum##_low[r]), zero = {0};                                 \
+        const T lost = subtract_##T(sum##_low[r], subtract_##T(total, sum[r]));                    \
+        sum##_low[r] = where_##T(isfinite_##T(lost), lost, zero);                                  \
+        sum[r] = total;                                                                            \
+    }
+
 #define TEAM_EXTENT (TEAM * TEAM_STRIDE)
 #define FAN_IN 16
 
