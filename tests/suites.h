@@ -4,11 +4,11 @@
 #include "tests/support/fixture.h"
 
 /* Run once for each device, in a case named after it. */
+/* clang-format off */
 #define DEVICE_SUITES(X)                                                                           \
-    X(elementwise)                                                                                 \
-    X(types)                                                                                       \
-    X(views) X(reductions) X(matmul) X(pitfalls) X(determinism) X(random_graphs) X(fusion)         \
-        X(caches) X(jobs)
+    X(elementwise) X(types) X(views) X(reductions) X(matmul) X(pitfalls) X(determinism)            \
+    X(random_graphs) X(fusion) X(caches) X(jobs)
+/* clang-format on */
 
 /* Run once, in a case named "server", on the host. */
 #define SERVER_SUITES(X) X(builder) X(sessions) X(startup) X(protocol)
