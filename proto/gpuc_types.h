@@ -18,6 +18,7 @@ typedef enum gpuc_status {
     GPUC_UNAVAILABLE = 6,   /* no daemon answers, or it went away */
     GPUC_DEVICE_FAILED = 7, /* a driver, compiler or library reported an error */
     GPUC_CANCELLED = 8,
+    GPUC_TIMED_OUT = 9,
 } gpuc_status;
 
 typedef enum gpuc_dtype {

@@ -25,6 +25,7 @@ enum op {
     X(i32, GPUC_INT32, __VA_ARGS__) X(u32, GPUC_UINT32, __VA_ARGS__)                               \
     X(i64, GPUC_INT64, __VA_ARGS__) X(u64, GPUC_UINT64, __VA_ARGS__)
 /* clang-format on */
+#define TYPES_WORDS(X, ...) X(u64, GPUC_UINT64, __VA_ARGS__)
 #define TYPES_HALVES(X, ...) X(f16, GPUC_FLOAT16, __VA_ARGS__) X(bf16, GPUC_BFLOAT16, __VA_ARGS__)
 #define TYPES_FLOATS(X, ...) X(f32, GPUC_FLOAT32, __VA_ARGS__) X(f64, GPUC_FLOAT64, __VA_ARGS__)
 #define TYPES_COMPLEX(X, ...)                                                                      \
@@ -57,7 +58,7 @@ struct op_info {
     const char *name; /* NULL where no op has the number */
     const char *summary;
     enum op_kind kind;
-    int arity;
+    int arity;            /* concat alone takes any number of operands */
     unsigned defined_for; /* a bit for each gpuc_dtype in the row's list */
     enum op_result result;
 };
@@ -77,7 +78,7 @@ gpuc_dtype op_result_dtype(enum op op, gpuc_dtype operand);
 struct op_use {
     uint32_t op;
     uint32_t dtype; /* of input, scalar and astype */
-    const gpuc_type *operands[OP_MAX_ARITY];
+    const gpuc_type *const *operands;
     size_t operand_count;
     const int64_t *attributes;
     size_t attribute_count;
@@ -89,7 +90,9 @@ struct op_outcome {
     /* Of a view, how it reads its operand. Of a reduction, its operand with the reduced axes moved
      * to the end. */
     struct layout layout;
-    int64_t reduced; /* elements of a reduction or matrix product that make one result */
+    int axis;             /* of an op that acts along one */
+    gpuc_shape positions; /* of a put or add: what its positions and values broadcast to */
+    int64_t reduced;      /* elements of a reduction or matrix product that make one result */
 };
 
 /* Checks one node and works out its type. The message does not name the node. */

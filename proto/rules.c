@@ -43,6 +43,14 @@ static gpuc_status stated_axes(const struct op_use *use, int axes[GPUC_MAX_RANK]
     return GPUC_OK;
 }
 
+static gpuc_status expect_broadcast(const gpuc_shape *from, const gpuc_shape *to) {
+    gpuc_shape both;
+    if (shape_broadcast(from, to, &both) != GPUC_OK || !shape_equal(&both, to))
+        return FAIL(GPUC_INVALID, "shape %s does not broadcast to %s", shape_text(from).text,
+                    shape_text(to).text);
+    return GPUC_OK;
+}
+
 static void append_axis(struct layout *layout, const struct layout *source, int axis) {
     layout->strides[layout->shape.rank] = source->strides[axis];
     layout->shape.dims[layout->shape.rank++] = source->shape.dims[axis];
@@ -106,12 +114,10 @@ static gpuc_status reshape_rule(const struct op_use *use, struct op_outcome *out
 /* Attributes: the shape. */
 static gpuc_status broadcast_rule(const struct op_use *use, struct op_outcome *out) {
     const gpuc_shape *from = &use->operands[0]->shape;
-    gpuc_shape to, both;
+    gpuc_shape to;
     TRY(stated_shape(use, &to));
     TRY(shape_check(&to));
-    if (shape_broadcast(from, &to, &both) != GPUC_OK || !shape_equal(&both, &to))
-        return FAIL(GPUC_INVALID, "shape %s does not broadcast to %s", shape_text(from).text,
-                    shape_text(&to).text);
+    TRY(expect_broadcast(from, &to));
     out->layout = layout_broadcast(from, &to);
     return is_view(use, out);
 }
@@ -180,6 +186,123 @@ static gpuc_status matmul_rule(const struct op_use *use, struct op_outcome *out)
     return GPUC_OK;
 }
 
+static gpuc_status diagonal_rule(const struct op_use *use, struct op_outcome *out) {
+    TRY(expect_attributes(use, 0));
+    out->layout = layout_contiguous(&use->operands[0]->shape);
+    gpuc_shape *shape = &out->layout.shape;
+    if (shape->rank < 2)
+        return FAIL(GPUC_INVALID, "shape %s has no diagonal", shape_text(shape).text);
+    int last = --shape->rank;
+    shape->dims[last - 1] = min64(shape->dims[last - 1], shape->dims[last]);
+    out->layout.strides[last - 1]++;
+    return is_view(use, out);
+}
+
+/* For the ops whose first attribute, of `count`, is an axis of their first operand. */
+static gpuc_status stated_axis(const struct op_use *use, size_t count, struct op_outcome *out) {
+    TRY(expect_attributes(use, count));
+    return shape_axis(&use->operands[0]->shape, use->attributes[0], &out->axis);
+}
+
+/* Attributes: the axis, and the length of a window. */
+static gpuc_status window_rule(const struct op_use *use, struct op_outcome *out) {
+    TRY(stated_axis(use, 2, out));
+    out->layout = layout_contiguous(&use->operands[0]->shape);
+    gpuc_shape *shape = &out->layout.shape;
+    int64_t window = use->attributes[1];
+    if (window < 0 || window > shape->dims[out->axis])
+        return FAIL(GPUC_INVALID, "a window of %" PRId64 " does not fit axis %d of shape %s",
+                    window, out->axis, shape_text(shape).text);
+    if (shape->rank == GPUC_MAX_RANK)
+        return FAIL(GPUC_INVALID, "an array has at most %d axes", GPUC_MAX_RANK);
+    shape->dims[out->axis] -= window - 1;
+    out->layout.strides[shape->rank] = out->layout.strides[out->axis];
+    shape->dims[shape->rank++] = window;
+    TRY(shape_check(shape));
+    return is_view(use, out);
+}
+
+/* Attributes: the axis. */
+static gpuc_status concat_rule(const struct op_use *use, struct op_outcome *out) {
+    TRY(stated_axis(use, 1, out));
+    out->type = *use->operands[0];
+    for (size_t i = 1; i < use->operand_count; i++) {
+        gpuc_shape shape = use->operands[i]->shape;
+        int64_t length = out->axis < shape.rank ? shape.dims[out->axis] : 0;
+        shape.dims[out->axis] = out->type.shape.dims[out->axis];
+        if (!shape_equal(&shape, &out->type.shape))
+            return FAIL(GPUC_INVALID, "shapes %s and %s (operand %zu) do not join on axis %d",
+                        shape_text(&use->operands[0]->shape).text,
+                        shape_text(&use->operands[i]->shape).text, i, out->axis);
+        out->type.dtype = dtype_promote(out->type.dtype, use->operands[i]->dtype);
+        out->type.shape.dims[out->axis] += length;
+        TRY(shape_check(&out->type.shape));
+    }
+    out->operand_dtype = out->type.dtype;
+    return GPUC_OK;
+}
+
+/* The second operand holds positions along `out->axis` of the first, from the end if negative. The
+ * two have the same rank, and broadcast on the other axes to give `both`. */
+static gpuc_status positions_rule(const struct op_use *use, const struct op_outcome *out,
+                                  gpuc_shape *both) {
+    const gpuc_type *positions = use->operands[1];
+    enum dtype_kind kind = dtypes[positions->dtype].kind;
+    if (kind != KIND_SIGNED && kind != KIND_UNSIGNED)
+        return FAIL(GPUC_BAD_TYPE, "indices are integers, not %s", dtypes[positions->dtype].name);
+    gpuc_shape others = use->operands[0]->shape;
+    others.dims[out->axis] = 1;
+    if (positions->shape.rank != others.rank ||
+        shape_broadcast(&others, &positions->shape, both) != GPUC_OK)
+        return FAIL(GPUC_INVALID, "indices of shape %s do not fit axis %d of shape %s",
+                    shape_text(&positions->shape).text, out->axis,
+                    shape_text(&use->operands[0]->shape).text);
+    return GPUC_OK;
+}
+
+/* Operands: the array, the positions and, for take_or_fill, a value that broadcasts to the result.
+ * Attributes: the axis. A position out of range fails a job of take_along_axis. */
+static gpuc_status take_rule(const struct op_use *use, struct op_outcome *out) {
+    TRY(stated_axis(use, 1, out));
+    TRY(positions_rule(use, out, &out->type.shape));
+    out->type.dtype = out->operand_dtype = use->operands[0]->dtype;
+    return use->op == OP_take_or_fill ? expect_broadcast(&use->operands[2]->shape, &out->type.shape)
+                                      : GPUC_OK;
+}
+
+/* Operands: the array, the positions, and values that broadcast to them; these are converted to the
+ * array's type. Of several puts at one position the last wins. Attributes: the axis, and 1 to drop
+ * the writes that are out of range or 0 to fail the job. */
+static gpuc_status put_rule(const struct op_use *use, struct op_outcome *out) {
+    TRY(stated_axis(use, 2, out));
+    TRY(positions_rule(use, out, &out->positions));
+    out->type = *use->operands[0];
+    out->operand_dtype = out->type.dtype;
+    gpuc_shape written = out->positions;
+    written.dims[out->axis] = out->type.shape.dims[out->axis];
+    if (!shape_equal(&written, &out->type.shape))
+        return FAIL(GPUC_INVALID, "indices of shape %s reach beyond shape %s",
+                    shape_text(&use->operands[1]->shape).text, shape_text(&out->type.shape).text);
+    return expect_broadcast(&use->operands[2]->shape, &out->positions);
+}
+
+/* Attributes: the axis. */
+static gpuc_status cumulative_rule(const struct op_use *use, struct op_outcome *out) {
+    TRY(stated_axis(use, 1, out));
+    TRY(op_operand_dtype(OP_sum, use->operands[0]->dtype, &out->operand_dtype));
+    out->type = (gpuc_type){out->operand_dtype, use->operands[0]->shape};
+    return GPUC_OK;
+}
+
+/* Attributes: the axis, and 1 for descending order. NaN counts as the largest value. */
+static gpuc_status argsort_rule(const struct op_use *use, struct op_outcome *out) {
+    TRY(stated_axis(use, 2, out));
+    out->type = (gpuc_type){GPUC_INT64, use->operands[0]->shape};
+    if (out->type.shape.dims[out->axis] > INT32_MAX)
+        return FAIL(GPUC_OVER_LIMIT, "an axis to sort has fewer than 2^31 elements");
+    return op_operand_dtype(OP_order_key, use->operands[0]->dtype, &out->operand_dtype);
+}
+
 static gpuc_status reduction_rule(const struct op_use *use, struct op_outcome *out) {
     struct layout source = layout_contiguous(&use->operands[0]->shape);
     int axes[GPUC_MAX_RANK];
@@ -230,6 +353,16 @@ static rule *const rules[OP_LIMIT] = {
     [OP_permute_dims] = permute_rule,
     [OP_slice] = slice_rule,
     [OP_matmul] = matmul_rule,
+    [OP_diagonal] = diagonal_rule,
+    [OP_sliding_window] = window_rule,
+    [OP_concat] = concat_rule,
+    [OP_take_along_axis] = take_rule,
+    [OP_take_or_fill] = take_rule,
+    [OP_put_along_axis] = put_rule,
+    [OP_add_along_axis] = put_rule,
+    [OP_cumulative_sum] = cumulative_rule,
+    [OP_cumulative_prod] = cumulative_rule,
+    [OP_argsort] = argsort_rule,
 #define GPUC_REDUCTION(number, ...) [number] = reduction_rule,
 #define GPUC_ELEMENTWISE(number, ...) [number] = elementwise_rule,
 #include "proto/gpuc_ops.def"
@@ -238,7 +371,9 @@ static rule *const rules[OP_LIMIT] = {
 gpuc_status op_infer(const struct op_use *use, struct op_outcome *outcome) {
     if (use->op >= OP_LIMIT || !ops[use->op].name)
         return FAIL(GPUC_INVALID, "unknown op %" PRIu32, use->op);
-    if (use->operand_count != (size_t)ops[use->op].arity)
+    if (use->op == OP_concat && use->operand_count == 0)
+        return FAIL(GPUC_INVALID, "needs at least one operand");
+    if (use->op != OP_concat && use->operand_count != (size_t)ops[use->op].arity)
         return FAIL(GPUC_INVALID, "takes %d operands, not %zu", ops[use->op].arity,
                     use->operand_count);
     memset(outcome, 0, sizeof *outcome);

@@ -3,7 +3,7 @@
 /* Nodes in an order where each follows its operands, chained through their `link`. */
 struct order {
     uint32_t first, last; /* ids */
-    size_t nodes, inputs, scalars;
+    size_t nodes, operands, inputs, scalars;
 };
 
 static void append(gpuc_graph *g, struct order *order, uint32_t id) {
@@ -15,6 +15,7 @@ static void append(gpuc_graph *g, struct order *order, uint32_t id) {
     order->last = id;
     node->link = 0;
     node->position = (uint32_t)order->nodes++;
+    order->operands += node_arity(node);
     order->inputs += node->op == OP_input;
     order->scalars += node->op == OP_scalar;
 }
@@ -26,15 +27,15 @@ static bool reach(gpuc_graph *g, uint32_t id, uint32_t consumer) {
         return false;
     node->walk = g->walks;
     node->link = consumer;
+    node->position = 0;
     return true;
 }
 
 /* Returns the first operand that this walk had not reached, or 0. */
 static uint32_t reach_operand(gpuc_graph *g, uint32_t id) {
-    const struct node *node = &g->nodes[id];
-    for (int i = 0; i < ops[node->op].arity; i++)
-        if (reach(g, node->operands[i], id))
-            return node->operands[i];
+    for (struct node *node = &g->nodes[id]; node->position < node_arity(node); node->position++)
+        if (reach(g, node_operand(node, node->position), id))
+            return node_operand(node, node->position);
     return 0;
 }
 
@@ -49,20 +50,15 @@ static void append_with_operands(gpuc_graph *g, struct order *order, uint32_t ro
     }
 }
 
-struct wire_node {
-    Gpuc__Node message;
-    uint32_t operands[OP_MAX_ARITY];
-};
-
-/* The message borrows the node's attributes. */
-static void describe(const gpuc_graph *g, const struct node *node, struct wire_node *wire) {
-    Gpuc__Node *message = &wire->message;
+/* The message borrows the node's attributes, and `operands`, which it fills. */
+static void describe(const gpuc_graph *g, const struct node *node, uint32_t *operands,
+                     Gpuc__Node *message) {
     *message = (Gpuc__Node)GPUC__NODE__INIT;
     message->op = node->op;
-    message->operands = wire->operands;
-    message->n_operands = (size_t)ops[node->op].arity;
-    for (size_t i = 0; i < message->n_operands; i++)
-        wire->operands[i] = g->nodes[node->operands[i]].position;
+    message->operands = operands;
+    message->n_operands = node_arity(node);
+    for (uint32_t i = 0; i < message->n_operands; i++)
+        operands[i] = g->nodes[node_operand(node, i)].position;
     if (node->op == OP_input || node->op == OP_scalar || node->op == OP_astype)
         message->dtype = node->type->dtype;
     if (node->op == OP_input) {
@@ -78,14 +74,16 @@ static gpuc_status serialise(const gpuc_graph *g, const struct order *order,
                              const gpuc_output *outputs, size_t count, struct arena *arena,
                              ProtobufCBinaryData *bytes) {
     Gpuc__Graph graph = GPUC__GRAPH__INIT;
-    struct wire_node *wire = ARENA_NEW(arena, struct wire_node, order->nodes);
+    Gpuc__Node *wire = ARENA_NEW(arena, Gpuc__Node, order->nodes);
+    uint32_t *operands = ARENA_NEW(arena, uint32_t, order->operands);
     graph.nodes = ARENA_NEW(arena, Gpuc__Node *, order->nodes);
     graph.outputs = ARENA_NEW(arena, uint32_t, count);
-    if (!wire || !graph.nodes || !graph.outputs)
+    if (!wire || !operands || !graph.nodes || !graph.outputs)
         return FAIL_NO_MEMORY();
     for (uint32_t id = order->first; id; id = g->nodes[id].link, wire++) {
-        describe(g, &g->nodes[id], wire);
-        graph.nodes[graph.n_nodes++] = &wire->message;
+        describe(g, &g->nodes[id], operands, wire);
+        operands += wire->n_operands;
+        graph.nodes[graph.n_nodes++] = wire;
     }
     for (size_t i = 0; i < count; i++)
         graph.outputs[graph.n_outputs++] = g->nodes[outputs[i].node.id].position;

@@ -137,109 +137,6 @@ gpuc_node gpuc_int(gpuc_graph *g, int64_t value);
 gpuc_node gpuc_float(gpuc_graph *g, double value);
 gpuc_node gpuc_complex(gpuc_graph *g, double real, double imag);
 
-/* `value` converted and broadcast. */
-gpuc_node gpuc_full(gpuc_graph *g, gpuc_shape shape, gpuc_node value, gpuc_dtype dtype);
-/* 0, 1, ... length - 1, as int64. */
-gpuc_node gpuc_iota(gpuc_graph *g, int64_t length);
-/* From `start` up to but not including `stop`, as int64 and as float64. */
-gpuc_node gpuc_arange(gpuc_graph *g, int64_t start, int64_t stop, int64_t step);
-gpuc_node gpuc_arange_float(gpuc_graph *g, double start, double stop, double step);
-/* Evenly spaced float64 points, of which `stop` is the last if `endpoint`. */
-gpuc_node gpuc_linspace(gpuc_graph *g, double start, double stop, int64_t count, bool endpoint);
-/* Ones on a diagonal: 0 is the main one, and 1 the one above it. */
-gpuc_node gpuc_eye(gpuc_graph *g, int64_t rows, int64_t columns, int64_t diagonal,
-                   gpuc_dtype dtype);
-
-/* One function for each elementwise row of gpuc_ops.def:
- *     gpuc_exp(g, a)    gpuc_add(g, a, b)    gpuc_where(g, a, b, c)
- * and for each reduction:
- *     gpuc_sum(g, x, GPUC_AXES(0, -1), keepdims) */
-#define GPUC_OPERANDS_1 gpuc_node a
-#define GPUC_OPERANDS_2 gpuc_node a, gpuc_node b
-#define GPUC_OPERANDS_3 gpuc_node a, gpuc_node b, gpuc_node c
-#define GPUC_ELEMENTWISE(number, name, arity, ...)                                                 \
-    gpuc_node gpuc_##name(gpuc_graph *g, GPUC_OPERANDS_##arity);
-#define GPUC_REDUCTION(number, name, ...)                                                          \
-    gpuc_node gpuc_##name(gpuc_graph *g, gpuc_node x, gpuc_axes axes, bool keepdims);
-#include "gpuc_ops.def"
-
-/* Floats become integers by truncation, saturating, with NaN as 0. Integers wrap. */
-gpuc_node gpuc_astype(gpuc_graph *g, gpuc_node x, gpuc_dtype dtype);
-gpuc_node gpuc_clip(gpuc_graph *g, gpuc_node x, gpuc_node low, gpuc_node high);
-gpuc_node gpuc_matmul(gpuc_graph *g, gpuc_node a, gpuc_node b);
-
-gpuc_node gpuc_mean(gpuc_graph *g, gpuc_node x, gpuc_axes axes, bool keepdims);
-/* Divides by the count less `correction`. */
-gpuc_node gpuc_var(gpuc_graph *g, gpuc_node x, gpuc_axes axes, double correction, bool keepdims);
-gpuc_node gpuc_std(gpuc_graph *g, gpuc_node x, gpuc_axes axes, double correction, bool keepdims);
-gpuc_node gpuc_softmax(gpuc_graph *g, gpuc_node x, gpuc_axes axes);
-gpuc_node gpuc_log_softmax(gpuc_graph *g, gpuc_node x, gpuc_axes axes);
-gpuc_node gpuc_logsumexp(gpuc_graph *g, gpuc_node x, gpuc_axes axes, bool keepdims);
-
-/* ---- Views: index arithmetic in the kernel that reads them, not copies ---- */
-
-/* One length may be -1. */
-gpuc_node gpuc_reshape(gpuc_graph *g, gpuc_node x, gpuc_shape shape);
-gpuc_node gpuc_broadcast_to(gpuc_graph *g, gpuc_node x, gpuc_shape shape);
-/* GPUC_ALL_AXES reverses their order. */
-gpuc_node gpuc_permute_dims(gpuc_graph *g, gpuc_node x, gpuc_axes axes);
-gpuc_node gpuc_swapaxes(gpuc_graph *g, gpuc_node x, int64_t first, int64_t second);
-gpuc_node gpuc_matrix_transpose(gpuc_graph *g, gpuc_node x);
-gpuc_node gpuc_flip(gpuc_graph *g, gpuc_node x, gpuc_axes axes);
-gpuc_node gpuc_expand_dims(gpuc_graph *g, gpuc_node x, gpuc_axes axes);
-/* GPUC_ALL_AXES drops every axis of length 1. */
-gpuc_node gpuc_squeeze(gpuc_graph *g, gpuc_node x, gpuc_axes axes);
-
-/* One item between the brackets of a Python subscript. */
-typedef struct gpuc_subscript {
-    enum { GPUC_AT, GPUC_RANGE, GPUC_NEW_AXIS, GPUC_ELLIPSIS } kind;
-    int64_t start;      /* GPUC_AT: the position */
-    int64_t stop, step; /* in a range, any of the three may be GPUC_NONE */
-} gpuc_subscript;
-
-gpuc_node gpuc_index(gpuc_graph *g, gpuc_node x, const gpuc_subscript *items, size_t count);
-
-/* ---- Calling by name, for interpreters and language bindings ---- */
-
-typedef struct gpuc_value {
-    enum {
-        GPUC_VALUE_NONE,
-        GPUC_VALUE_BOOL,
-        GPUC_VALUE_INT,
-        GPUC_VALUE_FLOAT,
-        GPUC_VALUE_DTYPE,
-        GPUC_VALUE_NODE,
-        GPUC_VALUE_TUPLE,
-    } kind;
-    union {
-        bool boolean;
-        int64_t integer;
-        double real;
-        gpuc_dtype dtype;
-        gpuc_node node;
-        struct {
-            const struct gpuc_value *items;
-            size_t count;
-        } tuple;
-    };
-} gpuc_value;
-
-typedef struct gpuc_argument {
-    const char *keyword; /* NULL if positional */
-    gpuc_value value;
-} gpuc_argument;
-
-typedef struct gpuc_function {
-    const char *name;
-    const char *signature; /* "x, axis=None, keepdims=False" */
-    const char *summary;
-} gpuc_function;
-
-/* The functions that gpuc_call knows, in alphabetical order; NULL past the last. */
-const gpuc_function *gpuc_function_at(size_t position);
-/* Binds the arguments as Python would. A number may stand for an array. */
-gpuc_node gpuc_call(gpuc_graph *g, const char *name, const gpuc_argument *arguments, size_t count);
-
 /* ---- Running ---- */
 
 enum {
@@ -284,6 +181,10 @@ gpuc_status gpuc_future_buffer(gpuc_future *future, size_t output, gpuc_buffer *
 gpuc_status gpuc_future_info(gpuc_future *future, gpuc_job_info *info);
 /* Does not wait, and does not stop the job. */
 void gpuc_future_free(gpuc_future *future);
+
+#include "gpuc_array.h"
+#include "gpuc_call.h"
+#include "gpuc_math.h"
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

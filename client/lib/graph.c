@@ -105,8 +105,10 @@ static const gpuc_type *keep_type(gpuc_graph *g, const gpuc_type *type, const st
 }
 
 static gpuc_status describe(gpuc_graph *g, const struct node_spec *spec, struct node *node) {
+    const gpuc_type *types[OP_MAX_ARITY];
     struct op_use use = {
         .op = spec->op,
+        .operands = types,
         .dtype = spec->dtype,
         .operand_count = (size_t)ops[spec->op].arity,
         .attributes = spec->attributes,
@@ -114,7 +116,7 @@ static gpuc_status describe(gpuc_graph *g, const struct node_spec *spec, struct 
     };
     *node = (struct node){.op = (uint8_t)spec->op, .weak = spec->weak};
     for (size_t i = 0; i < use.operand_count; i++) {
-        TRY(graph_type(g, spec->operands[i], &use.operands[i]));
+        TRY(graph_type(g, spec->operands[i], &types[i]));
         node->operands[i] = spec->operands[i].id;
     }
     struct op_outcome outcome;
@@ -135,6 +137,34 @@ gpuc_node graph_add(gpuc_graph *g, const struct node_spec *spec) {
     TRY_BUILD(g, function, gpuc_graph_status(g));
     TRY_BUILD(g, function, make_room(g));
     TRY_BUILD(g, function, describe(g, spec, &g->nodes[g->next_id]));
+    return (gpuc_node){g->next_id++};
+}
+
+static gpuc_status describe_concat(gpuc_graph *g, const gpuc_node *parts, size_t count,
+                                   int64_t axis, struct node *node) {
+    if (count > WIRE_MAX_NODES)
+        return FAIL(GPUC_OVER_LIMIT, "at most %d arrays can be joined", WIRE_MAX_NODES);
+    AUTO(free) const gpuc_type **types = calloc(count + 1, sizeof *types);
+    int64_t *axis_and_ids = ARENA_NEW(&g->arena, int64_t, count + 1);
+    if (!types || !axis_and_ids)
+        return FAIL_NO_MEMORY();
+    axis_and_ids[0] = axis;
+    for (size_t i = 0; i < count; i++) {
+        TRY(graph_type(g, parts[i], &types[i]));
+        axis_and_ids[1 + i] = parts[i].id;
+    }
+    struct op_use use = {OP_concat, 0, types, count, axis_and_ids, 1};
+    struct op_outcome outcome;
+    TRY(op_infer(&use, &outcome));
+    *node = (struct node){keep_type(g, &outcome.type, &use), .attributes = axis_and_ids,
+                          .operands = {(uint32_t)count}, .op = OP_concat, .attribute_count = 1};
+    return node->type ? GPUC_OK : FAIL_NO_MEMORY();
+}
+
+gpuc_node graph_add_concat(gpuc_graph *g, const gpuc_node *parts, size_t count, int64_t axis) {
+    TRY_BUILD(g, "concat", gpuc_graph_status(g));
+    TRY_BUILD(g, "concat", make_room(g));
+    TRY_BUILD(g, "concat", describe_concat(g, parts, count, axis, &g->nodes[g->next_id]));
     return (gpuc_node){g->next_id++};
 }
 

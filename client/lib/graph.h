@@ -35,7 +35,8 @@ struct node {
         union scalar value;          /* of a scalar */
         const int64_t *attributes;   /* of any other op */
     };
-    uint32_t operands[OP_MAX_ARITY]; /* ids */
+    /* Ids. A concat has its count here instead, and the ids after its one attribute. */
+    uint32_t operands[OP_MAX_ARITY];
     uint8_t op;
     uint8_t attribute_count;
     /* A number, or computed from numbers alone: its type gives way to that of an array. */
@@ -44,8 +45,16 @@ struct node {
     /* For encode.c. */
     uint64_t walk;     /* the last one that reached this node */
     uint32_t link;     /* an id: the consumer while on the walk's stack, then the next in order */
-    uint32_t position; /* in the serialised graph */
+    uint32_t position; /* in the serialised graph; while on the stack, its next operand */
 };
+
+static inline uint32_t node_arity(const struct node *node) {
+    return node->op == OP_concat ? node->operands[0] : (uint32_t)ops[node->op].arity;
+}
+
+static inline uint32_t node_operand(const struct node *node, uint32_t i) {
+    return node->op == OP_concat ? (uint32_t)node->attributes[1 + i] : node->operands[i];
+}
 
 struct gpuc_graph {
     gpuc_client *client; /* a reference */
@@ -92,4 +101,5 @@ struct node_spec {
 
 /* Checks, types and records one node. */
 gpuc_node graph_add(gpuc_graph *g, const struct node_spec *spec);
+gpuc_node graph_add_concat(gpuc_graph *g, const gpuc_node *parts, size_t count, int64_t axis);
 gpuc_node graph_add_scalar(gpuc_graph *g, gpuc_dtype dtype, union scalar value, bool weak);

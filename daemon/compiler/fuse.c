@@ -5,8 +5,8 @@
  * too, so that everything the kernel wants of a value is known when it decides to compute the value
  * or to load it. A value that it loads becomes stored, and gets a kernel of its own in turn.
  */
-#include "daemon/compiler/domain.h"
 #include "daemon/compiler/nest.h"
+#include "proto/domain.h"
 
 #include <string.h>
 

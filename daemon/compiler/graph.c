@@ -12,17 +12,27 @@ gpuc_status graph_infer(const struct graph *graph, size_t position, struct op_ou
     struct op_use use = {
         .op = node->op,
         .dtype = node->dtype,
+        .operands = graph->operands[position],
         .operand_count = node->n_operands,
         .attributes = node->attributes,
         .attribute_count = node->n_attributes,
     };
-    for (size_t i = 0; i < node->n_operands && i < OP_MAX_ARITY; i++) {
+    return op_infer(&use, outcome);
+}
+
+static gpuc_status check_operands(struct graph *graph, size_t position,
+                                  struct op_outcome *outcome) {
+    const Gpuc__Node *node = graph->wire->nodes[position];
+    graph->operands[position] = ARENA_NEW(&graph->arena, const gpuc_type *, node->n_operands);
+    if (!graph->operands[position])
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < node->n_operands; i++) {
         if (node->operands[i] >= position)
             return FAIL(GPUC_INVALID, "operand %" PRIu32 " is not an earlier node",
                         node->operands[i]);
-        use.operands[i] = &graph->types[node->operands[i]];
+        graph->operands[position][i] = &graph->types[node->operands[i]];
     }
-    return op_infer(&use, outcome);
+    return graph_infer(graph, position, outcome);
 }
 
 static int64_t work_of(enum op op, const struct op_outcome *outcome) {
@@ -41,7 +51,7 @@ static void add_work(struct graph *graph, int64_t work) {
 static gpuc_status check_node(struct graph *graph, uint32_t position) {
     uint32_t op = graph->wire->nodes[position]->op;
     struct op_outcome outcome;
-    gpuc_status status = graph_infer(graph, position, &outcome);
+    gpuc_status status = check_operands(graph, position, &outcome);
     if (status != GPUC_OK && op < OP_LIMIT && ops[op].name)
         return FAIL_WITHIN(status, "node %" PRIu32 " (%s)", position, ops[op].name);
     if (status != GPUC_OK)
@@ -82,7 +92,8 @@ gpuc_status graph_new(const void *bytes, size_t size, struct graph **out) {
     graph->arena.limit = 0;
     graph->types = ARENA_NEW(&graph->arena, gpuc_type, count);
     graph->inputs = ARENA_NEW(&graph->arena, uint32_t, count);
-    if (!graph->types || !graph->inputs)
+    graph->operands = ARENA_NEW(&graph->arena, const gpuc_type **, count);
+    if (!graph->types || !graph->operands || !graph->inputs)
         return FAIL_NO_MEMORY();
     for (uint32_t position = 0; position < count; position++)
         TRY(check_node(graph, position));

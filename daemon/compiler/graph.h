@@ -7,8 +7,9 @@
 struct graph {
     struct arena arena;
     const Gpuc__Graph *wire;
-    gpuc_type *types; /* of each node */
-    uint32_t *inputs; /* the positions of the input nodes */
+    gpuc_type *types;            /* of each node */
+    const gpuc_type ***operands; /* for each node, the types of its operands */
+    uint32_t *inputs;            /* the positions of the input nodes */
     size_t input_count, scalar_count;
     int64_t work; /* roughly, in element operations */
     bool uses_float64;

@@ -1,6 +1,6 @@
 #include "daemon/compiler/ir.h"
 
-#include "daemon/compiler/domain.h"
+#include "proto/domain.h"
 
 #include <math.h>
 #include <string.h>

@@ -112,7 +112,7 @@ struct kernel nest_finish(struct nest *nest) {
     keep_needed(nest, &kernel);
 
     const struct access *leader = leading_access(nest, &kernel);
-    int order[KERNEL_MAX_RANK];
+    int order[DOMAIN_MAX_RANK];
     for (int axis = 0; axis < domain->rank; axis++) {
         int at = axis;
         for (; at > 0 && comes_before(domain, leader, axis, order[at - 1]); at--)
@@ -120,7 +120,7 @@ struct kernel nest_finish(struct nest *nest) {
         order[at] = axis;
     }
 
-    int stride_from[KERNEL_MAX_RANK] = {0}; /* for each axis of the kernel, one of the domain */
+    int stride_from[DOMAIN_MAX_RANK] = {0}; /* for each axis of the kernel, one of the domain */
     for (int i = 0; i < domain->rank; i++) {
         int axis = order[i];
         if (i == 0 || !can_merge(domain, &kernel, order[i - 1], axis)) {

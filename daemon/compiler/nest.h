@@ -1,8 +1,8 @@
 /* Writing a kernel: instructions go in, and a loop nest in its simplest form comes out. */
 #pragma once
 
-#include "daemon/compiler/domain.h"
 #include "daemon/compiler/passes.h"
+#include "proto/domain.h"
 
 struct nest {
     struct compiler *c;

@@ -1,6 +1,6 @@
 /* Matrix products: a call of the device's library where that pays, else a fused sum of products. */
-#include "daemon/compiler/domain.h"
 #include "daemon/compiler/passes.h"
+#include "proto/domain.h"
 
 /* Up to this many multiply-adds for each matrix, a library's tiles are mostly empty. */
 #define TINY_PRODUCT 4096

@@ -2,16 +2,8 @@
  * compiler. */
 #pragma once
 
+#include "proto/domain.h"
 #include "proto/ops.h"
-
-#define KERNEL_MAX_RANK 24
-#define KERNEL_MAX_BUFFERS 64
-
-/* Which element each point of a kernel's domain touches: offset + i0 * strides[0] + ... */
-struct access {
-    int64_t offset;
-    int64_t strides[KERNEL_MAX_RANK];
-};
 
 enum instruction_kind {
     INSTR_LOAD,   /* the accessed element of `buffer` */
@@ -21,6 +13,22 @@ enum instruction_kind {
     INSTR_APPLY,  /* `op`, which is defined for the type of its last operand */
     INSTR_REDUCE, /* operands[0], an inner value, folded with `op`, starting from operands[1] */
     INSTR_STORE,  /* operands[0] into the accessed element of `buffer` */
+    /* The fold with `op` of operands[0], an inner value, up to each point of the row. operands[1]
+     * is the op's identity. A kernel with a scan has no other fold, one inner axis and one split.
+     */
+    INSTR_SCAN,
+    /* These two move the access by operands[0], an int64 position along an axis of `buffer`: see
+     * `struct lookup`. */
+    INSTR_GATHER,  /* that element or, out of range, operands[1] if there is one */
+    INSTR_SCATTER, /* folds operands[1], an int64, into that element atomically: add or maximum */
+};
+
+/* The axis that a gather or scatter looks its position up in. A negative position counts from the
+ * end. One that is then out of range touches no memory and, unless `check` is -1, sets word `check`
+ * of the job's whole row of the argument table to 1, which fails the job. */
+struct lookup {
+    int64_t length, stride; /* the length may be 0 */
+    int check;
 };
 
 /* Its operands are earlier instructions. */
@@ -32,14 +40,16 @@ struct instruction {
     int operand_count;
     /* An inner value is computed for each point of the domain, an outer one once for each row.
      * Outer values may be the operands of inner ones, but not the reverse, except of a reduction.
-     * What is stored is at the level of its store. */
+     * What is stored is at the level of its store. A scan and a scatter are inner, and so are the
+     * values that they fold and the position of a scatter or of an inner gather. */
     bool inner;
     /* How many reductions come before it, one after another. A reduction of stage s is folded
      * during pass s - 1 over the row; an inner store of stage s is written during pass s. */
     int stage;
-    const struct access *access; /* load, index, store */
-    int buffer;                  /* load, store: a buffer of the plan */
-    int scalar;                  /* scalar: one of the job's, or -1 for `constant` */
+    const struct access *access; /* load, index, store, gather, scatter */
+    struct lookup lookup;
+    int buffer; /* of an access to memory: a buffer of the plan */
+    int scalar; /* scalar: one of the job's, or -1 for `constant` */
     uint64_t constant[2];
     /* Where the job's row of the argument table has the scalar's bytes, the index's offset, or the
      * address of the buffer's element `access->offset`. */
@@ -57,7 +67,7 @@ enum schedule {
 struct kernel {
     enum schedule schedule;
     int rank, outer_rank;
-    int64_t extents[KERNEL_MAX_RANK];
+    int64_t extents[DOMAIN_MAX_RANK];
     int64_t rows, length;
     /* Each row is cut into `splits` parts of `span` points, the last perhaps shorter, which run
      * independently. With several parts, reductions yield partial results, all of stage 1, and part
@@ -89,16 +99,28 @@ struct matmul {
     int64_t workspace; /* bytes of scratch that the library may use */
 };
 
+/* Orders each of `rows` rows of `length` unsigned keys, stably, and writes the int64 positions
+ * within the row in that order. The keys stay as they are. Neither size is 0; `length` is below
+ * 2^31. */
+struct sort {
+    int64_t key_bytes; /* 4 or 8 */
+    int64_t rows, length;
+};
+
+/* The places of a sort's buffers in `step.buffers`. */
+enum { SORT_KEYS, SORT_POSITIONS, SORT_WORKSPACE };
+
 /* The places of a matrix product's buffers in `step.buffers`. */
 enum { MATMUL_A, MATMUL_B, MATMUL_C, MATMUL_WORKSPACE };
 
 struct step {
-    enum { STEP_KERNEL, STEP_MATMUL } kind;
+    enum { STEP_KERNEL, STEP_MATMUL, STEP_SORT } kind;
     union {
         struct kernel kernel;
         struct matmul matmul;
+        struct sort sort;
     };
-    /* The plan's buffers that it touches. For a kernel, one for each load and store, in order. */
+    /* The plan's buffers that it touches. For a kernel, one for each access to memory, in order. */
     int *buffers;
     int buffer_count;
     int first_word; /* where its part of a row starts; `instruction.word` counts from here */

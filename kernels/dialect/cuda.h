@@ -15,6 +15,7 @@ typedef float f32;
 typedef double f64;
 
 #define HAS_F64 1
+#define UNROLLED _Pragma("unroll")
 #define INLINE static __device__ __forceinline__
 
 INLINE u32 bits_of_f32(f32 a) {

@@ -3,7 +3,6 @@
 #define GLOBAL
 #define LOCAL
 #define LOCAL_STORAGE __shared__
-#define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 
 #define THREAD ((i32)threadIdx.x)

@@ -80,3 +80,5 @@ INLINE f32 widen_from_f16(u16 bits) {
     u32 subnormal = bits_of_f32((f32)size * 0x1p-24F);
     return f32_of_bits((size < 0x400 ? subnormal : normal) | ((u32)bits >> 15 << 31));
 }
+
+#define UNROLLED _Pragma("GCC unroll 16")

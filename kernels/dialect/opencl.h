@@ -12,6 +12,7 @@ typedef long i64;
 typedef ulong u64;
 typedef float f32;
 
+#define UNROLLED _Pragma("unroll")
 #define INLINE static inline __attribute__((always_inline))
 
 INLINE u32 bits_of_f32(f32 a) {

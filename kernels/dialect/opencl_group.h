@@ -3,7 +3,6 @@
 #define GLOBAL __global
 #define LOCAL __local
 #define LOCAL_STORAGE __local
-#define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 
 #define THREAD ((i32)get_local_id(0))

@@ -9,7 +9,8 @@ typedef u8 b8;    /* 0 or 1 */
 typedef u16 f16;  /* a bit pattern */
 typedef u16 bf16; /* a bit pattern */
 
-/* Not aligned beyond their parts: with that attribute, NVRTC 13.0 never finishes some reductions. */
+/* Not aligned beyond their parts: with that attribute, NVRTC 13.0 never finishes some reductions.
+ */
 typedef struct {
     f32 re, im;
 } c64;
@@ -32,6 +33,7 @@ typedef struct {
 #define CAST_FROM(source) INLINE T JOIN(T, _from_##source)(source a)
 
 /* What goes with a type, as in JOIN(BITS_, T). */
+#define IS_WORD_u64 1
 #define BITS_f32 u32
 #define BITS_f64 u64
 #define COMPLEX_f32 c64

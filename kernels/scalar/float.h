@@ -16,6 +16,8 @@ BINARY(pow) { return pow(a, b); }
 BINARY(hypot) { return hypot(a, b); }
 BINARY(copysign) { return copysign(a, b); }
 BINARY(nextafter) { return nextafter(a, b); }
+BINARY(ldexp) { return b != b ? b : ldexp(a, (i32)fmin(fmax(b, (T)-4096), (T)4096)); }
+UNARY(logb) { return logb(a); }
 UNARY(negative) { return -a; }
 UNARY(positive) { return a; }
 UNARY(abs) { return fabs(a); }

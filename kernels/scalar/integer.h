@@ -66,6 +66,10 @@ CAST_FROM(f32) { return SATURATE(f32); }
 CAST_FROM(f64) { return SATURATE(f64); }
 #endif
 
+#if JOIN(IS_WORD_, T)
+#include "scalar/philox.h"
+#endif
+
 #undef SATURATE
 #undef HIGHEST
 #undef LOWEST

@@ -1,4 +1,4 @@
-#include "daemon/compiler/domain.h"
+#include "proto/domain.h"
 #include "tests/unit/unit.h"
 
 static int64_t source_position(const struct layout *layout, int64_t position) {

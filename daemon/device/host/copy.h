@@ -9,7 +9,7 @@ struct pattern {
     struct pattern_axis {
         int64_t extent;
         int64_t stride; /* elements */
-    } axes[KERNEL_MAX_RANK];
+    } axes[DOMAIN_MAX_RANK];
 };
 
 /* Adds an outermost axis, merged with the one before where that visits the same places. */

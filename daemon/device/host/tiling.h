@@ -9,16 +9,16 @@ struct tiling {
     const struct kernel *kernel;
     /* Whether consecutive lanes hold the same point of consecutive rows, not a row's points. */
     bool across;
-    int64_t sides[KERNEL_MAX_RANK];  /* of a whole tile */
-    int64_t counts[KERNEL_MAX_RANK]; /* tiles along each axis */
-    int axes[KERNEL_MAX_RANK];       /* those with a side above 1, in lane order, fastest first */
+    int64_t sides[DOMAIN_MAX_RANK];  /* of a whole tile */
+    int64_t counts[DOMAIN_MAX_RANK]; /* tiles along each axis */
+    int axes[DOMAIN_MAX_RANK];       /* those with a side above 1, in lane order, fastest first */
     int axis_count;
     int64_t rows, points; /* of a whole tile; `points` in each row */
     int64_t bands, band_tiles;
 };
 
 struct tile {
-    int64_t origin[KERNEL_MAX_RANK], sides[KERNEL_MAX_RANK];
+    int64_t origin[DOMAIN_MAX_RANK], sides[DOMAIN_MAX_RANK];
     int64_t rows, points;
     uint32_t clipped; /* a bit for each axis on which the domain's edge cuts it short */
 };

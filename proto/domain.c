@@ -1,4 +1,4 @@
-#include "daemon/compiler/domain.h"
+#include "proto/domain.h"
 
 #include <assert.h>
 #include <string.h>
@@ -45,7 +45,7 @@ static void coordinates_of(const gpuc_shape *shape, int64_t position, int64_t *c
  * axis of the domain. */
 struct motion {
     int64_t start[GPUC_MAX_RANK];
-    int64_t step[KERNEL_MAX_RANK][GPUC_MAX_RANK];
+    int64_t step[DOMAIN_MAX_RANK][GPUC_MAX_RANK];
 };
 
 static void find_motion(const struct domain *domain, const struct access *access,
@@ -103,7 +103,7 @@ struct access *domain_through(struct domain *domain, const struct access *access
         int64_t run;
         while ((run = run_length(&motion, &view->shape, axis)) < domain->extents[axis]) {
             /* The last axis is kept free for a reduction to add. */
-            if (domain->extents[axis] % run != 0 || domain->rank >= KERNEL_MAX_RANK - 1)
+            if (domain->extents[axis] % run != 0 || domain->rank >= DOMAIN_MAX_RANK - 1)
                 return NULL;
             split_axis(domain, axis, run);
             find_motion(domain, access, &view->shape, &motion);
@@ -162,5 +162,34 @@ bool layout_compose(const struct layout *outer, const struct layout *inner, stru
     for (int axis = 0; axis < domain.rank; axis++)
         if (!extend_layout(both, domain.extents[axis], access->strides[axis]))
             return false;
+    return true;
+}
+
+bool layout_reshape(const struct layout *layout, const gpuc_shape *shape, struct layout *reshaped) {
+    struct domain domain;
+    struct access storage[2];
+    struct layout simple = layout_simplify(layout);
+    const struct access *access = domain_init(&domain, shape, storage, COUNT_OF(storage));
+    int rank = domain.rank;
+    access = domain_through(&domain, access, &simple);
+    if (!access || domain.rank != rank)
+        return false;
+    *reshaped = (struct layout){.shape = *shape, .offset = access->offset};
+    const int64_t *stride = access->strides;
+    for (int axis = 0; axis < shape->rank; axis++)
+        reshaped->strides[axis] = shape->dims[axis] > 1 ? *stride++ : 0;
+    return true;
+}
+
+/* Each axis must step further than all the axes with steps no larger can reach together. */
+bool layout_is_distinct(const struct layout *layout) {
+    for (int axis = 0; axis < layout->shape.rank; axis++) {
+        int64_t step = llabs(layout->strides[axis]), reach = 0;
+        for (int other = 0; other < layout->shape.rank; other++)
+            if (other != axis && llabs(layout->strides[other]) <= step)
+                reach += llabs(layout->strides[other]) * (layout->shape.dims[other] - 1);
+        if (layout->shape.dims[axis] > 1 && step <= reach)
+            return false;
+    }
     return true;
 }

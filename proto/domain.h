@@ -7,12 +7,20 @@
  */
 #pragma once
 
-#include "daemon/device/step.h"
+#include "proto/shape.h"
+
+#define DOMAIN_MAX_RANK 24
+
+/* Which element each point of a domain touches: offset + i0 * strides[0] + ... */
+struct access {
+    int64_t offset;
+    int64_t strides[DOMAIN_MAX_RANK];
+};
 
 struct domain {
     int rank;
-    int64_t extents[KERNEL_MAX_RANK]; /* all above 1 */
-    bool inner[KERNEL_MAX_RANK];      /* which axes a reduction runs over */
+    int64_t extents[DOMAIN_MAX_RANK]; /* all above 1 */
+    bool inner[DOMAIN_MAX_RANK];      /* which axes a reduction runs over */
     /* Every access in use, so that splitting an axis can update them. The caller's storage. */
     struct access *accesses;
     int access_count, access_capacity;
@@ -38,3 +46,8 @@ int64_t domain_repeats(const struct domain *domain, const struct access *access)
 struct layout layout_simplify(const struct layout *layout);
 /* The one view that reads as `outer` does over `inner`, if there is one. */
 bool layout_compose(const struct layout *outer, const struct layout *inner, struct layout *both);
+/* The same mapping over another shape of the same size, if one stride for each axis can give it. */
+bool layout_reshape(const struct layout *layout, const gpuc_shape *shape, struct layout *reshaped);
+/* True only if no two positions read one element. It is false, too, for some strides that
+ * interleave without meeting. */
+bool layout_is_distinct(const struct layout *layout);
