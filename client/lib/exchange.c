@@ -56,6 +56,14 @@ gpuc_status handle_new(gpuc_client *client, uint64_t *handle) {
     return GPUC_OK;
 }
 
+gpuc_status handle_announce(gpuc_client *client, Gpuc__Request *message, uint64_t *handle) {
+    TRY(handle_new(client, handle));
+    gpuc_status status = exchange_post(client, message);
+    if (status != GPUC_OK)
+        handle_drop(client);
+    return status;
+}
+
 void handle_drop(gpuc_client *client) {
     client->handle_count--;
 }

@@ -45,6 +45,9 @@ void request_done(struct request *request);
 /* A name for a program or tensor. Drop it if the daemon never heard of it, and free it if it did.
  */
 MUST_CHECK gpuc_status handle_new(gpuc_client *client, uint64_t *handle);
+/* Sets `handle`, a field of `message`, to a new name, and posts the message. */
+MUST_CHECK gpuc_status handle_announce(gpuc_client *client, Gpuc__Request *message,
+                                       uint64_t *handle);
 void handle_drop(gpuc_client *client);
 void handle_free(gpuc_client *client, uint64_t handle);
 

@@ -39,6 +39,8 @@ typedef struct gpuc_tensor gpuc_tensor; /* an immutable array that the daemon ho
 typedef struct gpuc_buffer gpuc_buffer; /* an array in this process's memory */
 typedef struct gpuc_graph gpuc_graph;   /* a computation being described */
 typedef struct gpuc_future gpuc_future; /* a submitted job */
+typedef struct gpuc_stream gpuc_stream; /* an ordered queue of jobs */
+typedef struct gpuc_pool gpuc_pool;     /* device memory with a cap */
 
 /* A value in one graph. Zero is invalid. */
 typedef struct gpuc_node {
@@ -88,10 +90,33 @@ const gpuc_device *gpuc_devices(const gpuc_client *client, size_t *count);
 /* The daemon's counters, as a JSON object to free(). */
 gpuc_status gpuc_daemon_status(gpuc_client *client, char **json);
 
-/* How a job runs. Zero, or a NULL pointer, gives the defaults. */
+/* ---- Policies ---- */
+
+typedef enum gpuc_priority {
+    GPUC_PRIORITY_LOW = -1,
+    GPUC_PRIORITY_NORMAL = 0,
+    GPUC_PRIORITY_HIGH = 1,
+} gpuc_priority;
+
+/* Where and how a job runs. Zero gives the defaults; a NULL pointer gives the graph's policy. */
 typedef struct gpuc_policy {
-    const char *device; /* NULL for $GPUC_DEVICE or, without that, the daemon's choice */
+    const char *device;     /* NULL for $GPUC_DEVICE or, without that, the daemon's choice */
+    gpuc_stream *stream;    /* NULL for the device's streams in turn */
+    gpuc_pool *pool;        /* NULL for no cap but the device's */
+    gpuc_priority priority; /* among queued jobs, the higher start first */
+    uint64_t timeout_ns;    /* if not 0, a job that has not started by then is GPUC_TIMED_OUT */
+    bool forbid_fallback;   /* fail, rather than run on the host, if the device lacks something */
+    gpuc_future *const *after; /* jobs that must end first, well or not */
+    size_t after_count;
 } gpuc_policy;
+
+/* The jobs of a stream run one at a time, in the order of their submission. */
+gpuc_status gpuc_stream_new(gpuc_client *client, gpuc_stream **stream);
+void gpuc_stream_free(gpuc_stream *stream);
+
+/* The results and scratch of a pool's jobs never take more than `capacity` bytes together. */
+gpuc_status gpuc_pool_new(gpuc_client *client, uint64_t capacity, gpuc_pool **pool);
+void gpuc_pool_free(gpuc_pool *pool);
 
 /* ---- Buffers ---- */
 
@@ -122,6 +147,9 @@ void gpuc_graph_free(gpuc_graph *g);
 /* The graph's first error, with its message in gpuc_error(). */
 gpuc_status gpuc_graph_status(const gpuc_graph *g);
 gpuc_status gpuc_node_type(const gpuc_graph *g, gpuc_node x, gpuc_type *type);
+/* For jobs that are given no policy, such as those that builders run to learn a size. Copies the
+ * policy, which cannot have `after`. NULL restores the defaults. */
+gpuc_status gpuc_graph_set_policy(gpuc_graph *g, const gpuc_policy *policy);
 
 /* Copies `data` before it returns. */
 gpuc_node gpuc_array(gpuc_graph *g, gpuc_dtype dtype, gpuc_shape shape, const void *data);

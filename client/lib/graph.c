@@ -1,6 +1,7 @@
 #include "client/lib/graph.h"
 
 #include "client/lib/buffer.h"
+#include "client/lib/policy.h"
 #include "client/lib/tensor.h"
 
 #include <inttypes.h>
@@ -30,6 +31,9 @@ void gpuc_graph_free(gpuc_graph *g) {
         gpuc_buffer_free(source->of.buffer);
         gpuc_tensor_free(source->of.tensor);
     }
+    for (struct variable *variable = g->variables; variable; variable = variable->older)
+        counter_unref(variable->counter);
+    policy_done(&g->policy);
     gpuc_client_free(g->client);
     arena_done(&g->arena);
     free(g->nodes);
@@ -38,6 +42,20 @@ void gpuc_graph_free(gpuc_graph *g) {
 
 gpuc_status gpuc_graph_status(const gpuc_graph *g) {
     return g ? error_raise(&g->error) : FAIL_NO_MEMORY();
+}
+
+gpuc_status gpuc_graph_set_policy(gpuc_graph *g, const gpuc_policy *policy) {
+    TRY(gpuc_graph_status(g));
+    gpuc_policy copy = {0};
+    if (policy) {
+        if (policy->after_count > 0)
+            return FAIL(GPUC_INVALID, "`after` is for the policy of one job, not of a graph");
+        TRY(policy_check(policy, g->client));
+        TRY(policy_copy(policy, &copy));
+    }
+    policy_done(&g->policy);
+    g->policy = copy;
+    return GPUC_OK;
 }
 
 gpuc_node graph_fail(gpuc_graph *g, const char *function, gpuc_status status) {
@@ -174,6 +192,19 @@ gpuc_node graph_add_scalar(gpuc_graph *g, gpuc_dtype dtype, union scalar value, 
     g->nodes[g->next_id] =
         (struct node){.op = OP_scalar, .type = scalar_type(dtype), .value = value, .weak = weak};
     return (gpuc_node){g->next_id++};
+}
+
+gpuc_node graph_add_counter(gpuc_graph *g, struct counter *counter) {
+    TRY_BUILD(g, "scalar", gpuc_graph_status(g));
+    struct variable *variable = ARENA_NEW(&g->arena, struct variable, 1);
+    if (!variable)
+        return graph_fail(g, "scalar", FAIL_NO_MEMORY());
+    union scalar value = {.integers = {(int64_t)counter_take(counter)}};
+    *variable = (struct variable){.older = g->variables,
+                                  .node = graph_add_scalar(g, GPUC_UINT64, value, false),
+                                  .counter = counter_ref(counter)};
+    g->variables = variable;
+    return variable->node;
 }
 
 /* ---- Inputs ---- */

@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/table.h"
+#include "client/lib/counter.h"
 #include "client/lib/gpuc.h"
 #include "proto/ops.h"
 
@@ -56,13 +57,22 @@ static inline uint32_t node_operand(const struct node *node, uint32_t i) {
     return node->op == OP_concat ? (uint32_t)node->attributes[1 + i] : node->operands[i];
 }
 
+/* A scalar node whose value changes between the runs of a prepared program. */
+struct variable {
+    struct variable *older;
+    gpuc_node node;
+    struct counter *counter; /* a reference */
+};
+
 struct gpuc_graph {
     gpuc_client *client; /* a reference */
     struct node *nodes;  /* by id, so the first is unused; they move when one is added */
     uint32_t next_id, capacity;
     uint64_t walks;
     struct table sources;
-    struct arena arena; /* types, attributes and sources */
+    struct variable *variables; /* the newest */
+    gpuc_policy policy;         /* from policy_copy */
+    struct arena arena;         /* types, attributes and sources */
     struct error error;
 };
 
@@ -103,3 +113,6 @@ struct node_spec {
 gpuc_node graph_add(gpuc_graph *g, const struct node_spec *spec);
 gpuc_node graph_add_concat(gpuc_graph *g, const gpuc_node *parts, size_t count, int64_t axis);
 gpuc_node graph_add_scalar(gpuc_graph *g, gpuc_dtype dtype, union scalar value, bool weak);
+/* A uint64 scalar with the counter's next number. A prepared program has that number in its first
+ * run and takes a new one for each later run, so a builder must not look at the node's value. */
+gpuc_node graph_add_counter(gpuc_graph *g, struct counter *counter);

@@ -43,14 +43,11 @@ static void make_room(gpuc_client *client, size_t size) {
 }
 
 static gpuc_status send_definition(gpuc_client *client, struct program *program) {
-    TRY(handle_new(client, &program->handle));
     Gpuc__Define define = GPUC__DEFINE__INIT;
-    define.program = program->handle;
     define.graph = (ProtobufCBinaryData){program->size, program->graph};
-    gpuc_status status = exchange_post(client, &MESSAGE(DEFINE, .define = &define));
-    if (status != GPUC_OK)
-        handle_drop(client);
-    return status;
+    TRY(handle_announce(client, &MESSAGE(DEFINE, .define = &define), &define.program));
+    program->handle = define.program;
+    return GPUC_OK;
 }
 
 static gpuc_status define(gpuc_client *client, const uint8_t *graph, size_t size,

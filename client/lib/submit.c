@@ -2,6 +2,7 @@
 #include "client/lib/buffer.h"
 #include "client/lib/encode.h"
 #include "client/lib/future.h"
+#include "client/lib/policy.h"
 #include "client/lib/tensor.h"
 
 #include <string.h>
@@ -23,11 +24,6 @@ static void job_done(struct job *job) {
     for (size_t i = 0; i < job->copy_count; i++)
         gpuc_buffer_free(job->copies[i]);
     arena_done(&job->arena);
-}
-
-static const char *requested_device(const gpuc_policy *policy) {
-    const char *device = policy && policy->device ? policy->device : secure_getenv("GPUC_DEVICE");
-    return device ? device : "";
 }
 
 /* `room` is the bytes of data that the message can still take. */
@@ -121,7 +117,9 @@ static gpuc_status submit(gpuc_graph *g, const gpuc_output *outputs, size_t coun
     __attribute__((cleanup(job_done))) struct job job = {.run = GPUC__RUN__INIT};
     TRY(graph_encode(g, outputs, count, &job.arena, &job.encoded));
     job.run.scalars = job.encoded.scalars;
-    job.run.device = (char *)requested_device(policy);
+    policy = policy ? policy : &g->policy;
+    TRY(policy_check(policy, g->client));
+    policy_apply(policy, &job.run);
     job.run.explain = explain;
     TRY(add_outputs(&job, made));
     TRY(add_arguments(&job, g->client));
