@@ -1,7 +1,8 @@
 #include "client/lib/call.h"
 
-#include "client/lib/number.h"
+#include "proto/wire.h"
 
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,12 +16,40 @@ gpuc_node call_fail(const struct call *call, gpuc_status status, const char *for
     return graph_fail(call->g, NULL, FAIL(status, "%s() %s", call->function->listed.name, reason));
 }
 
+gpuc_value *call_tuple(const struct call *call, size_t count, gpuc_value *tuple) {
+    gpuc_value *items = ARENA_NEW(&call->g->arena, gpuc_value, count + 1);
+    if (!items)
+        graph_fail(call->g, NULL, FAIL_NO_MEMORY());
+    *tuple = (gpuc_value){GPUC_VALUE_TUPLE, .tuple = {items, items ? count : 0}};
+    return items;
+}
+
+struct nodes call_new_nodes(const struct call *call, size_t count) {
+    if (count > WIRE_MAX_NODES) {
+        call_fail(call, GPUC_OVER_LIMIT, "handles at most %d arrays", WIRE_MAX_NODES);
+        return (struct nodes){0};
+    }
+    gpuc_node *items = ARENA_NEW(&call->g->arena, gpuc_node, count + 1);
+    if (!items)
+        graph_fail(call->g, NULL, FAIL_NO_MEMORY());
+    return (struct nodes){items, items ? count : 0};
+}
+
+gpuc_value call_nodes(const struct call *call, const gpuc_node *nodes, size_t count) {
+    gpuc_value tuple, *items = call_tuple(call, count, &tuple);
+    for (size_t i = 0; i < tuple.tuple.count; i++)
+        items[i] = NODE_VALUE(nodes[i]);
+    return tuple;
+}
+
 /* ---- Binding ---- */
 
 static void read_signature(struct call *call) {
     for (const char *text = call->function->listed.signature; *text;) {
         struct parameter *parameter = &call->parameters[call->count++];
-        *parameter = (struct parameter){.name = text};
+        parameter->is_variadic = *text == '*';
+        parameter->name = text += parameter->is_variadic;
+        parameter->value = NULL;
         while (*text && *text != '=' && *text != ',')
             text++;
         parameter->length = (int)(text - parameter->name);
@@ -29,12 +58,35 @@ static void read_signature(struct call *call) {
     }
 }
 
-static gpuc_value parse_default(const char *text) {
-    if (*text == 'N')
+/* A default's decimal point is '.', whatever the caller's locale says. */
+static gpuc_value parse_number(const char *text) {
+    char *end;
+    int64_t integer = strtoll(text, &end, 10);
+    if (*end == ',' || *end == '\0')
+        return (gpuc_value){GPUC_VALUE_INT, .integer = integer};
+    locale_t c_locale = newlocale(LC_ALL_MASK, "C", NULL); /* a constant, so it cannot fail */
+    gpuc_value real = {GPUC_VALUE_FLOAT, .real = strtod_l(text, NULL, c_locale)};
+    freelocale(c_locale);
+    return real;
+}
+
+static gpuc_value parse_default(struct parameter *parameter) {
+    const char *text = &parameter->name[parameter->length + 1];
+    switch (*text) {
+    case 'N':
         return (gpuc_value){.kind = GPUC_VALUE_NONE};
-    if (*text == 'T' || *text == 'F')
-        return (gpuc_value){.kind = GPUC_VALUE_BOOL, .boolean = *text == 'T'};
-    return (gpuc_value){.kind = GPUC_VALUE_INT, .integer = strtoll(text, NULL, 10)};
+    case 'T':
+    case 'F':
+        return (gpuc_value){GPUC_VALUE_BOOL, .boolean = *text == 'T'};
+    case '(':
+        return (gpuc_value){.kind = GPUC_VALUE_TUPLE};
+    case '\'':
+        snprintf(parameter->default_text, sizeof parameter->default_text, "%.*s",
+                 (int)strcspn(text + 1, "'"), text + 1);
+        return (gpuc_value){GPUC_VALUE_TEXT, .text = parameter->default_text};
+    default:
+        return parse_number(text);
+    }
 }
 
 static struct parameter *parameter_named(struct call *call, const char *keyword) {
@@ -60,8 +112,26 @@ static gpuc_status bind_default(struct parameter *parameter) {
     if (parameter->name[parameter->length] != '=')
         return FAIL(GPUC_INVALID, "is missing the required argument '%.*s'", parameter->length,
                     parameter->name);
-    parameter->default_value = parse_default(&parameter->name[parameter->length + 1]);
-    parameter->value = &parameter->default_value;
+    parameter->own_value = parse_default(parameter);
+    parameter->value = &parameter->own_value;
+    return GPUC_OK;
+}
+
+static gpuc_status bind_positional(struct call *call, const gpuc_argument *arguments,
+                                   size_t count) {
+    struct parameter *first = call->parameters;
+    if (call->count > 0 && first->is_variadic) {
+        gpuc_value *items = call_tuple(call, count, &first->own_value);
+        for (size_t i = 0; items && i < count; i++)
+            items[i] = arguments[i].value;
+        first->value = &first->own_value;
+        return gpuc_graph_status(call->g);
+    }
+    if (count > (size_t)call->count)
+        return FAIL(GPUC_INVALID, "takes at most %d positional argument%s but %zu were given",
+                    call->count, call->count == 1 ? "" : "s", count);
+    for (size_t i = 0; i < count; i++)
+        call->parameters[i].value = &arguments[i].value;
     return GPUC_OK;
 }
 
@@ -69,11 +139,7 @@ static gpuc_status bind(struct call *call, const gpuc_argument *arguments, size_
     size_t positional = 0;
     while (positional < count && !arguments[positional].keyword)
         positional++;
-    if (positional > (size_t)call->count)
-        return FAIL(GPUC_INVALID, "takes at most %d positional argument%s but %zu were given",
-                    call->count, call->count == 1 ? "" : "s", positional);
-    for (size_t i = 0; i < positional; i++)
-        call->parameters[i].value = &arguments[i].value;
+    TRY(bind_positional(call, arguments, positional));
     for (size_t i = positional; i < count; i++)
         TRY(bind_keyword(call, &arguments[i]));
     for (int i = 0; i < call->count; i++)
@@ -82,148 +148,34 @@ static gpuc_status bind(struct call *call, const gpuc_argument *arguments, size_
     return GPUC_OK;
 }
 
-gpuc_node gpuc_call(gpuc_graph *g, const char *name, const gpuc_argument *arguments, size_t count) {
-    TRY_BUILD(g, NULL, gpuc_graph_status(g));
+static gpuc_value bind_and_build(struct call *call, const gpuc_argument *arguments, size_t count) {
+    read_signature(call);
+    gpuc_status status = bind(call, arguments, count);
+    if (status != GPUC_OK)
+        return NODE_VALUE(call_fail(call, status, "%s", error_message()));
+    const struct function *function = call->function;
+    return function->build ? NODE_VALUE(function->build(call)) : function->build_value(call);
+}
+
+gpuc_value gpuc_call_value(gpuc_graph *g, const char *name, const gpuc_argument *arguments,
+                           size_t count) {
     struct call call; /* not zeroed, since most of its parameters are never used */
     call.g = g;
     call.count = 0;
     call.function = name ? function_find(name) : NULL;
     if (!call.function)
-        return graph_fail(g, NULL, FAIL(GPUC_INVALID, "unknown function '%s'", name ? name : ""));
-    read_signature(&call);
-    gpuc_status status = bind(&call, arguments, count);
-    if (status != GPUC_OK)
-        return call_fail(&call, status, "%s", error_message());
-    gpuc_node result = call.function->build(&call);
-    return graph_is_sound(g) ? result : NO_NODE;
+        graph_fail(g, NULL, FAIL(GPUC_INVALID, "unknown function '%s'", name ? name : ""));
+    if (gpuc_graph_status(g) != GPUC_OK || !call.function)
+        return NODE_VALUE(NO_NODE);
+    gpuc_value result = bind_and_build(&call, arguments, count);
+    return graph_is_sound(g) ? result : NODE_VALUE(NO_NODE);
 }
 
-/* ---- Arguments ---- */
-
-/* A node that is a real number counts as that number. */
-static gpuc_value plain(const gpuc_graph *g, const gpuc_value *value) {
-    if (value->kind != GPUC_VALUE_NODE || graph_check(g, value->node) != GPUC_OK)
-        return *value;
-    const struct node *node = &g->nodes[value->node.id];
-    if (is_number(node) && node->type->dtype == GPUC_INT64)
-        return (gpuc_value){.kind = GPUC_VALUE_INT, .integer = node->value.integers[0]};
-    if (is_number(node) && node->type->dtype == GPUC_FLOAT64)
-        return (gpuc_value){.kind = GPUC_VALUE_FLOAT, .real = node->value.float64[0]};
-    return *value;
-}
-
-static gpuc_value plain_argument(const struct call *call, int position) {
-    return plain(call->g, call->parameters[position].value);
-}
-
-static void wrong_kind(const struct call *call, int position, const gpuc_value *value,
-                       const char *expected) {
-    static const char *const kinds[] = {
-        [GPUC_VALUE_NONE] = "None",     [GPUC_VALUE_BOOL] = "a bool",
-        [GPUC_VALUE_INT] = "an int",    [GPUC_VALUE_FLOAT] = "a float",
-        [GPUC_VALUE_DTYPE] = "a dtype", [GPUC_VALUE_NODE] = "an array",
-        [GPUC_VALUE_TUPLE] = "a tuple",
-    };
-    const struct parameter *parameter = &call->parameters[position];
-    call_fail(call, GPUC_BAD_TYPE, "argument '%.*s' must be %s, not %s", parameter->length,
-              parameter->name, expected,
-              (unsigned)value->kind < COUNT_OF(kinds) ? kinds[value->kind] : "of an unknown kind");
-}
-
-bool arg_is_none(const struct call *call, int position) {
-    return call->parameters[position].value->kind == GPUC_VALUE_NONE;
-}
-
-bool arg_is_float(const struct call *call, int position) {
-    return plain_argument(call, position).kind == GPUC_VALUE_FLOAT;
-}
-
-bool arg_bool(const struct call *call, int position) {
-    gpuc_value value = plain_argument(call, position);
-    if (value.kind == GPUC_VALUE_BOOL)
-        return value.boolean;
-    if (value.kind == GPUC_VALUE_INT)
-        return value.integer != 0;
-    wrong_kind(call, position, &value, "a bool");
-    return false;
-}
-
-int64_t arg_int(const struct call *call, int position) {
-    gpuc_value value = plain_argument(call, position);
-    if (value.kind == GPUC_VALUE_INT)
-        return value.integer;
-    wrong_kind(call, position, &value, "an int");
-    return 0;
-}
-
-double arg_float(const struct call *call, int position) {
-    gpuc_value value = plain_argument(call, position);
-    if (value.kind == GPUC_VALUE_FLOAT)
-        return value.real;
-    if (value.kind == GPUC_VALUE_INT)
-        return (double)value.integer;
-    wrong_kind(call, position, &value, "a number");
-    return 0;
-}
-
-gpuc_node arg_node(const struct call *call, int position) {
-    const gpuc_value *value = call->parameters[position].value;
-    switch (value->kind) {
-    case GPUC_VALUE_NODE:
-        TRY_BUILD(call->g, call->function->listed.name, graph_check(call->g, value->node));
-        return value->node;
-    case GPUC_VALUE_BOOL:
-        return gpuc_bool(call->g, value->boolean);
-    case GPUC_VALUE_INT:
-        return gpuc_int(call->g, value->integer);
-    case GPUC_VALUE_FLOAT:
-        return gpuc_float(call->g, value->real);
-    default:
-        wrong_kind(call, position, value, "an array or a number");
-        return NO_NODE;
-    }
-}
-
-gpuc_dtype arg_dtype(const struct call *call, int position, gpuc_dtype if_none) {
-    const gpuc_value *value = call->parameters[position].value;
-    if (value->kind == GPUC_VALUE_DTYPE)
-        return value->dtype;
-    if (value->kind != GPUC_VALUE_NONE)
-        wrong_kind(call, position, value, "a dtype");
-    return if_none;
-}
-
-/* Reads an int or a tuple of them, and returns how many. */
-static int arg_ints(const struct call *call, int position, int64_t ints[GPUC_MAX_RANK]) {
-    const gpuc_value *value = call->parameters[position].value;
-    bool is_tuple = value->kind == GPUC_VALUE_TUPLE;
-    const gpuc_value *items = is_tuple ? value->tuple.items : value;
-    size_t count = is_tuple ? value->tuple.count : 1;
-    if (count > GPUC_MAX_RANK) {
-        call_fail(call, GPUC_INVALID, "got %zu axes, but an array has at most %d", count,
-                  GPUC_MAX_RANK);
-        return 0;
-    }
-    for (size_t i = 0; i < count; i++) {
-        gpuc_value item = plain(call->g, &items[i]);
-        if (item.kind != GPUC_VALUE_INT) {
-            wrong_kind(call, position, &item, "an int or a tuple of ints");
-            return 0;
-        }
-        ints[i] = item.integer;
-    }
-    return (int)count;
-}
-
-gpuc_axes arg_axes(const struct call *call, int position) {
-    gpuc_axes axes = GPUC_ALL_AXES;
-    if (!arg_is_none(call, position))
-        axes.count = arg_ints(call, position, axes.axes);
-    return axes;
-}
-
-gpuc_shape arg_shape(const struct call *call, int position) {
-    gpuc_shape shape = {0};
-    shape.rank = arg_ints(call, position, shape.dims);
-    return shape;
+gpuc_node gpuc_call(gpuc_graph *g, const char *name, const gpuc_argument *arguments, size_t count) {
+    gpuc_value result = gpuc_call_value(g, name, arguments, count);
+    if (result.kind != GPUC_VALUE_NODE)
+        return graph_fail(
+            g, NULL,
+            FAIL(GPUC_BAD_TYPE, "%s() does not give one array; use gpuc_call_value", name));
+    return result.node;
 }

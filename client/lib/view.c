@@ -2,6 +2,7 @@
 #include "client/lib/view.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* The attributes of a slice for one axis. */
 struct range {
@@ -33,6 +34,33 @@ gpuc_status axes_resolve(const gpuc_shape *shape, const gpuc_axes *axes, axis_se
     return GPUC_OK;
 }
 
+int64_t shape_span(const gpuc_shape *shape, int first, int count) {
+    int64_t size = 1;
+    for (int axis = first; axis < first + count; axis++)
+        size *= shape->dims[axis];
+    return size;
+}
+
+gpuc_status shape_splice(const gpuc_shape *shape, int first, int count, const gpuc_shape *middle,
+                         gpuc_shape *spliced) {
+    gpuc_shape result = {.rank = first};
+    TRY(check_rank(shape->rank - count + middle->rank));
+    memcpy(result.dims, shape->dims, (size_t)first * sizeof *result.dims);
+    for (int axis = 0; axis < middle->rank; axis++)
+        result.dims[result.rank++] = middle->dims[axis];
+    for (int axis = first + count; axis < shape->rank; axis++)
+        result.dims[result.rank++] = shape->dims[axis];
+    *spliced = result;
+    return shape_check(spliced);
+}
+
+gpuc_shape shape_along(int rank, int axis, int64_t length) {
+    gpuc_shape shape = {.rank = rank};
+    for (int other = 0; other < rank; other++)
+        shape.dims[other] = other == axis ? length : 1;
+    return shape;
+}
+
 static gpuc_node add_view(gpuc_graph *g, enum op op, gpuc_node x, const int64_t *attributes,
                           size_t count) {
     struct node_spec spec = {
@@ -61,6 +89,16 @@ static gpuc_node add_slice(gpuc_graph *g, gpuc_node x, const struct range *range
 
 gpuc_node gpuc_reshape(gpuc_graph *g, gpuc_node x, gpuc_shape shape) {
     return add_view_per_axis(g, OP_reshape, x, shape.dims, shape.rank);
+}
+
+gpuc_node reshaped(gpuc_graph *g, gpuc_node x, const gpuc_shape *shape) {
+    const gpuc_type *type;
+    TRY_BUILD(g, "reshape", graph_type(g, x, &type));
+    return shape_equal(&type->shape, shape) ? x : gpuc_reshape(g, x, *shape);
+}
+
+gpuc_node gpuc_ravel(gpuc_graph *g, gpuc_node x) {
+    return gpuc_reshape(g, x, GPUC_SHAPE(-1));
 }
 
 gpuc_node gpuc_broadcast_to(gpuc_graph *g, gpuc_node x, gpuc_shape shape) {
@@ -226,7 +264,7 @@ static gpuc_status plan_indexing(const gpuc_shape *shape, const gpuc_subscript *
         case GPUC_NEW_AXIS:
             plan->added.axes[plan->added.count++] = result_axis;
             break;
-        case GPUC_ELLIPSIS:
+        default:
             axis += skipped;
             break;
         }

@@ -15,3 +15,14 @@ MUST_CHECK gpuc_status axes_resolve(const gpuc_shape *shape, const gpuc_axes *ax
 
 /* Gives the result of reducing `axes` of `shape` those axes back, with length 1. */
 gpuc_node restore_axes(gpuc_graph *g, gpuc_node reduced, const gpuc_shape *shape, axis_set axes);
+
+/* gpuc_reshape, but `x` itself if it has that shape. */
+gpuc_node reshaped(gpuc_graph *g, gpuc_node x, const gpuc_shape *shape);
+
+/* The product of the `count` lengths from axis `first`. */
+int64_t shape_span(const gpuc_shape *shape, int first, int count);
+/* `shape` with the `count` axes from `first` replaced by those of `middle`. */
+MUST_CHECK gpuc_status shape_splice(const gpuc_shape *shape, int first, int count,
+                                    const gpuc_shape *middle, gpuc_shape *spliced);
+/* A vector that lies along one of `rank` axes. */
+gpuc_shape shape_along(int rank, int axis, int64_t length);
