@@ -88,7 +88,8 @@ static void multiply_block(const struct block *block) {
 
 struct product {
     const struct matmul *matmul;
-    char *a, *b, *c;
+    const char *a, *b;
+    char *c;
     int64_t height, width; /* of a whole block */
     int64_t down, along;   /* blocks in each matrix of c */
 };
@@ -140,17 +141,8 @@ static void multiply_blocks(void *context, UNUSED int thread, int64_t first, int
     }
 }
 
-static char *buffer_address(const struct launch *launch, int place) {
-    struct region region = launch->buffers[launch->step->buffers[place]];
-    return (char *)region.slab + region.offset;
-}
-
-void host_blas_multiply(const struct launch *launch) {
-    const struct matmul *matmul = &launch->step->matmul;
-    struct product product = {.matmul = matmul,
-                              .a = buffer_address(launch, MATMUL_A),
-                              .b = buffer_address(launch, MATMUL_B),
-                              .c = buffer_address(launch, MATMUL_C)};
+void host_blas_multiply(const struct matmul *matmul, const void *a, const void *b, void *c) {
+    struct product product = {.matmul = matmul, .a = a, .b = b, .c = c};
     choose_blocks(&product);
 
     double m = (double)matmul->m, n = (double)matmul->n;

@@ -1,7 +1,8 @@
 /* Matrix products on the host, through OpenBLAS. */
 #pragma once
 
-#include "daemon/device/device.h"
+#include "base/error.h"
+#include "daemon/device/step.h"
 
 #define HOST_BLAS_DTYPES                                                                           \
     (1U << GPUC_FLOAT32 | 1U << GPUC_FLOAT64 | 1U << GPUC_COMPLEX64 | 1U << GPUC_COMPLEX128)
@@ -11,4 +12,4 @@ MUST_CHECK gpuc_status host_blas_load(void);
 /* The processor whose kernels OpenBLAS uses. */
 const char *host_blas_core_name(void);
 /* Returns when the product is done. */
-void host_blas_multiply(const struct launch *launch);
+void host_blas_multiply(const struct matmul *matmul, const void *a, const void *b, void *c);

@@ -18,8 +18,6 @@ struct plane {
     struct steps to, from;
 };
 
-#define SPECIALISED static inline __attribute__((always_inline))
-
 /* Given constant steps and size, this becomes a vector loop. */
 SPECIALISED void copy_lines(char *restrict to, int64_t to_step, const char *restrict from,
                             int64_t from_step, struct plane plane, int64_t size) {

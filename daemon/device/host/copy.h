@@ -30,6 +30,13 @@ static inline void pattern_init(struct pattern *pattern, int64_t extent, int64_t
     pattern->axes[0] = (struct pattern_axis){extent, stride};
 }
 
+static inline int64_t pattern_volume(const struct pattern *pattern) {
+    int64_t lanes = 1;
+    for (int axis = 0; axis < pattern->rank; axis++)
+        lanes *= pattern->axes[axis].extent;
+    return lanes;
+}
+
 /* `size` is an element's, in bytes. Nothing need be aligned. */
 void copy_gather(void *lanes, const void *memory, const struct pattern *pattern, size_t size);
 /* With `uniform`, the first lane stands for all. */

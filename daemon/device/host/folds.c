@@ -3,11 +3,6 @@
 #include "daemon/device/host/scalars.h"
 #include "daemon/device/host/simd.h"
 
-/* clang-format off */
-#define COMBINERS(X)                                                                               \
-    TYPES_ALL(X, add) TYPES_ALL(X, multiply) TYPES_ORDERED(X, maximum) TYPES_ORDERED(X, minimum)
-/* clang-format on */
-
 /* A run is combined into this many totals side by side, and then those with each other. */
 #define WIDTH ((int64_t)16)
 

@@ -4,6 +4,11 @@
 
 #include "proto/ops.h"
 
+/* clang-format off */
+#define COMBINERS(X)                                                                               \
+    TYPES_ALL(X, add) TYPES_ALL(X, multiply) TYPES_ORDERED(X, maximum) TYPES_ORDERED(X, minimum)
+/* clang-format on */
+
 struct fold {
     /* results[i] = op(a[i], b[i]), where `results` may be `a`. */
     void (*pairs)(void *results, const void *a, const void *b, int64_t count);

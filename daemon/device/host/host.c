@@ -2,6 +2,7 @@
 #include "daemon/device/device.h"
 #include "daemon/device/host/blas.h"
 #include "daemon/device/host/kernel.h"
+#include "daemon/device/host/sort.h"
 #include "daemon/device/host/threads.h"
 
 #include <stdio.h>
@@ -41,11 +42,22 @@ static gpuc_status host_download(UNUSED struct device *device, UNUSED void *stre
     return GPUC_OK;
 }
 
+static void *buffer_at(const struct launch *launch, int place) {
+    struct region region = launch->buffers[launch->step->buffers[place]];
+    return (char *)region.slab + region.offset;
+}
+
 static gpuc_status host_launch(UNUSED struct device *device, UNUSED void *stream,
                                const struct launch *launch) {
-    if (launch->step->kind == STEP_KERNEL)
+    const struct step *step = launch->step;
+    if (step->kind == STEP_KERNEL)
         return host_run_kernel(launch);
-    host_blas_multiply(launch);
+    if (step->kind == STEP_MATMUL)
+        host_blas_multiply(&step->matmul, buffer_at(launch, MATMUL_A), buffer_at(launch, MATMUL_B),
+                           buffer_at(launch, MATMUL_C));
+    else
+        host_sort(&step->sort, buffer_at(launch, SORT_KEYS), buffer_at(launch, SORT_POSITIONS),
+                  buffer_at(launch, SORT_WORKSPACE));
     return GPUC_OK;
 }
 

@@ -21,12 +21,14 @@ struct run {
 static struct task task_at(const struct run *run, int64_t index) {
     const struct launch *launch = run->launch;
     const struct tiling *tiling = &run->program.tiling;
-    const uint64_t *table = (const uint64_t *)((char *)launch->table.slab + launch->table.offset);
+    uint64_t *table = (uint64_t *)((char *)launch->table.slab + launch->table.offset);
     int64_t part = index % run->parts, band = index / run->parts;
     int64_t job = band / tiling->bands;
     int64_t share = tiling->band_tiles / run->parts, larger = tiling->band_tiles % run->parts;
+    uint64_t *whole_row = table + job * launch->row_words;
     return (struct task){
-        .row = table + job * launch->row_words + launch->step->first_word,
+        .whole_row = whole_row,
+        .row = whole_row + launch->step->first_word,
         .band = band % tiling->bands,
         .first_tile = part * share + min64(part, larger),
         .tile_count = share + (part < larger),

@@ -31,6 +31,7 @@ static size_t value_bytes(const struct tiling *tiling, const struct value *value
 
 static int add_value(struct builder *builder, struct value value) {
     struct program *program = builder->program;
+    value.uniform = value.axes == 0;
     value.pitch = value_bytes(&program->tiling, &value);
     for (int i = 0; i < value.operand_count; i++)
         builder->notes[value.operands[i]].last_use = program->value_count;
@@ -51,6 +52,7 @@ static int as_inner(struct builder *builder, int index) {
                                                               .operand_count = 1,
                                                               .size = outer->size,
                                                               .inner = true,
+                                                              .axes = outer->axes,
                                                           });
     return builder->notes[index].spread;
 }
@@ -58,13 +60,16 @@ static int as_inner(struct builder *builder, int index) {
 /* Decides how a value is made, given its instruction and operands. False if it cannot be. */
 static bool choose_action(const struct program *program, struct value *value) {
     const struct instruction *instruction = value->instruction;
+    const struct tiling *tiling = &program->tiling;
+    value->axes = instruction->access ? tiling_moving_axes(tiling, instruction) : 0;
+    for (int i = 0; i < value->operand_count; i++)
+        value->axes |= program->values[value->operands[i]].axes;
+
     switch (instruction->kind) {
     case INSTR_LOAD:
     case INSTR_INDEX:
     case INSTR_SCALAR:
         value->kind = ACTION_FETCH;
-        value->uniform =
-            instruction->kind == INSTR_SCALAR || tiling_is_uniform(&program->tiling, instruction);
         return true;
     case INSTR_CAST:
     case INSTR_APPLY: {
@@ -73,16 +78,26 @@ static bool choose_action(const struct program *program, struct value *value) {
         value->kind = ACTION_COMPUTE;
         value->loop = instruction->kind == INSTR_CAST ? loop_for_cast(instruction->dtype, from)
                                                       : loop_for_op(instruction->op, from);
-        value->uniform = true;
-        for (int i = 0; i < value->operand_count; i++)
-            value->uniform &= program->values[value->operands[i]].uniform;
         return value->loop;
     }
     case INSTR_REDUCE:
         value->kind = ACTION_TOTAL;
-        value->uniform = program->tiling.rows == 1;
+        value->axes = tiling->rows == 1 ? 0 : (1U << tiling->kernel->outer_rank) - 1;
         value->fold = fold_for_op(instruction->op, instruction->dtype);
         return value->fold;
+    case INSTR_SCAN:
+        value->kind = ACTION_SCAN;
+        value->axes = EVERY_AXIS;
+        value->scan = scan_for_op(instruction->op, instruction->dtype, tiling->across);
+        return value->scan;
+    case INSTR_GATHER:
+        value->kind = ACTION_GATHER;
+        return true;
+    case INSTR_SCATTER:
+        value->kind = ACTION_SCATTER;
+        value->axes = EVERY_AXIS;
+        value->size = sizeof(int64_t);
+        return instruction->op == OP_add || instruction->op == OP_maximum;
     case INSTR_STORE:
         value->kind = ACTION_STORE;
         value->size = program->values[value->operands[0]].size;
@@ -102,8 +117,9 @@ static gpuc_status add_values(struct builder *builder, const struct kernel *kern
                               .inner = instruction->inner};
         for (int k = 0; k < instruction->operand_count; k++) {
             int operand = value_of[instruction->operands[k]];
-            bool folded = instruction->kind == INSTR_REDUCE && k == 0;
-            value.operands[k] = value.inner || folded ? as_inner(builder, operand) : operand;
+            bool folds = instruction->kind == INSTR_REDUCE || instruction->kind == INSTR_SCAN;
+            bool inner = folds ? k == 0 : value.inner;
+            value.operands[k] = inner ? as_inner(builder, operand) : operand;
         }
         if (!choose_action(program, &value))
             return FAIL(GPUC_DEVICE_FAILED, "the host has no loop for instruction %d, of %s", i,
@@ -131,12 +147,21 @@ static bool is_folded_in(const struct value *value, int pass) {
     return value->kind == ACTION_TOTAL && value->instruction->stage == pass + 1;
 }
 
-/* Notes the inner values that the pass's stores and reductions need. */
+static bool writes_memory(const struct value *value) {
+    return value->kind == ACTION_STORE || value->kind == ACTION_SCATTER;
+}
+
+/* Whether it is made afresh for each tile, wherever it is told to be. */
+static bool is_computed(const struct value *value) {
+    return value->kind == ACTION_COMPUTE || value->kind == ACTION_GATHER;
+}
+
+/* Notes the inner values that the pass's writes and reductions need. */
 static void find_needed(struct builder *builder, int pass) {
     const struct program *program = builder->program;
     for (int i = 0; i < program->value_count; i++) {
         const struct value *value = &program->values[i];
-        builder->notes[i].needed = value->kind == ACTION_STORE && value->instruction->stage == pass;
+        builder->notes[i].needed = writes_memory(value) && value->instruction->stage == pass;
     }
     for (int i = program->value_count - 1; i >= 0; i--) {
         const struct value *value = &program->values[i];
@@ -167,21 +192,24 @@ static void plan_pass(struct builder *builder, int number) {
             append(&pass->outer, value->kind, i);
         } else if (value->inner && builder->notes[i].needed) {
             append(&pass->inner, value->kept ? ACTION_RECALL : value->kind, i);
-            builder->notes[i].computed = value->kind == ACTION_COMPUTE;
+            builder->notes[i].computed = is_computed(value);
         }
     }
 }
 
 /* Whether it is of use only until its last user has run on the same tile. */
 static bool is_transient(const struct value *value) {
-    return value->kind == ACTION_COMPUTE && value->inner && !value->uniform && !value->kept;
+    return is_computed(value) && value->inner && !value->uniform && !value->kept;
 }
 
 static void compute_in_place(struct program *program) {
     for (int i = 0; i < program->value_count; i++) {
         const struct value *store = &program->values[i];
-        if (store->kind == ACTION_STORE && is_transient(&program->values[store->operands[0]]))
-            program->values[store->operands[0]].store = store;
+        if (store->kind != ACTION_STORE)
+            continue;
+        struct value *stored = &program->values[store->operands[0]];
+        if (is_transient(stored) || stored->kind == ACTION_SCAN)
+            stored->store = store;
     }
 }
 
@@ -193,8 +221,10 @@ static size_t reserve(struct program *program, size_t bytes) {
 }
 
 static size_t place_count(const struct tiling *tiling, const struct value *value) {
+    if (value->kind == ACTION_SCAN)
+        return SCAN_PLACES;
     if (value->kind != ACTION_TOTAL)
-        return value->kept ? (size_t)tiling->band_tiles : value->kind != ACTION_STORE;
+        return value->kept ? (size_t)tiling->band_tiles : !writes_memory(value);
     size_t places = 1; /* the total, and then the levels */
     for (int64_t terms = tiling->band_tiles; terms > 0; terms /= SUBTOTAL_TERMS)
         places++;

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "daemon/device/host/folds.h"
 #include "daemon/device/host/loops.h"
+#include "daemon/device/host/scans.h"
 #include "daemon/device/host/tiling.h"
 
 /* A reduction adds this many tiles into a subtotal, as many subtotals into one of the next level,
@@ -18,8 +19,16 @@ enum action_kind {
     ACTION_RECALL,  /* find what an earlier pass computed for this tile */
     ACTION_FOLD,    /* take a tile into a reduction's subtotals */
     ACTION_TOTAL,   /* combine the subtotals */
+    ACTION_SCAN,
+    ACTION_GATHER,
+    ACTION_SCATTER,
     ACTION_STORE,
 };
+
+/* A scan has its carry in the places after its lanes. */
+enum { SCAN_TOTALS = 1, SCAN_LOST, SCAN_PLACES };
+
+#define EVERY_AXIS UINT32_MAX
 
 /* An instruction, or the spread form of an outer one. It has a lane for each point of a tile or, if
  * outer, for each of its rows. */
@@ -29,14 +38,16 @@ struct value {
     int operands[OP_MAX_ARITY], operand_count;
     size_t size; /* of an element */
     bool inner;
-    bool uniform; /* all of a tile's lanes are equal, so one chunk stands for the rest */
-    bool kept;    /* has a place for each tile of a band, so that later passes can recall it */
+    uint32_t axes; /* a bit for each along which its lanes may differ */
+    bool uniform;  /* all of a tile's lanes are equal, so one chunk stands for the rest */
+    bool kept;     /* has a place for each tile of a band, so that later passes can recall it */
     /* Its first place in scratch memory, and the distance to the next: a kept value's next tile, or
      * a reduction's next level of subtotals. */
     size_t home, pitch;
 
     lane_loop *loop;
     const struct fold *fold;
+    scan_loop *scan;
     const struct value *store; /* where it can be computed in place, or NULL */
 };
 

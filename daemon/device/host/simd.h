@@ -18,5 +18,8 @@
 #define FOR_EACH_PROCESSOR
 #endif
 
+/* For a function that is compiled anew for each set of constant arguments. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
 /* A loop over `lane` whose iterations are independent. */
 #define EACH_LANE(count) _Pragma("omp simd") for (int64_t lane = 0; lane < (count); lane++)

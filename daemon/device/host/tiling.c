@@ -38,8 +38,7 @@ static int transposed_axis(const struct tiling *tiling) {
     const struct kernel *kernel = tiling->kernel;
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];
-        if (!instruction->inner ||
-            (instruction->kind != INSTR_LOAD && instruction->kind != INSTR_STORE))
+        if (!instruction->inner || !instruction->access || instruction->kind == INSTR_INDEX)
             continue;
         const int64_t *strides = instruction->access->strides;
         int nearest = axis_at(tiling, 0);
@@ -120,11 +119,12 @@ void tiling_init(struct tiling *tiling, const struct kernel *kernel) {
     tiling->band_tiles = volume(tiling->counts, kernel->outer_rank, kernel->rank);
 }
 
-bool tiling_is_uniform(const struct tiling *tiling, const struct instruction *instruction) {
+uint32_t tiling_moving_axes(const struct tiling *tiling, const struct instruction *instruction) {
+    uint32_t axes = 0;
     for (int axis = 0; axis < rank_of(tiling->kernel, instruction); axis++)
         if (tiling->sides[axis] > 1 && instruction->access->strides[axis] != 0)
-            return false;
-    return true;
+            axes |= 1U << axis;
+    return axes;
 }
 
 /* Moves to the tile that is number `index` along the given axes, and returns its volume there. */
@@ -152,18 +152,34 @@ void tile_seek_in_band(struct tile *tile, const struct tiling *tiling, int64_t i
     tile->points = seek(tile, tiling, tiling->kernel->outer_rank, tiling->kernel->rank, index);
 }
 
-int64_t tile_locate(const struct tile *tile, const struct tiling *tiling,
-                    const struct instruction *instruction, struct pattern *pattern) {
-    const int64_t *strides = instruction->access->strides;
+/* The access's pattern along tiling->axes[first] to tiling->axes[end - 1]. */
+static void trace(const struct tile *tile, const struct tiling *tiling,
+                  const struct instruction *instruction, int first, int end,
+                  struct pattern *pattern) {
     int rank = rank_of(tiling->kernel, instruction);
     pattern_init(pattern, 1, 1);
-    for (int i = 0; i < tiling->axis_count; i++) {
+    for (int i = first; i < end; i++) {
         int axis = tiling->axes[i];
         if (axis < rank)
-            pattern_extend(pattern, tile->sides[axis], strides[axis]);
+            pattern_extend(pattern, tile->sides[axis], instruction->access->strides[axis]);
     }
+}
+
+int64_t tile_locate(const struct tile *tile, const struct tiling *tiling,
+                    const struct instruction *instruction, struct pattern *pattern) {
+    trace(tile, tiling, instruction, 0, tiling->axis_count, pattern);
     int64_t position = 0;
-    for (int axis = 0; axis < rank; axis++)
-        position += tile->origin[axis] * strides[axis];
+    for (int axis = 0; axis < rank_of(tiling->kernel, instruction); axis++)
+        position += tile->origin[axis] * instruction->access->strides[axis];
     return position;
+}
+
+void tile_cut_runs(const struct tile *tile, const struct tiling *tiling,
+                   const struct instruction *instruction, uint32_t axes, struct pattern *run,
+                   struct pattern *starts) {
+    int cut = 0;
+    while (cut < tiling->axis_count && !(axes >> tiling->axes[cut] & 1))
+        cut++;
+    trace(tile, tiling, instruction, 0, cut, run);
+    trace(tile, tiling, instruction, cut, tiling->axis_count, starts);
 }

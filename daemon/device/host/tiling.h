@@ -24,8 +24,8 @@ struct tile {
 };
 
 void tiling_init(struct tiling *tiling, const struct kernel *kernel);
-/* Whether the instruction's access touches a single element in any tile. */
-bool tiling_is_uniform(const struct tiling *tiling, const struct instruction *instruction);
+/* A bit for each axis along which the instruction's access moves within a tile. */
+uint32_t tiling_moving_axes(const struct tiling *tiling, const struct instruction *instruction);
 
 /* The first sets a tile's outer axes, and the second its inner ones. */
 void tile_seek_band(struct tile *tile, const struct tiling *tiling, int64_t band);
@@ -33,3 +33,8 @@ void tile_seek_in_band(struct tile *tile, const struct tiling *tiling, int64_t i
 /* Returns the position of the access's first element in the tile, less `access->offset`. */
 int64_t tile_locate(const struct tile *tile, const struct tiling *tiling,
                     const struct instruction *instruction, struct pattern *pattern);
+/* Cuts the tile's lanes into equal runs, as long as they can be without moving along any of `axes`.
+ * Gives the access's pattern within a run, and that of the runs' first lanes. */
+void tile_cut_runs(const struct tile *tile, const struct tiling *tiling,
+                   const struct instruction *instruction, uint32_t axes, struct pattern *run,
+                   struct pattern *starts);

@@ -1,5 +1,6 @@
 #include "daemon/device/host/worker.h"
 
+#include "daemon/device/host/lookups.h"
 #include "daemon/device/host/simd.h"
 
 #include <string.h>
@@ -63,6 +64,16 @@ static const void *operand_lanes(const struct worker *worker, const struct value
     return worker->slots[value->operands[index]].lanes;
 }
 
+static struct loop_operand loop_operand(const struct worker *worker, const struct value *value,
+                                        int index) {
+    return (struct loop_operand){operand_lanes(worker, value, index),
+                                 operand_of(worker, value, index)->uniform};
+}
+
+static char *spare_place(const struct worker *worker) {
+    return worker->scratch + worker->program->spare;
+}
+
 /* Makes up a whole chunk with copies of the last lane. That is what makes a uniform value, and it
  * keeps stale bits from sending a math function down its slow path. */
 static const void *pad(const struct worker *worker, const struct value *value, char *lanes) {
@@ -78,7 +89,7 @@ static bool suits_loops(const struct pattern *pattern) {
     return pattern->rank == 1 && pattern->axes[0].stride == 1 && pattern->axes[0].extent >= LANES;
 }
 
-/* The address of a load's or store's first element in the tile. */
+/* The address of an access's first element in the tile. */
 static char *locate(const struct worker *worker, const struct value *value,
                     struct pattern *pattern) {
     const struct tiling *tiling = &worker->program->tiling;
@@ -181,18 +192,22 @@ static const void *spread(const struct worker *worker, const struct value *value
     return pad(worker, value, home);
 }
 
-static const void *compute(const struct worker *worker, const struct value *value) {
-    void *results = home_of(worker, value);
+/* Where to make a value: straight in the buffer that it is stored to, or else at its home. */
+static char *destination(const struct worker *worker, const struct value *value) {
     if (value->store) {
         struct pattern pattern;
         char *memory = locate(worker, value->store, &pattern);
         if (suits_loops(&pattern))
-            results = memory;
+            return memory;
     }
+    return home_of(worker, value);
+}
+
+static const void *compute(const struct worker *worker, const struct value *value) {
+    void *results = destination(worker, value);
     struct loop_operand operands[OP_MAX_ARITY];
     for (int i = 0; i < value->operand_count; i++)
-        operands[i] = (struct loop_operand){operand_lanes(worker, value, i),
-                                            operand_of(worker, value, i)->uniform};
+        operands[i] = loop_operand(worker, value, i);
     value->loop(results, operands, max64(lane_count(worker, value), LANES));
     return results;
 }
@@ -206,15 +221,86 @@ static void store(const struct worker *worker, const struct value *value, struct
         copy_scatter(memory, lanes, operand_of(worker, value, 0)->uniform, &pattern, value->size);
 }
 
+/* Describes a gather's or scatter's lanes as runs that do not move along `axes`, and returns the
+ * address that their offsets count from. */
+static char *find_runs(const struct worker *worker, const struct value *value, uint32_t axes,
+                       struct lookup_runs *runs) {
+    struct pattern starts;
+    char *memory = locate(worker, value, &starts);
+    tile_cut_runs(&worker->tile, &worker->program->tiling, value->instruction, axes, &runs->pattern,
+                  &starts);
+    if (value->uniform)
+        pattern_init(&runs->pattern, 1, 1);
+    int64_t *offsets = (int64_t *)spare_place(worker);
+    copy_positions(offsets, 0, &starts);
+    runs->lookup = &value->instruction->lookup;
+    runs->positions = loop_operand(worker, value, 0);
+    runs->count = pattern_volume(&starts);
+    runs->offsets = offsets;
+    return memory;
+}
+
+static void report_out_of_range(const struct worker *worker, const struct value *value) {
+    int check = value->instruction->lookup.check;
+    if (check >= 0)
+        __atomic_store_n(&worker->task->whole_row[check], 1, __ATOMIC_RELAXED);
+}
+
+static const void *gather(const struct worker *worker, const struct value *value) {
+    static const uint64_t zero[2];
+    struct loop_operand fill = value->operand_count > 1 ? loop_operand(worker, value, 1)
+                                                        : (struct loop_operand){zero, true};
+    struct lookup_runs runs;
+    const char *memory = find_runs(worker, value, operand_of(worker, value, 0)->axes, &runs);
+    char *lanes = destination(worker, value);
+    if (!lookup_gather(lanes, memory, &runs, fill, value->size))
+        report_out_of_range(worker, value);
+    return pad(worker, value, lanes);
+}
+
+static void scatter(const struct worker *worker, const struct value *value) {
+    struct lookup_runs runs;
+    int64_t *memory = (int64_t *)find_runs(worker, value, EVERY_AXIS, &runs);
+    if (!lookup_scatter(memory, &runs, loop_operand(worker, value, 1), value->instruction->op))
+        report_out_of_range(worker, value);
+}
+
+/* What a reduction or scan takes in, with every lane of the tile. It may be in the spare place. */
+static const void *terms_of(const struct worker *worker, const struct value *value) {
+    struct loop_operand terms = loop_operand(worker, value, 0);
+    if (!terms.uniform)
+        return terms.data;
+    copy_repeat(spare_place(worker), terms.data, worker->tile.rows * worker->tile.points,
+                value->size);
+    return spare_place(worker);
+}
+
+/* Gives each row the value that a reduction or scan starts from. */
+static void start_totals(const struct worker *worker, const struct value *value, void *totals) {
+    struct loop_operand start = loop_operand(worker, value, 1);
+    if (start.uniform)
+        copy_repeat(totals, start.data, worker->tile.rows, value->size);
+    else
+        memcpy(totals, start.data, (size_t)worker->tile.rows * value->size);
+}
+
+static const void *scan(const struct worker *worker, const struct value *value) {
+    const struct tile *tile = &worker->tile;
+    struct carry carry = {place_of(worker, value, SCAN_TOTALS), place_of(worker, value, SCAN_LOST)};
+    if (worker->tiles_done == 0) {
+        start_totals(worker, value, carry.totals);
+        memset(carry.lost, 0, (size_t)tile->rows * value->size);
+    }
+    char *results = destination(worker, value);
+    value->scan(results, terms_of(worker, value), carry, tile->rows, tile->points);
+    return pad(worker, value, results);
+}
+
 /* Reduces the tile to one element for each row. */
 static const void *fold_tile(const struct worker *worker, const struct value *value) {
     int64_t rows = worker->tile.rows, points = worker->tile.points;
-    char *spare = worker->scratch + worker->program->spare;
-    const char *lanes = operand_lanes(worker, value, 0);
-    if (operand_of(worker, value, 0)->uniform) {
-        copy_repeat(spare, lanes, rows * points, value->size);
-        lanes = spare;
-    }
+    char *spare = spare_place(worker);
+    const char *lanes = terms_of(worker, value);
     if (!worker->program->tiling.across) {
         value->fold->runs(spare, lanes, rows, points);
         return spare;
@@ -251,10 +337,7 @@ static void fold(const struct worker *worker, const struct value *value) {
 static const void *total(const struct worker *worker, const struct value *value) {
     int64_t rows = worker->tile.rows;
     char *home = home_of(worker, value);
-    if (operand_of(worker, value, 1)->uniform)
-        copy_repeat(home, operand_lanes(worker, value, 1), rows, value->size);
-    else
-        memcpy(home, operand_lanes(worker, value, 1), (size_t)rows * value->size);
+    start_totals(worker, value, home);
     int64_t terms = worker->task->tile_count;
     for (int64_t level = 1; terms > 0; level++, terms /= SUBTOTAL_TERMS)
         if (terms % SUBTOTAL_TERMS != 0)
@@ -284,6 +367,15 @@ static void perform(struct worker *worker, const struct action_list *list) {
             break;
         case ACTION_TOTAL:
             slot->lanes = total(worker, value);
+            break;
+        case ACTION_SCAN:
+            slot->lanes = scan(worker, value);
+            break;
+        case ACTION_GATHER:
+            slot->lanes = gather(worker, value);
+            break;
+        case ACTION_SCATTER:
+            scatter(worker, value);
             break;
         case ACTION_STORE:
             store(worker, value, slot);

@@ -5,7 +5,8 @@
 
 /* Some consecutive tiles of one band, for one job. It may have none. */
 struct task {
-    const uint64_t *row; /* the step's part of the job's row in the argument table */
+    uint64_t *whole_row; /* the job's, in the argument table */
+    const uint64_t *row; /* the step's part of that */
     int64_t band, first_tile, tile_count;
     int64_t part; /* which of the kernel's partial results it yields */
 };
