@@ -1,4 +1,5 @@
 /* Functions over axes that are written in terms of the table's ops. The daemon fuses the pieces. */
+#include "client/lib/elementwise.h"
 #include "client/lib/reduce.h"
 
 #include <math.h>
@@ -22,8 +23,8 @@ static gpuc_status lanes_init(struct lanes *lanes, gpuc_graph *g, gpuc_node x,
     for (int axis = 0; axis < lanes->shape->rank; axis++)
         if (axis_is_in(lanes->axes, axis))
             lanes->length *= lanes->shape->dims[axis];
-    lanes->dtype = dtypes[type->dtype].kind < KIND_FLOAT ? GPUC_FLOAT64 : type->dtype;
-    lanes->x = gpuc_astype(g, x, dtype_promote(lanes->dtype, GPUC_FLOAT32));
+    lanes->dtype = inexact_dtype(type->dtype);
+    lanes->x = gpuc_astype(g, x, working_dtype(lanes->dtype));
     return GPUC_OK;
 }
 
@@ -52,14 +53,22 @@ static gpuc_node finish(const struct lanes *lanes, gpuc_node per_lane, bool keep
 /* ---- Moments ---- */
 
 static gpuc_node lane_mean(const struct lanes *lanes) {
-    gpuc_node sum = lane_sum(lanes, lanes->x);
-    return gpuc_divide(lanes->g, sum, gpuc_int(lanes->g, lanes->length));
+    gpuc_graph *g = lanes->g;
+    gpuc_node sum = lane_sum(lanes, lanes->x), length = gpuc_int(g, lanes->length);
+    if (dtypes[lanes->dtype].kind != KIND_COMPLEX)
+        return gpuc_divide(g, sum, length);
+    /* Complex division would spread a NaN or an infinity in one part to the other. */
+    gpuc_node real = gpuc_divide(g, gpuc_real(g, sum), length);
+    return gpuc_make_complex(g, real, gpuc_divide(g, gpuc_imag(g, sum), length));
+}
+
+static gpuc_node deviations(const struct lanes *lanes) {
+    return gpuc_subtract(lanes->g, lanes->x, spread(lanes, lane_mean(lanes)));
 }
 
 /* Two passes, because the mean of squares less the square of the mean cancels badly. */
-static gpuc_node lane_variance(struct lanes *lanes, double correction) {
+static gpuc_node lane_variance(struct lanes *lanes, gpuc_node deviation, double correction) {
     gpuc_graph *g = lanes->g;
-    gpuc_node deviation = gpuc_subtract(g, lanes->x, spread(lanes, lane_mean(lanes)));
     gpuc_node square;
     if (dtypes[lanes->dtype].kind == KIND_COMPLEX) {
         square = gpuc_square(g, gpuc_real(g, deviation));
@@ -82,13 +91,30 @@ gpuc_node gpuc_mean(gpuc_graph *g, gpuc_node x, gpuc_axes axes, bool keepdims) {
 gpuc_node gpuc_var(gpuc_graph *g, gpuc_node x, gpuc_axes axes, double correction, bool keepdims) {
     struct lanes lanes;
     TRY_BUILD(g, "var", lanes_init(&lanes, g, x, &axes));
-    return finish(&lanes, lane_variance(&lanes, correction), keepdims);
+    return finish(&lanes, lane_variance(&lanes, deviations(&lanes), correction), keepdims);
 }
 
 gpuc_node gpuc_std(gpuc_graph *g, gpuc_node x, gpuc_axes axes, double correction, bool keepdims) {
     struct lanes lanes;
     TRY_BUILD(g, "std", lanes_init(&lanes, g, x, &axes));
-    return finish(&lanes, gpuc_sqrt(g, lane_variance(&lanes, correction)), keepdims);
+    return finish(&lanes, gpuc_sqrt(g, lane_variance(&lanes, deviations(&lanes), correction)),
+                  keepdims);
+}
+
+gpuc_node gpuc_layer_norm(gpuc_graph *g, gpuc_node x, gpuc_node weight, gpuc_node bias,
+                          gpuc_axes axes, double epsilon) {
+    struct lanes lanes;
+    TRY_BUILD(g, "layer_norm", real_lanes_init(&lanes, g, x, &axes));
+    gpuc_node deviation = deviations(&lanes);
+    gpuc_node variance = lane_variance(&lanes, deviation, 0);
+    gpuc_node scale = gpuc_sqrt(g, gpuc_add(g, variance, gpuc_float(g, epsilon)));
+    gpuc_node y = gpuc_divide(g, deviation, spread(&lanes, scale));
+    if (is_given(weight))
+        y = gpuc_multiply(g, y, weight);
+    if (is_given(bias))
+        y = gpuc_add(g, y, bias);
+    gpuc_dtype dtype = common_dtype(g, (gpuc_node[]){x, weight, bias}, 3);
+    return gpuc_astype(g, y, dtype_promote(lanes.dtype, dtype));
 }
 
 /* ---- Exponentials, shifted by the largest element so that they cannot overflow ---- */

@@ -1,5 +1,12 @@
 /* Running totals along an axis, and the differences that undo them. */
-#include "client/lib/view.h"
+#include "client/lib/along.h"
+#include "client/lib/elementwise.h"
+
+/* One value as an array that can be joined to one of this type along an axis. */
+static gpuc_node layer_of(gpuc_graph *g, gpuc_node value, gpuc_type type, int axis) {
+    type.shape.dims[axis] = 1;
+    return gpuc_full(g, type.shape, value, type.dtype);
+}
 
 static gpuc_node cumulative(gpuc_graph *g, enum op op, gpuc_node x, int64_t axis,
                             bool include_initial) {
@@ -8,13 +15,12 @@ static gpuc_node cumulative(gpuc_graph *g, enum op op, gpuc_node x, int64_t axis
     if (!include_initial)
         return totals;
 
-    gpuc_type initial;
+    gpuc_type type;
     int along;
-    TRY_BUILD(g, ops[op].name, gpuc_node_type(g, totals, &initial));
-    TRY_BUILD(g, ops[op].name, shape_axis(&initial.shape, axis, &along));
-    initial.shape.dims[along] = 1;
+    TRY_BUILD(g, ops[op].name, gpuc_node_type(g, totals, &type));
+    TRY_BUILD(g, ops[op].name, shape_axis(&type.shape, axis, &along));
     gpuc_node identity = gpuc_int(g, op == OP_cumulative_prod);
-    gpuc_node parts[] = {gpuc_full(g, initial.shape, identity, initial.dtype), totals};
+    gpuc_node parts[] = {layer_of(g, identity, type, along), totals};
     return graph_add_concat(g, parts, COUNT_OF(parts), along);
 }
 
@@ -24,4 +30,44 @@ gpuc_node gpuc_cumulative_sum(gpuc_graph *g, gpuc_node x, int64_t axis, bool inc
 
 gpuc_node gpuc_cumulative_prod(gpuc_graph *g, gpuc_node x, int64_t axis, bool include_initial) {
     return cumulative(g, OP_cumulative_prod, x, axis, include_initial);
+}
+
+/* `type` comes as that of `x`, and leaves as that of the result. */
+static gpuc_status join_ends(gpuc_graph *g, gpuc_node *x, gpuc_type *type, int axis,
+                             gpuc_node prepend, gpuc_node append) {
+    const gpuc_node given[] = {prepend, *x, append};
+    gpuc_node parts[COUNT_OF(given)];
+    size_t count = 0;
+    type->dtype = common_dtype(g, given, COUNT_OF(given));
+    for (size_t i = 0; i < COUNT_OF(given); i++) {
+        const gpuc_type *part;
+        if (!is_given(given[i]))
+            continue;
+        TRY(graph_type(g, given[i], &part));
+        parts[count++] = part->shape.rank > 0 ? given[i] : layer_of(g, given[i], *type, axis);
+    }
+    if (count > 1)
+        *x = graph_add_concat(g, parts, count, axis);
+    return gpuc_node_type(g, *x, type);
+}
+
+gpuc_node gpuc_diff(gpuc_graph *g, gpuc_node x, int64_t axis, int64_t order, gpuc_node prepend,
+                    gpuc_node append) {
+    gpuc_type type;
+    int along;
+    TRY_BUILD(g, "diff", gpuc_node_type(g, x, &type));
+    TRY_BUILD(g, "diff", shape_axis(&type.shape, axis, &along));
+    if (order < 0)
+        return graph_fail(g, "diff", FAIL(GPUC_INVALID, "the order is negative"));
+    TRY_BUILD(g, "diff", join_ends(g, &x, &type, along, prepend, append));
+    if (order >= type.shape.dims[along])
+        return slice_along(g, x, along, 0, 0);
+
+    enum op difference = type.dtype == GPUC_BOOL ? OP_not_equal : OP_subtract;
+    for (int64_t i = 0; i < order && graph_is_sound(g); i++) {
+        gpuc_node later = slice_along(g, x, along, 1, GPUC_NONE);
+        gpuc_node earlier = slice_along(g, x, along, 0, -1);
+        x = elementwise(g, difference, (gpuc_node[OP_MAX_ARITY]){later, earlier});
+    }
+    return x;
 }

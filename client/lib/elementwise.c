@@ -15,15 +15,24 @@ static gpuc_dtype dtype_of(const gpuc_graph *g, gpuc_node x) {
     return g->nodes[x.id].type->dtype;
 }
 
-static gpuc_status operand_dtype(const gpuc_graph *g, const struct node_spec *spec,
-                                 gpuc_dtype *dtype) {
+gpuc_dtype common_dtype(const gpuc_graph *g, const gpuc_node *operands, size_t count) {
     gpuc_dtype arrays = GPUC_BOOL, weak = GPUC_BOOL;
-    for (int i = first_value(spec->op); i < ops[spec->op].arity; i++) {
-        const struct node *operand = &g->nodes[spec->operands[i].id];
+    for (size_t i = 0; i < count; i++) {
+        if (!g || !is_given(operands[i]) || operands[i].id >= g->next_id)
+            continue;
+        const struct node *operand = &g->nodes[operands[i].id];
         gpuc_dtype *promoted = operand->weak ? &weak : &arrays;
         *promoted = dtype_promote(*promoted, operand->type->dtype);
     }
-    return op_operand_dtype(spec->op, number_promote(arrays, weak), dtype);
+    return number_promote(arrays, weak);
+}
+
+static gpuc_status operand_dtype(const gpuc_graph *g, const struct node_spec *spec,
+                                 gpuc_dtype *dtype) {
+    int first = first_value(spec->op);
+    gpuc_dtype promoted =
+        common_dtype(g, spec->operands + first, (size_t)(ops[spec->op].arity - first));
+    return op_operand_dtype(spec->op, promoted, dtype);
 }
 
 static gpuc_node convert_weak(gpuc_graph *g, enum op op, gpuc_node x, gpuc_dtype dtype) {
@@ -102,6 +111,27 @@ gpuc_node elementwise(gpuc_graph *g, enum op op, const gpuc_node operands[OP_MAX
     }
 #include "proto/gpuc_ops.def"
 
+/* An int beyond the type of `x` cannot be converted to it, but may be a bound that limits nothing.
+ * `outward` is its sign if so. */
+static gpuc_node limited(gpuc_graph *g, enum op op, gpuc_node x, gpuc_node bound, int outward) {
+    if (!is_given(bound))
+        return x;
+    TRY_BUILD(g, "clip", graph_check(g, bound));
+    const struct node *node = &g->nodes[bound.id];
+    if (!number_fits(node, dtype_of(g, x)) && (node->value.integers[0] < 0) == (outward < 0))
+        return x;
+    return elementwise(g, op, (gpuc_node[OP_MAX_ARITY]){x, bound});
+}
+
 gpuc_node gpuc_clip(gpuc_graph *g, gpuc_node x, gpuc_node low, gpuc_node high) {
-    return gpuc_minimum(g, gpuc_maximum(g, x, low), high);
+    TRY_BUILD(g, "clip", graph_check(g, x));
+    return limited(g, OP_minimum, limited(g, OP_maximum, x, low, -1), high, +1);
+}
+
+/* Through log2, so that the result is exact where both are powers of two. */
+gpuc_node gpuc_log_base(gpuc_graph *g, gpuc_node x, gpuc_node base) {
+    gpuc_dtype dtype = inexact_dtype(common_dtype(g, (gpuc_node[]){x, base}, 2));
+    gpuc_node of_x = gpuc_log2(g, gpuc_astype(g, x, working_dtype(dtype)));
+    gpuc_node of_base = gpuc_log2(g, gpuc_astype(g, base, working_dtype(dtype)));
+    return gpuc_astype(g, gpuc_divide(g, of_x, of_base), dtype);
 }

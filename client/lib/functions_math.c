@@ -3,6 +3,9 @@
 #include "client/lib/elementwise.h"
 #include "client/lib/reduce.h"
 
+#include <inttypes.h>
+#include <string.h>
+
 /* ---- Elementwise ---- */
 
 static gpuc_node call_elementwise(const struct call *c) {
@@ -12,14 +15,9 @@ static gpuc_node call_elementwise(const struct call *c) {
     return elementwise(c->g, c->function->op, operands);
 }
 
-static gpuc_node call_clip(const struct call *c) {
-    gpuc_node x = arg_node(c, 0);
-    if (!arg_is_none(c, 1))
-        x = gpuc_maximum(c->g, x, arg_node(c, 1));
-    return arg_is_none(c, 2) ? x : gpuc_minimum(c->g, x, arg_node(c, 2));
-}
-
 ADAPTER(call_astype, gpuc_astype(g, arg_node(c, 0), arg_dtype(c, 1, GPUC_FLOAT64)))
+ADAPTER(call_clip, gpuc_clip(g, arg_node(c, 0), arg_optional_node(c, 1), arg_optional_node(c, 2)))
+ADAPTER(call_log_base, gpuc_log_base(g, arg_node(c, 0), arg_node(c, 1)))
 
 /* ---- Over axes ---- */
 
@@ -28,11 +26,12 @@ static gpuc_node call_reduction(const struct call *c) {
     return reduce(c->g, c->function->op, arg_node(c, 0), &axes, arg_bool(c, 2));
 }
 
-/* The dtype applies to the elements, and again to the total, for which integers were widened. */
 static gpuc_node call_total(const struct call *c) {
-    gpuc_node x = as_asked(c, arg_node(c, 0), 2);
+    gpuc_node x = arg_node(c, 0);
     gpuc_axes axes = arg_axes(c, 1);
-    return as_asked(c, reduce(c->g, c->function->op, x, &axes, arg_bool(c, 3)), 2);
+    if (arg_is_none(c, 2))
+        return reduce(c->g, c->function->op, x, &axes, arg_bool(c, 3));
+    return total_as(c->g, c->function->op, x, &axes, arg_dtype(c, 2, GPUC_FLOAT64), arg_bool(c, 3));
 }
 
 /* NumPy's name for the correction is ddof. */
@@ -50,7 +49,191 @@ ADAPTER(call_std, gpuc_std(g, arg_node(c, 0), arg_axes(c, 1), correction(c), arg
 ADAPTER(call_softmax, gpuc_softmax(g, arg_node(c, 0), arg_axes(c, 1)))
 ADAPTER(call_log_softmax, gpuc_log_softmax(g, arg_node(c, 0), arg_axes(c, 1)))
 ADAPTER(call_logsumexp, gpuc_logsumexp(g, arg_node(c, 0), arg_axes(c, 1), arg_bool(c, 2)))
+ADAPTER(call_count_nonzero, gpuc_count_nonzero(g, arg_node(c, 0), arg_axes(c, 1), arg_bool(c, 2)))
+ADAPTER(call_layer_norm, gpuc_layer_norm(g, arg_node(c, 0), arg_optional_node(c, 1),
+                                         arg_optional_node(c, 2), arg_axes(c, 3), arg_float(c, 4)))
+
+/* ---- Along an axis ---- */
+
+typedef gpuc_node cumulative_builder(gpuc_graph *g, gpuc_node x, int64_t axis,
+                                     bool include_initial);
+
+/* The dtype applies to the elements, and again to the totals, for which integers were widened. */
+static gpuc_node running(const struct call *c, cumulative_builder *build) {
+    gpuc_node x = as_asked(c, arg_node(c, 0), 2);
+    if (!arg_is_none(c, 1))
+        return as_asked(c, build(c->g, x, arg_int(c, 1), arg_bool(c, 3)), 2);
+    gpuc_shape shape = type_of(c->g, x).shape;
+    if (shape.rank > 1)
+        return call_fail(c, GPUC_INVALID, "needs an axis for shape %s", shape_text(&shape).text);
+    return as_asked(c, build(c->g, gpuc_ravel(c->g, x), 0, arg_bool(c, 3)), 2);
+}
+
+static gpuc_node call_cumulative_sum(const struct call *c) {
+    return running(c, gpuc_cumulative_sum);
+}
+
+static gpuc_node call_cumulative_prod(const struct call *c) {
+    return running(c, gpuc_cumulative_prod);
+}
+
+ADAPTER(call_diff, gpuc_diff(g, arg_node(c, 0), arg_int(c, 2), arg_int(c, 1),
+                             arg_optional_node(c, 3), arg_optional_node(c, 4)))
+
+/* ---- Products ---- */
+
 ADAPTER(call_matmul, gpuc_matmul(g, arg_node(c, 0), arg_node(c, 1)))
+ADAPTER(call_vecdot, gpuc_vecdot(g, arg_node(c, 0), arg_node(c, 1), arg_int(c, 2)))
+
+static gpuc_axes item_axes(const struct call *c, int position, const gpuc_value *item) {
+    gpuc_shape ints = item_shape(c, position, item);
+    gpuc_axes axes = {.count = ints.rank};
+    memcpy(axes.axes, ints.dims, sizeof axes.axes);
+    return axes;
+}
+
+/* `axes` is a pair of lists, or a count of the last axes of one array and the first of the other.
+ */
+static gpuc_node call_tensordot(const struct call *c) {
+    gpuc_axes of_a = {0}, of_b = {0};
+    const gpuc_value *axes = arg_value(c, 2);
+    if (axes->kind == GPUC_VALUE_TUPLE) {
+        if (axes->tuple.count != 2)
+            return call_fail(c, GPUC_INVALID, "takes an int or a pair for 'axes'");
+        of_a = item_axes(c, 2, &axes->tuple.items[0]);
+        of_b = item_axes(c, 2, &axes->tuple.items[1]);
+    } else {
+        int64_t count = arg_int(c, 2);
+        if (count < 0 || count > GPUC_MAX_RANK)
+            return call_fail(c, GPUC_INVALID, "cannot sum over %" PRId64 " axes", count);
+        for (int i = 0; i < count; i++) {
+            of_a.axes[of_a.count++] = i - count;
+            of_b.axes[of_b.count++] = i;
+        }
+    }
+    return gpuc_tensordot(c->g, arg_node(c, 0), arg_node(c, 1), of_a, of_b);
+}
+
+/* ---- Order ---- */
+
+typedef gpuc_node sort_builder(gpuc_graph *g, gpuc_node x, int64_t axis, bool descending);
+
+/* Every sort is stable, so that argument changes nothing. */
+static gpuc_node sorting(const struct call *c, sort_builder *build) {
+    gpuc_node x = arg_node(c, 0);
+    if (arg_is_none(c, 1))
+        return build(c->g, gpuc_ravel(c->g, x), 0, arg_bool(c, 2));
+    return build(c->g, x, arg_int(c, 1), arg_bool(c, 2));
+}
+
+static gpuc_node call_sort(const struct call *c) {
+    return sorting(c, gpuc_sort);
+}
+
+static gpuc_node call_argsort(const struct call *c) {
+    return sorting(c, gpuc_argsort);
+}
+
+#define RESULTS(c, ...)                                                                            \
+    call_nodes(c, (gpuc_node[]){__VA_ARGS__}, COUNT_OF(((gpuc_node[]){__VA_ARGS__})))
+
+static gpuc_value call_top_k(const struct call *c) {
+    gpuc_top top = gpuc_top_k(c->g, arg_node(c, 0), arg_int(c, 1), arg_int(c, 2), arg_bool(c, 3));
+    return RESULTS(c, top.values, top.indices);
+}
+
+static gpuc_node call_searchsorted(const struct call *c) {
+    static const char *const sides[] = {[GPUC_LEFT] = "left", [GPUC_RIGHT] = "right", NULL};
+    return gpuc_searchsorted(c->g, arg_node(c, 0), arg_node(c, 1), arg_choice(c, 2, sides),
+                             arg_optional_node(c, 3));
+}
+
+static gpuc_node call_isin(const struct call *c) {
+    gpuc_node found = gpuc_isin(c->g, arg_node(c, 0), arg_node(c, 1));
+    return arg_bool(c, 2) ? gpuc_logical_not(c->g, found) : found;
+}
+
+/* ---- Sizes that depend on the data ---- */
+
+ADAPTER(call_flatnonzero, gpuc_flatnonzero(g, arg_node(c, 0)))
+ADAPTER(call_unique_values, gpuc_unique_all(g, arg_node(c, 0)).values)
+ADAPTER(call_bincount, gpuc_bincount(g, arg_node(c, 0), arg_optional_node(c, 1), arg_int(c, 2)))
+
+static gpuc_value call_nonzero(const struct call *c) {
+    gpuc_node indices[GPUC_MAX_RANK];
+    return call_nodes(c, indices, (size_t)gpuc_nonzero(c->g, arg_node(c, 0), indices));
+}
+
+static gpuc_value call_unique_all(const struct call *c) {
+    gpuc_unique unique = gpuc_unique_all(c->g, arg_node(c, 0));
+    return RESULTS(c, unique.values, unique.indices, unique.inverse_indices, unique.counts);
+}
+
+static gpuc_value call_unique_counts(const struct call *c) {
+    gpuc_unique unique = gpuc_unique_all(c->g, arg_node(c, 0));
+    return RESULTS(c, unique.values, unique.counts);
+}
+
+static gpuc_value call_unique_inverse(const struct call *c) {
+    gpuc_unique unique = gpuc_unique_all(c->g, arg_node(c, 0));
+    return RESULTS(c, unique.values, unique.inverse_indices);
+}
+
+/* ---- Random numbers ---- */
+
+static gpuc_generator *generator_of(const struct call *c) {
+    return arg_generator(c, c->count - 1);
+}
+
+static gpuc_shape size_of(const struct call *c, int position) {
+    return arg_is_none(c, position) ? GPUC_NO_AXES : arg_shape(c, position);
+}
+
+/* For a distribution whose arguments are its two parameters, then a size, which defaults to theirs.
+ */
+static gpuc_shape size_for(const struct call *c, gpuc_node first, gpuc_node second) {
+    return arg_is_none(c, 2) ? type_of(c->g, gpuc_equal(c->g, first, second)).shape
+                             : arg_shape(c, 2);
+}
+
+ADAPTER(call_random, gpuc_random(g, generator_of(c), size_of(c, 0), arg_dtype(c, 1, GPUC_FLOAT64)))
+ADAPTER(call_standard_normal,
+        gpuc_random_normal(g, generator_of(c), size_of(c, 0), arg_dtype(c, 1, GPUC_FLOAT64)))
+ADAPTER(call_categorical,
+        gpuc_random_categorical(g, generator_of(c), arg_node(c, 0), arg_int(c, 1)))
+
+static gpuc_node call_uniform(const struct call *c) {
+    gpuc_node low = arg_node(c, 0), high = arg_node(c, 1);
+    return gpuc_random_uniform(c->g, generator_of(c), low, high, size_for(c, low, high),
+                               arg_dtype(c, 3, GPUC_FLOAT64));
+}
+
+static gpuc_node call_normal(const struct call *c) {
+    gpuc_graph *g = c->g;
+    gpuc_node mean = arg_node(c, 0), deviation = arg_node(c, 1);
+    gpuc_shape shape = size_for(c, mean, deviation);
+    gpuc_dtype dtype = arg_dtype(c, 3, GPUC_FLOAT64);
+    gpuc_node standard = gpuc_random_normal(g, generator_of(c), shape, working_dtype(dtype));
+    return gpuc_full(g, shape, gpuc_add(g, gpuc_multiply(g, standard, deviation), mean), dtype);
+}
+
+static gpuc_node call_integers(const struct call *c) {
+    bool has_low = !arg_is_none(c, 1); /* a lone bound is the upper one */
+    gpuc_node low = has_low ? arg_node(c, 0) : gpuc_int(c->g, 0), high = arg_node(c, has_low);
+    return gpuc_random_integers(c->g, generator_of(c), low, high, arg_bool(c, 4),
+                                size_for(c, low, high), arg_dtype(c, 3, GPUC_INT64));
+}
+
+static gpuc_node call_permutation(const struct call *c) {
+    gpuc_node x = arg_node(c, 0);
+    gpuc_shape shape = type_of(c->g, x).shape;
+    if (shape.rank == 0)
+        return gpuc_random_permutation(c->g, generator_of(c), arg_int(c, 0));
+    int axis;
+    TRY_BUILD(c->g, "permutation", shape_axis(&shape, arg_int(c, 1), &axis));
+    gpuc_node order = gpuc_random_permutation(c->g, generator_of(c), shape.dims[axis]);
+    return gpuc_take(c->g, x, order, axis, GPUC_OR_FAIL);
+}
 
 /* ---- The table ---- */
 
@@ -62,6 +245,8 @@ ADAPTER(call_matmul, gpuc_matmul(g, arg_node(c, 0), arg_node(c, 1)))
 #define OPERANDS_3 "a, b, c"
 #define OVER_AXES "x, axis=None, keepdims=False"
 #define MOMENT "x, axis=None, correction=0, keepdims=False, ddof=None"
+#define RUNNING "x, axis=None, dtype=None, include_initial=False"
+#define SORTING "x, axis=-1, descending=False, stable=True"
 
 /* A reduction's signature and adapter, by the `result` of its row in the op table. */
 #define REDUCTION_SAME OVER_AXES, call_reduction
@@ -80,16 +265,49 @@ static const struct function functions[] = {
     EXPANDED_OP_ROW(#name, REDUCTION_##result, number, summary)
 #include "proto/gpuc_ops.def"
 
-    ROW(astype,           "x, dtype",              call_astype,           "The elements converted to another type.")
-    ROW(clip,             "x, min=None, max=None", call_clip,             "x limited to a range.")
+    ROW(astype,   "x, dtype",              call_astype,   "The elements converted to another type.")
+    ROW(clip,     "x, min=None, max=None", call_clip,     "x limited to a range.")
+    ROW(log_base, "x, base",               call_log_base, "The logarithm to any base.")
 
-    ROW(matmul,           "a, b",                  call_matmul,           "The matrix product, a @ b.")
-    ROW(mean,             OVER_AXES,               call_mean,             "The arithmetic mean.")
-    ROW(var,              MOMENT,                  call_var,              "The variance, dividing by the count less the correction.")
-    ROW(std,              MOMENT,                  call_std,              "The square root of the variance.")
-    ROW(softmax,          "x, axis=-1",            call_softmax,          "exp(x) / sum(exp(x)) without overflow.")
-    ROW(log_softmax,      "x, axis=-1",            call_log_softmax,      "x - logsumexp(x)")
-    ROW(logsumexp,        OVER_AXES,               call_logsumexp,        "log(sum(exp(x))) without overflow.")
+    ROW(matmul,    "a, b",          call_matmul,    "The matrix product, a @ b.")
+    ROW(tensordot, "a, b, axes=2",  call_tensordot, "The sum of products over pairs of axes.")
+    ROW(vecdot,    "a, b, axis=-1", call_vecdot,    "The sum of conj(a) * b along an axis.")
+
+    ROW(count_nonzero, OVER_AXES,    call_count_nonzero, "How many elements are nonzero.")
+    ROW(mean,          OVER_AXES,    call_mean,          "The arithmetic mean.")
+    ROW(var,           MOMENT,       call_var,           "The variance, dividing by the count less the correction.")
+    ROW(std,           MOMENT,       call_std,           "The square root of the variance.")
+    ROW(softmax,       "x, axis=-1", call_softmax,       "exp(x) / sum(exp(x)) without overflow.")
+    ROW(log_softmax,   "x, axis=-1", call_log_softmax,   "x - logsumexp(x)")
+    ROW(logsumexp,     OVER_AXES,    call_logsumexp,     "log(sum(exp(x))) without overflow.")
+
+    ROW(layer_norm, "x, weight=None, bias=None, axis=-1, eps=1e-5", call_layer_norm, "(x - mean(x)) / sqrt(var(x) + eps) * weight + bias")
+    ROW(diff,       "x, n=1, axis=-1, prepend=None, append=None",   call_diff,       "The differences of neighbours, taken n times.")
+
+    ROW(cumulative_sum,  RUNNING, call_cumulative_sum,  "The running sum along an axis.")
+    ROW(cumulative_prod, RUNNING, call_cumulative_prod, "The running product along an axis.")
+
+    ROW(sort,         SORTING,                          call_sort,         "The elements in order, stably, with NaN as the largest.")
+    ROW(argsort,      SORTING,                          call_argsort,      "The positions that sort an axis.")
+    ROW(top_k,        "x, k, axis=-1, largest=True",    call_top_k,        "(values, indices) of the k best; ties go to the lower index.")
+    ROW(searchsorted, "a, v, side='left', sorter=None", call_searchsorted, "Where each of v belongs in the ascending vector a.")
+    ROW(isin,         "a, b, invert=False",             call_isin,         "Whether each element of a equals one of b.")
+
+    ROW(nonzero,        "x",                            call_nonzero,        "The positions of the nonzero elements: a vector for each axis.")
+    ROW(flatnonzero,    "x",                            call_flatnonzero,    "The row-major positions of the nonzero elements.")
+    ROW(unique_values,  "x",                            call_unique_values,  "The distinct values, ascending; every NaN is distinct.")
+    ROW(unique_counts,  "x",                            call_unique_counts,  "(values, counts) of the distinct values.")
+    ROW(unique_inverse, "x",                            call_unique_inverse, "(values, inverse_indices), such that values[inverse_indices] is x.")
+    ROW(unique_all,     "x",                            call_unique_all,     "(values, indices, inverse_indices, counts) of the distinct values.")
+    ROW(bincount,       "x, weights=None, minlength=0", call_bincount,       "How often each of 0, 1, 2, ... occurs, or the sum of its weights.")
+
+    ROW(random,          "size=None, dtype=None, generator",                                 call_random,          "Uniform floats from 0 up to but not including 1.")
+    ROW(uniform,         "low=0.0, high=1.0, size=None, dtype=None, generator",              call_uniform,         "Uniform floats from low up to but not including high.")
+    ROW(integers,        "low, high=None, size=None, dtype=None, endpoint=False, generator", call_integers,        "Uniform integers from low, or 0, up to high.")
+    ROW(standard_normal, "size=None, dtype=None, generator",                                 call_standard_normal, "Normal samples of mean 0 and variance 1.")
+    ROW(normal,          "loc=0.0, scale=1.0, size=None, dtype=None, generator",             call_normal,          "loc + scale * standard_normal(size)")
+    ROW(categorical,     "logits, axis=-1, generator",                                       call_categorical,     "Positions along an axis, with the probabilities softmax(logits).")
+    ROW(permutation,     "x, axis=0, generator",                                             call_permutation,     "x, or arange(x) for an int, in a random order.")
 
     NUMPY_NAME(absolute,    1, abs)
     NUMPY_NAME(arccos,      1, acos)

@@ -19,7 +19,7 @@
 
 /* Floats become integers by truncation, saturating, with NaN as 0. Integers wrap. */
 gpuc_node gpuc_astype(gpuc_graph *g, gpuc_node x, gpuc_dtype dtype);
-/* Either bound is optional. The type is that of `x`, unless a bound is of a higher kind. */
+/* Either bound is optional. */
 gpuc_node gpuc_clip(gpuc_graph *g, gpuc_node x, gpuc_node low, gpuc_node high);
 /* The logarithm to any base, which may be an array. */
 gpuc_node gpuc_log_base(gpuc_graph *g, gpuc_node x, gpuc_node base);
@@ -102,7 +102,8 @@ typedef struct gpuc_unique {
 } gpuc_unique;
 
 gpuc_unique gpuc_unique_all(gpuc_graph *g, gpuc_node x);
-/* How often each of 0, 1, ... max(x) occurs in a vector, or the sum of its optional weights. */
+/* How often each of 0, 1, ... max(x) occurs in a vector, or the sum of its optional weights in
+ * float64 or complex128. */
 gpuc_node gpuc_bincount(gpuc_graph *g, gpuc_node x, gpuc_node weights, int64_t minlength);
 
 /* ---- Random numbers ----
@@ -121,10 +122,11 @@ void gpuc_generator_free(gpuc_generator *generator);
 
 /* Floats from 0 up to but not including 1. */
 gpuc_node gpuc_random(gpuc_graph *g, gpuc_generator *generator, gpuc_shape shape, gpuc_dtype dtype);
-/* Floats or integers from `low` up to but not including `high`; both broadcast to the shape. */
+/* Floats from `low` up to but not including `high`, which broadcast to the shape. A range that is
+ * backwards is an error if its bounds are numbers; in arrays it gives `low`. */
 gpuc_node gpuc_random_uniform(gpuc_graph *g, gpuc_generator *generator, gpuc_node low,
                               gpuc_node high, gpuc_shape shape, gpuc_dtype dtype);
-/* With `endpoint`, `high` is included. */
+/* Likewise for integers and bools. With `endpoint`, `high` is included. */
 gpuc_node gpuc_random_integers(gpuc_graph *g, gpuc_generator *generator, gpuc_node low,
                                gpuc_node high, bool endpoint, gpuc_shape shape, gpuc_dtype dtype);
 /* Mean 0 and variance 1, in a float or complex type. */

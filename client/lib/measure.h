@@ -10,6 +10,3 @@
  * stored value, so that going on from it repeats no work. */
 MUST_CHECK gpuc_status measure(gpuc_graph *g, gpuc_node sizes, int64_t *values, gpuc_node *kept,
                                size_t kept_count);
-
-/* Where the `count` true elements of a vector of bools are. */
-gpuc_node true_positions(gpuc_graph *g, gpuc_node mask, int64_t count);

@@ -35,24 +35,26 @@ gpuc_dtype number_promote(gpuc_dtype array, gpuc_dtype weak) {
     return weak;
 }
 
-/* A long double holds every int64 and double, so that a conversion rounds only once. */
-static long double real_part(const struct node *number) {
+long double number_real_part(const struct node *number) {
     if (dtypes[number->type->dtype].kind < KIND_FLOAT)
         return (long double)number->value.integers[0];
     return number->value.float64[0];
 }
 
 bool number_equals(const struct node *node, int value) {
-    return is_number(node) && node->type->dtype != GPUC_COMPLEX128 && real_part(node) == value;
+    return is_number(node) && node->type->dtype != GPUC_COMPLEX128 &&
+           number_real_part(node) == value;
+}
+
+bool integer_fits(int64_t value, gpuc_dtype dtype) {
+    if (value < 0 && dtypes[dtype].kind != KIND_SIGNED)
+        return false;
+    return dtypes[dtype].digits >= 63 || (value < 0 ? ~value : value) >> dtypes[dtype].digits == 0;
 }
 
 bool number_fits(const struct node *node, gpuc_dtype dtype) {
-    if (!is_number(node) || node->type->dtype != GPUC_INT64 || !is_integer(dtype))
-        return true;
-    int64_t value = node->value.integers[0];
-    if (value < 0 && dtypes[dtype].kind == KIND_UNSIGNED)
-        return false;
-    return dtypes[dtype].digits >= 63 || (value < 0 ? ~value : value) >> dtypes[dtype].digits == 0;
+    return !is_number(node) || node->type->dtype != GPUC_INT64 || !is_integer(dtype) ||
+           integer_fits(node->value.integers[0], dtype);
 }
 
 gpuc_status number_check_fit(const struct node *node, gpuc_dtype dtype) {
@@ -75,9 +77,8 @@ static float round_to_odd(long double exact) {
     return nearest;
 }
 
-/* To bool or to a kind no lower than the number's. A half type gives a float32, still to round. */
-static union scalar convert(const struct node *number, gpuc_dtype dtype) {
-    long double real = real_part(number);
+union scalar number_convert(const struct node *number, gpuc_dtype dtype) {
+    long double real = number_real_part(number);
     double imag = number->type->dtype == GPUC_COMPLEX128 ? number->value.float64[1] : 0;
     union scalar converted = {0};
     if (dtype == GPUC_BOOL) {
@@ -105,8 +106,8 @@ gpuc_node gpuc_astype(gpuc_graph *g, gpuc_node x, gpuc_dtype dtype) {
     if (is_number(node) && gpuc_dtype_name(dtype) &&
         (dtype == GPUC_BOOL || python_kind(from) <= python_kind(dtype))) {
         if (!dtype_is_half(dtype))
-            return graph_add_scalar(g, dtype, convert(node, dtype), false);
-        x = graph_add_scalar(g, GPUC_FLOAT32, convert(node, dtype), false);
+            return graph_add_scalar(g, dtype, number_convert(node, dtype), false);
+        x = graph_add_scalar(g, GPUC_FLOAT32, number_convert(node, dtype), false);
     }
     return graph_add(g, &(struct node_spec){.op = OP_astype, .operands = {x}, .dtype = dtype});
 }

@@ -1,4 +1,3 @@
-/* The ops that combine elements: reductions and the matrix product. */
 #include "client/lib/reduce.h"
 
 gpuc_node reduce_set(gpuc_graph *g, enum op op, gpuc_node x, axis_set axes) {
@@ -25,26 +24,21 @@ gpuc_node reduce(gpuc_graph *g, enum op op, gpuc_node x, const gpuc_axes *axes, 
     }
 #include "proto/gpuc_ops.def"
 
-static bool inner_lengths_agree(const gpuc_shape *a, const gpuc_shape *b) {
-    return a->rank > 0 && b->rank > 0 && a->dims[a->rank - 1] == b->dims[max64(b->rank - 2, 0)];
+gpuc_node total_as(gpuc_graph *g, enum op op, gpuc_node x, const gpuc_axes *axes, gpuc_dtype dtype,
+                   bool keepdims) {
+    /* Integers are widened for the total, whose low bits are those of a narrow one. */
+    return gpuc_astype(g, reduce(g, op, gpuc_astype(g, x, dtype), axes, keepdims), dtype);
 }
 
-/* The wire multiplies only matrices, so a vector is given a second axis and the product loses it.
- * Operands that do not agree are left as they are, for the error to show the caller's shapes. */
-gpuc_node gpuc_matmul(gpuc_graph *g, gpuc_node a, gpuc_node b) {
-    const gpuc_type *left, *right;
-    TRY_BUILD(g, "matmul", graph_type(g, a, &left));
-    TRY_BUILD(g, "matmul", graph_type(g, b, &right));
-    bool agree = inner_lengths_agree(&left->shape, &right->shape);
-    gpuc_axes lent = {0};
-    if (agree && left->shape.rank == 1) {
-        a = gpuc_expand_dims(g, a, GPUC_AXES(0));
-        lent.axes[lent.count++] = -2;
-    }
-    if (agree && right->shape.rank == 1) {
-        b = gpuc_expand_dims(g, b, GPUC_AXES(1));
-        lent.axes[lent.count++] = -1;
-    }
-    gpuc_node product = graph_add(g, &(struct node_spec){.op = OP_matmul, .operands = {a, b}});
-    return lent.count > 0 ? gpuc_squeeze(g, product, lent) : product;
+gpuc_node gpuc_sum_as(gpuc_graph *g, gpuc_node x, gpuc_axes axes, gpuc_dtype dtype, bool keepdims) {
+    return total_as(g, OP_sum, x, &axes, dtype, keepdims);
+}
+
+gpuc_node gpuc_prod_as(gpuc_graph *g, gpuc_node x, gpuc_axes axes, gpuc_dtype dtype,
+                       bool keepdims) {
+    return total_as(g, OP_prod, x, &axes, dtype, keepdims);
+}
+
+gpuc_node gpuc_count_nonzero(gpuc_graph *g, gpuc_node x, gpuc_axes axes, bool keepdims) {
+    return gpuc_sum(g, gpuc_astype(g, x, GPUC_BOOL), axes, keepdims);
 }
