@@ -27,16 +27,21 @@ static bool takes(enum op op, gpuc_dtype dtype) {
            op_operand_dtype(op, dtype, &converted) == GPUC_OK && converted == dtype;
 }
 
+static array applied(enum op op, array a, array b) {
+    if (op == OP_where)
+        return where(a, b, a);
+    if (op == OP_philox_low || op == OP_philox_high)
+        return philox(op, a, b, flip(b, 0));
+    return apply(op, a, b);
+}
+
 START_TEST(every_op_agrees_with_the_reference) {
     array pair[2], results[OP_LIMIT];
     operands(_i, pair);
     int count = 0;
-    for (enum op op = 0; op < OP_LIMIT; op++) {
-        if (!takes(op, _i) || op == OP_order_key)
-            continue;
-        results[count++] = op == OP_where ? where(pair[0], pair[1], pair[0])
-                                          : apply(op, pair[0], ops[op].arity > 1 ? pair[1] : NULL);
-    }
+    for (enum op op = 0; op < OP_LIMIT; op++)
+        if (takes(op, _i) && op != OP_order_key)
+            results[count++] = applied(op, pair[0], ops[op].arity > 1 ? pair[1] : pair[0]);
     expect_packed(results, count);
 }
 

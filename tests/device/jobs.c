@@ -90,8 +90,8 @@ static gpuc_tensor *chain(gpuc_tensor *tensor, const char *device) {
     AUTO(gpuc_future_free) gpuc_future *future = NULL;
     gpuc_node next = gpuc_add(graph, gpuc_from_tensor(graph, tensor), gpuc_int(graph, 1));
     gpuc_tensor_free(tensor);
-    ASSERT_OK(
-        gpuc_submit(graph, &(gpuc_output){next, GPUC_KEEP}, 1, &(gpuc_policy){device}, &future));
+    ASSERT_OK(gpuc_submit(graph, &(gpuc_output){next, GPUC_KEEP}, 1,
+                          &(gpuc_policy){.device = device}, &future));
     return future_tensor(future);
 }
 

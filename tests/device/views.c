@@ -2,8 +2,6 @@
 #include "tests/reference/array.h"
 #include "tests/suites.h"
 
-#define RANGE(start, stop, step) ((struct range){start, stop, step})
-
 START_TEST(slices_clamp_as_in_python) {
     const int64_t bounds[] = {GPUC_NONE, -100, -7, -3, 0, 2, 6, 7, 100};
     const int64_t steps[] = {GPUC_NONE, 2, 100, -1, -3};

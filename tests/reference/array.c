@@ -89,10 +89,17 @@ array iota(int64_t length) {
     return x;
 }
 
-static struct element converted(struct element element, gpuc_dtype from, gpuc_dtype to) {
+struct element converted(struct element element, gpuc_dtype from, gpuc_dtype to) {
     REQUIRE(element.tolerance == 0, "the reference needs exact operands");
     element.value = number_convert(element.value, from, to);
     return element;
+}
+
+array in_memory(array x) {
+    struct array *y = array_new("stored", stored(x->node), x->dtype, x->shape);
+    y->operands[0] = x;
+    y->at = x->at;
+    return y;
 }
 
 array cast(array x, gpuc_dtype dtype) {
@@ -108,17 +115,26 @@ static struct element operand_element(array x, array result, int64_t position, g
     return converted(broadcast_element(x, &result->shape, position), x->dtype, dtype);
 }
 
-static gpuc_shape common_shape(gpuc_shape a, gpuc_shape b) {
+gpuc_shape common_shape(gpuc_shape a, gpuc_shape b) {
     REQUIRE(shape_broadcast(&a, &b, &a) == GPUC_OK, "%s", error_message());
     return a;
 }
 
-static gpuc_node elementwise_node(enum op op, array a, array b) {
-    gpuc_argument arguments[] = {
-        {.value = {GPUC_VALUE_NODE, .node = a->node}},
-        {.value = {GPUC_VALUE_NODE, .node = b->node}},
-    };
-    return gpuc_call(g, ops[op].name, arguments, (size_t)ops[op].arity);
+/* The operands beyond the op's arity are ignored. */
+static struct array *elementwise_new(enum op op, gpuc_dtype dtype, array a, array b, array c) {
+    const array operands[OP_MAX_ARITY] = {a, b, c};
+    size_t arity = (size_t)ops[op].arity;
+    gpuc_argument arguments[OP_MAX_ARITY];
+    gpuc_shape shape = GPUC_NO_AXES;
+    for (size_t i = 0; i < arity; i++) {
+        arguments[i] = (gpuc_argument){.value = {GPUC_VALUE_NODE, .node = operands[i]->node}};
+        shape = common_shape(shape, operands[i]->shape);
+    }
+    struct array *y =
+        array_new(ops[op].name, gpuc_call(g, ops[op].name, arguments, arity), dtype, shape);
+    memcpy(y->operands, operands, arity * sizeof *operands);
+    y->is_elementwise = true;
+    return y;
 }
 
 array apply(enum op op, array a, array b) {
@@ -126,11 +142,7 @@ array apply(enum op op, array a, array b) {
     gpuc_dtype dtype;
     REQUIRE(op_operand_dtype(op, dtype_promote(a->dtype, second->dtype), &dtype) == GPUC_OK, "%s",
             error_message());
-    struct array *y = array_new(ops[op].name, elementwise_node(op, a, second),
-                                op_result_dtype(op, dtype), common_shape(a->shape, second->shape));
-    y->operands[0] = a;
-    y->operands[1] = b;
-    y->is_elementwise = true;
+    struct array *y = elementwise_new(op, op_result_dtype(op, dtype), a, second, second);
     for (int64_t i = 0; i < y->size; i++) {
         struct element left = operand_element(a, y, i, dtype);
         struct element right = operand_element(second, y, i, dtype);
@@ -141,14 +153,21 @@ array apply(enum op op, array a, array b) {
 }
 
 array where(array condition, array a, array b) {
-    struct array *y = array_new("where", gpuc_where(g, condition->node, a->node, b->node),
-                                dtype_promote(a->dtype, b->dtype),
-                                common_shape(condition->shape, common_shape(a->shape, b->shape)));
-    memcpy(y->operands, (array[]){condition, a, b}, sizeof y->operands);
-    y->is_elementwise = true;
+    struct array *y = elementwise_new(OP_where, dtype_promote(a->dtype, b->dtype), condition, a, b);
     for (int64_t i = 0; i < y->size; i++) {
         bool chosen = operand_element(condition, y, i, GPUC_BOOL).value != 0;
         y->at[i] = operand_element(chosen ? a : b, y, i, y->dtype);
+    }
+    return y;
+}
+
+array philox(enum op op, array counter_low, array counter_high, array key) {
+    struct array *y = elementwise_new(op, GPUC_UINT64, counter_low, counter_high, key);
+    for (int64_t i = 0; i < y->size; i++) {
+        uint64_t words[3];
+        for (size_t j = 0; j < COUNT_OF(words); j++)
+            words[j] = (uint64_t)creall(operand_element(y->operands[j], y, i, y->dtype).value);
+        y->at[i].value = scalar_philox(op, words[0], words[1], words[2]);
     }
     return y;
 }

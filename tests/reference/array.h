@@ -14,6 +14,7 @@ struct array {
     gpuc_shape shape;
     int64_t size;
     struct element *at;
+    int64_t *sources; /* of a view: where each element lies in its operand */
     /* For reports of failure. */
     const char *label;
     const struct array *operands[OP_MAX_ARITY];
@@ -35,6 +36,8 @@ bool accepts(enum op op, gpuc_dtype dtype);
 bool is_exact(array x);
 /* The element that broadcasting `x` to `shape` puts at `position`. */
 struct element broadcast_element(array x, const gpuc_shape *shape, int64_t position);
+gpuc_shape common_shape(gpuc_shape a, gpuc_shape b);
+struct element converted(struct element element, gpuc_dtype from, gpuc_dtype to);
 void coordinates_of(const gpuc_shape *shape, int64_t position, int64_t *coordinates);
 int64_t position_of(const gpuc_shape *shape, const int64_t *coordinates);
 
@@ -45,17 +48,21 @@ array input(gpuc_dtype dtype, gpuc_shape shape, const number *values);
 /* A run-time scalar. */
 array constant(gpuc_dtype dtype, double value);
 array iota(int64_t length);
+/* Runs `x` as a job of its own, so that nothing fuses with it. */
+array in_memory(array x);
 
 array cast(array x, gpuc_dtype dtype);
 /* `b` is NULL for a unary op. */
 array apply(enum op op, array a, array b);
 array where(array condition, array a, array b);
+array philox(enum op op, array counter_low, array counter_high, array key);
 
 /* ---- views.c ---- */
 
 struct range {
     int64_t start, stop, step; /* as in Python; GPUC_NONE omits one */
 };
+#define RANGE(start, stop, step) ((struct range){start, stop, step})
 
 array reshape(array x, gpuc_shape shape);
 array broadcast(array x, gpuc_shape shape);

@@ -1,9 +1,7 @@
 /* Operations that work along axes: reductions, matrix products and statistics. */
 #include "tests/reference/array.h"
+#include "tests/reference/total.h"
 
-/* Whatever the length, a sum is off by at most this many ulps of the sum of its terms' magnitudes,
- * in the accumulator's type. */
-#define SUM_ULPS 8
 #define STATISTIC_ULPS 32
 
 /* An array's elements, in groups that differ only in their coordinates on some axes. */
@@ -47,48 +45,11 @@ static struct lanes lanes_of(array x, gpuc_axes axes, gpuc_dtype dtype) {
     return lanes;
 }
 
-static gpuc_dtype accumulator(gpuc_dtype dtype) {
-    return dtype_is_half(dtype) ? GPUC_FLOAT32 : dtype;
-}
-
-/* `exact` rounded to the type. It was computed with an error of `ulps` at magnitude `scale`. */
-static struct element estimate(gpuc_dtype dtype, number exact, real ulps, real scale) {
-    struct element result = {number_convert(exact, dtype, dtype), .unsigned_zero = true};
-    if (ulps > 0 && is_finite(exact))
-        result.tolerance = ulps * ulp(accumulator(dtype), scale) + ulp(dtype, cabsl(exact));
-    return result;
-}
-
-static struct element fold_integers(enum op op, gpuc_dtype dtype, const number *values,
-                                    int64_t count) {
-    struct element result = {.value = op == OP_multiply || op == OP_logical_and};
+static struct element total_of(enum op op, gpuc_dtype dtype, const number *terms, int64_t count) {
+    struct total total = total_of_nothing(op, dtype);
     for (int64_t i = 0; i < count; i++)
-        result = scalar_apply(op, dtype, result.value, values[i]);
-    return result;
-}
-
-static struct element sum_of(gpuc_dtype dtype, const number *terms, int64_t count) {
-    if (!is_inexact(dtype))
-        return fold_integers(OP_add, dtype, terms, count);
-    number sum = 0;
-    real magnitude = 0;
-    bool whole = true;
-    for (int64_t i = 0; i < count; i++) {
-        sum += terms[i];
-        magnitude += fabsl(creall(terms[i])) + fabsl(cimagl(terms[i]));
-        whole &= terms[i] == number_of(rintl(creall(terms[i])), rintl(cimagl(terms[i])));
-    }
-    bool exact_in_any_order = whole && ulp(accumulator(dtype), magnitude) <= 1;
-    return estimate(dtype, sum, exact_in_any_order ? 0 : SUM_ULPS, magnitude);
-}
-
-static struct element product_of(gpuc_dtype dtype, const number *factors, int64_t count) {
-    if (!is_inexact(dtype))
-        return fold_integers(OP_multiply, dtype, factors, count);
-    number product = 1;
-    for (int64_t i = 0; i < count; i++)
-        product = is_complex(dtype) ? product * factors[i] : creall(product) * creall(factors[i]);
-    return estimate(dtype, product, 2 * (real)count, cabsl(product));
+        total_include(&total, terms[i]);
+    return total_element(&total);
 }
 
 /* The position of the first NaN or, without one, of the first value that is furthest that way. */
@@ -104,13 +65,13 @@ static struct element fold(enum op op, gpuc_dtype dtype, const number *values, i
     int way = op == OP_max || op == OP_argmax ? 1 : -1;
     switch (op) {
     case OP_sum:
-        return sum_of(dtype, values, count);
+        return total_of(OP_add, dtype, values, count);
     case OP_prod:
-        return product_of(dtype, values, count);
+        return total_of(OP_multiply, dtype, values, count);
     case OP_all:
-        return fold_integers(OP_logical_and, dtype, values, count);
+        return total_of(OP_logical_and, dtype, values, count);
     case OP_any:
-        return fold_integers(OP_logical_or, dtype, values, count);
+        return total_of(OP_logical_or, dtype, values, count);
     case OP_max:
     case OP_min:
         return (struct element){values[extreme(values, count, way)], .unsigned_zero = true};
@@ -176,7 +137,7 @@ array matmul(array a, array b) {
             number q = broadcast_element(&right, &all, position).value;
             terms[j] = is_inexact(dtype) ? p * q : scalar_apply(OP_multiply, dtype, p, q).value;
         }
-        y->at[i] = sum_of(dtype, terms, k);
+        y->at[i] = total_of(OP_add, dtype, terms, k);
     }
     return y;
 }

@@ -34,6 +34,11 @@ static real floored_quotient(real a, real b) {
     return copysignl(roundl((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0)), a / b);
 }
 
+static real scaled(real a, real b) {
+    const real beyond_every_double = 5000;
+    return isnan(b) ? b : ldexpl(a, (int)copysignl(fminl(fabsl(b), beyond_every_double), b));
+}
+
 static number complex_expm1(number a) {
     return cabsl(a) < 1 ? 2 * cexpl(a / 2) * csinhl(a / 2) : cexpl(a) - 1;
 }
@@ -59,9 +64,11 @@ static const struct function {
     [OP_pow] = {16, .binary = powl},
     [OP_hypot] = {4, .binary = hypotl},
     [OP_copysign] = {0, .binary = copysignl},
+    [OP_ldexp] = {0, .binary = scaled},
     [OP_logaddexp] = {6, .binary = logaddexp},
     [OP_atan2] = {6, .binary = atan2l},
     [OP_abs] = {0, fabsl},
+    [OP_logb] = {0, logbl},
     [OP_floor] = {0, floorl},
     [OP_ceil] = {0, ceill},
     [OP_trunc] = {0, truncl},
@@ -336,4 +343,20 @@ struct element scalar_apply(enum op op, gpuc_dtype dtype, number a, number b) {
     if (is_unspecified(op, dtype, a, b, result.value))
         result.tolerance = INFINITY;
     return result;
+}
+
+uint64_t scalar_philox(enum op op, uint64_t counter_low, uint64_t counter_high, uint64_t key) {
+    static const uint64_t multipliers[] = {0xD2511F53, 0xCD9E8D57};
+    static const uint32_t key_steps[] = {0x9E3779B9, 0xBB67AE85};
+    /* Each round makes a pair of words from one word of that pair and one of the other. */
+    uint64_t pairs[] = {counter_low, counter_high};
+    for (uint32_t round = 0; round < 10; round++) {
+        const uint64_t before[] = {pairs[0], pairs[1]};
+        for (int i = 0; i < 2; i++) {
+            uint32_t round_key = (uint32_t)(key >> 32 * i) + round * key_steps[i];
+            uint64_t mixed = multipliers[1 - i] * (uint32_t)before[1 - i];
+            pairs[i] = mixed << 32 | ((mixed ^ before[i]) >> 32 ^ round_key);
+        }
+    }
+    return pairs[op == OP_philox_high];
 }

@@ -12,3 +12,5 @@ struct element {
 
 /* `a` and `b` are values of `dtype`. Fails the test if the op has no reference for the type. */
 struct element scalar_apply(enum op op, gpuc_dtype dtype, number a, number b);
+/* For philox_low and philox_high. */
+uint64_t scalar_philox(enum op op, uint64_t counter_low, uint64_t counter_high, uint64_t key);

@@ -4,19 +4,32 @@
 static struct array *view_new(const char *label, gpuc_node node, array x, gpuc_shape shape) {
     struct array *y = array_new(label, node, x->dtype, shape);
     y->operands[0] = x;
+    y->sources = TEST_NEW(int64_t, y->size);
     return y;
+}
+
+/* Has a view show, at `position`, its operand's element at these coordinates. */
+static void show(struct array *view, int64_t position, const int64_t *coordinates) {
+    array x = view->operands[0];
+    view->sources[position] = position_of(&x->shape, coordinates);
+    view->at[position] = x->at[view->sources[position]];
 }
 
 array reshape(array x, gpuc_shape shape) {
     struct array *y = view_new("reshape", gpuc_reshape(g, x->node, shape), x, shape);
     y->at = x->at;
+    for (int64_t i = 0; i < y->size; i++)
+        y->sources[i] = i;
     return y;
 }
 
 array broadcast(array x, gpuc_shape shape) {
     struct array *y = view_new("broadcast_to", gpuc_broadcast_to(g, x->node, shape), x, shape);
-    for (int64_t i = 0; i < y->size; i++)
-        y->at[i] = broadcast_element(x, &shape, i);
+    for (int64_t i = 0; i < y->size; i++) {
+        int64_t coordinates[GPUC_MAX_RANK] = {0};
+        coordinates_of(&shape, i, coordinates);
+        show(y, i, coordinates + shape.rank - x->shape.rank);
+    }
     return y;
 }
 
@@ -31,7 +44,7 @@ array permute(array x, gpuc_axes order) {
         coordinates_of(&shape, i, to);
         for (int axis = 0; axis < shape.rank; axis++)
             from[order.axes[axis]] = to[axis];
-        y->at[i] = x->at[position_of(&x->shape, from)];
+        show(y, i, from);
     }
     return y;
 }
@@ -44,15 +57,15 @@ array transpose(array x) {
     return permute(x, order);
 }
 
-/* The elements of `x` at `count` chosen positions of one axis, in row-major order. */
-static void take(struct array *y, array x, int axis, const int64_t *chosen, int64_t count) {
-    gpuc_shape shape = x->shape;
+/* Has a view show `count` chosen positions of one axis, in row-major order. */
+static void show_chosen(struct array *y, int axis, const int64_t *chosen, int64_t count) {
+    gpuc_shape shape = y->operands[0]->shape;
     shape.dims[axis] = count;
     for (int64_t i = 0; i < y->size; i++) {
         int64_t coordinates[GPUC_MAX_RANK];
         coordinates_of(&shape, i, coordinates);
         coordinates[axis] = chosen[coordinates[axis]];
-        y->at[i] = x->at[position_of(&x->shape, coordinates)];
+        show(y, i, coordinates);
     }
 }
 
@@ -87,7 +100,7 @@ static array sliced(gpuc_node node, array x, int axis, struct range range) {
     shape.dims[axis] = range_positions(range, shape.dims[axis], chosen);
     int64_t stated[] = {axis, range.start, range.stop, range.step};
     struct array *y = view_new(list_label("slice", stated, COUNT_OF(stated)), node, x, shape);
-    take(y, x, axis, chosen, shape.dims[axis]);
+    show_chosen(y, axis, chosen, shape.dims[axis]);
     return y;
 }
 
@@ -108,6 +121,6 @@ array pick(array x, int axis, int64_t position) {
             shape.dims[shape.rank++] = x->shape.dims[i];
     gpuc_node node = subscript(x, axis, (gpuc_subscript){GPUC_AT, .start = position});
     struct array *y = view_new(list_label("pick", (int64_t[]){axis, position}, 2), node, x, shape);
-    take(y, x, axis, (int64_t[]){from_start(position, x->shape.dims[axis])}, 1);
+    show_chosen(y, axis, (int64_t[]){from_start(position, x->shape.dims[axis])}, 1);
     return y;
 }

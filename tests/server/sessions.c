@@ -60,8 +60,8 @@ START_TEST(the_daemon_places_jobs_that_name_no_device) {
 
 START_TEST(an_unknown_device_is_an_error) {
     gpuc_buffer *result;
-    ASSERT_FAILS(gpuc_read(g, triangle(g, 10), &(gpuc_policy){"tpu:7"}, &result), GPUC_INVALID,
-                 "tpu:7");
+    ASSERT_FAILS(gpuc_read(g, triangle(g, 10), &(gpuc_policy){.device = "tpu:7"}, &result),
+                 GPUC_INVALID, "tpu:7");
     setenv("GPUC_DEVICE", "tpu:8", true);
     AUTO(gpuc_client_free) gpuc_client *other = daemon_connect(&shared_daemon);
     AUTO(gpuc_graph_free) gpuc_graph *graph = gpuc_graph_new(other);
@@ -108,6 +108,28 @@ START_TEST(everything_is_released_when_a_client_goes) {
     ck_assert_int_eq(wait_for_exit(fork_client(endings[_i])), _i ? 128 + SIGKILL : 0);
     ck_assert_int_gt(device_counter(client, "host", "memory.peak"), 0);
     assert_all_released();
+}
+
+#define FLOOD 1000
+
+static void get_killed_flooding_reads(void) {
+    gpuc_node large = gpuc_iota(g, MIB);
+    read_node(g, large); /* so that no job waits for its plan */
+    for (int i = 0; i < FLOOD; i++)
+        submit(g, large, GPUC_READ);
+    counter(client, "pid");
+    raise(SIGKILL);
+}
+
+/* Each of its reads would need a new segment, and making them all would take seconds. */
+START_TEST(no_segments_are_made_for_a_client_that_has_gone) {
+    use_own_daemon("");
+    ck_assert_int_eq(wait_for_exit(fork_client(get_killed_flooding_reads)), 128 + SIGKILL);
+    int64_t made_in_its_life = counter(client, "segments.created");
+    assert_all_released();
+    ck_assert_int_le(counter(client, "segments.created"), made_in_its_life + 4);
+    ck_assert_int_lt(made_in_its_life, FLOOD / 4);
+    ck_assert_int_eq(counter(client, "segments.bytes"), 0);
 }
 
 START_TEST(a_session_lasts_as_long_as_any_of_its_objects) {
@@ -191,6 +213,7 @@ void sessions_tests(TCase *tests) {
     tcase_add_test(tests, the_daemon_places_jobs_that_name_no_device);
     tcase_add_test(tests, an_unknown_device_is_an_error);
     tcase_add_loop_test(tests, everything_is_released_when_a_client_goes, 0, 4);
+    tcase_add_test(tests, no_segments_are_made_for_a_client_that_has_gone);
     tcase_add_test(tests, a_session_lasts_as_long_as_any_of_its_objects);
     tcase_add_test(tests, a_forked_child_cannot_use_or_harm_its_parents_session);
     tcase_add_test(tests, shared_memory_is_limited);
