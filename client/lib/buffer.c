@@ -54,9 +54,27 @@ gpuc_status gpuc_buffer_new(gpuc_client *client, gpuc_dtype dtype, gpuc_shape sh
     return allocate(client, &type, bytes, buffer);
 }
 
-gpuc_status buffer_share(gpuc_client *client, const gpuc_buffer *original, gpuc_buffer **copy) {
-    TRY(lease_buffer(client, &original->type, copy));
-    memcpy((*copy)->data, original->data, original->bytes);
+static void fill_and_seal(gpuc_buffer *buffer, const void *data) {
+    if (buffer->bytes > 0)
+        memcpy(buffer->data, data, buffer->bytes);
+    buffer->sealed = true;
+}
+
+gpuc_status buffer_copy(gpuc_client *client, const gpuc_type *type, const void *data,
+                        gpuc_buffer **copy) {
+    AUTO(gpuc_buffer_free) gpuc_buffer *made = NULL;
+    TRY(gpuc_buffer_new(client, type->dtype, type->shape, &made));
+    if (made->bytes > 0)
+        REQUIRE(data);
+    fill_and_seal(made, data);
+    *copy = TAKE(made);
+    return GPUC_OK;
+}
+
+gpuc_status buffer_share(gpuc_client *client, const gpuc_type *type, const void *data,
+                         gpuc_buffer **copy) {
+    TRY(lease_buffer(client, type, copy));
+    fill_and_seal(*copy, data);
     return GPUC_OK;
 }
 

@@ -11,6 +11,7 @@ struct gpuc_buffer {
     gpuc_type type;
     size_t bytes;
     uint64_t segment; /* leased for the life of the buffer, or 0 */
+    bool sealed;      /* never written again, so the segment may become a tensor */
     void *data;       /* in the segment, or else `own` */
     alignas(max_align_t) char own[];
 };
@@ -19,8 +20,11 @@ struct gpuc_buffer {
 gpuc_buffer *buffer_ref(gpuc_buffer *buffer);
 DEFINE_AUTO(gpuc_buffer *, gpuc_buffer_free)
 
-/* A copy in the client's shared memory, however small. */
-MUST_CHECK gpuc_status buffer_share(gpuc_client *client, const gpuc_buffer *original,
+/* A sealed copy of `data`. */
+MUST_CHECK gpuc_status buffer_copy(gpuc_client *client, const gpuc_type *type, const void *data,
+                                   gpuc_buffer **copy);
+/* Likewise, but in shared memory however small. */
+MUST_CHECK gpuc_status buffer_share(gpuc_client *client, const gpuc_type *type, const void *data,
                                     gpuc_buffer **copy);
 /* Takes over the value's lease, if it has one. Call with the client's mutex held. */
 MUST_CHECK gpuc_status buffer_from_value(gpuc_client *client, const gpuc_type *type,

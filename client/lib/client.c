@@ -60,6 +60,7 @@ static gpuc_client *client_new(void) {
         .news = PTHREAD_COND_INITIALIZER,
         .connection = CONNECTION_CLOSED,
     };
+    TAILQ_INIT(&client->chains);
     program_cache_init(&client->programs);
     pthread_mutex_lock(&clients_mutex);
     LIST_INSERT_HEAD(&clients, client, link);
@@ -83,6 +84,7 @@ void gpuc_client_free(gpuc_client *client) {
     LIST_REMOVE(client, link);
     pthread_mutex_unlock(&clients_mutex);
 
+    exchange_done(client);
     segments_done(&client->segments);
     program_cache_done(&client->programs);
     arena_done(&client->welcome);

@@ -18,16 +18,18 @@ struct gpuc_client {
     struct arena welcome; /* holds the devices */
 
     pthread_mutex_t mutex; /* guards all below; released while a thread waits for the daemon */
-    pthread_cond_t news;   /* something came from the daemon, or the turn to poll is free */
+    pthread_cond_t news;   /* the daemon spoke, a callback returned, or the turn to poll is free */
     struct connection connection;
     struct error failure; /* once set, the answer to every request */
     bool inherited;       /* this process is a fork of the one that connected */
     bool accepted;        /* the daemon has tied the side socket to the session */
     bool polling;         /* a thread is in connection_wait, and will receive for everyone */
 
-    struct table requests; /* those unanswered that somebody still wants, by id */
-    size_t unanswered;     /* those too that nobody wants */
+    struct table pending; /* the requests that are unanswered, by id, oldest first */
+    size_t abandoned;     /* how many of them nobody wants */
     uint64_t last_request;
+    TAILQ_HEAD(, gpuc_future) chains; /* references to the futures with callbacks to run */
+    size_t chain_count;
 
     uint64_t last_handle;
     size_t handle_count; /* in use */
@@ -51,6 +53,15 @@ static inline void client_unlock(gpuc_client *client) {
 }
 
 DEFINE_AUTO(gpuc_client *, client_unlock)
+
+/* Releases the mutex until there is news or the deadline has passed. */
+static inline void client_sleep(gpuc_client *client, int64_t deadline) {
+    struct timespec until = {deadline / SECOND, deadline % SECOND};
+    if (deadline == NO_DEADLINE)
+        pthread_cond_wait(&client->news, &client->mutex);
+    else
+        pthread_cond_clockwait(&client->news, &client->mutex, CLOCK_MONOTONIC, &until);
+}
 
 /* Holds the client's mutex to the end of the scope. */
 #define LOCK_SCOPE(client) AUTO(client_unlock) UNUSED gpuc_client *locked_ = client_lock(client)

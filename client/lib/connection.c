@@ -1,10 +1,12 @@
 #include "client/lib/connection.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -90,10 +92,11 @@ gpuc_status connection_open(struct connection *connection, const char *endpoint,
 }
 
 void connection_abandon(struct connection *connection) {
-    if (connection->side_fd >= 0)
-        close(take_fd(&connection->side_fd));
-    if (connection->wake_fd >= 0)
-        close(take_fd(&connection->wake_fd));
+    int *own[] = {&connection->side_fd, &connection->wake_fd, &connection->events_fd,
+                  &connection->notice_fd};
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (*own[i] >= 0)
+            close(take_fd(own[i]));
     connection->context = connection->dealer = NULL;
 }
 
@@ -188,7 +191,7 @@ static bool spin(struct connection *connection, struct pollfd *events, nfds_t co
 static int milliseconds_until(int64_t deadline) {
     if (deadline == NO_DEADLINE)
         return -1;
-    return (int)ceil_div(max64(deadline - now_ns(), 0), MILLISECOND);
+    return (int)min64(ceil_div(max64(deadline - now_ns(), 0), MILLISECOND), INT_MAX);
 }
 
 bool connection_wait(struct connection *connection, int64_t deadline) {
@@ -212,4 +215,33 @@ void connection_wake(const struct connection *connection) {
 bool connection_has_reply(struct connection *connection) {
     int events;
     return !get_option(connection->dealer, ZMQ_EVENTS, &events) || events & ZMQ_POLLIN;
+}
+
+static bool watch(int events_fd, int fd) {
+    return epoll_ctl(events_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
+}
+
+gpuc_status connection_descriptor(struct connection *connection, int *fd) {
+    if (connection->events_fd < 0) {
+        AUTO(close) int events = epoll_create1(EPOLL_CLOEXEC);
+        AUTO(close) int notice = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        if (events < 0 || notice < 0 || !watch(events, notice) ||
+            !watch(events, connection->dealer_fd) || !watch(events, connection->side_fd))
+            return FAIL_ERRNO(GPUC_OUT_OF_MEMORY, "cannot make a descriptor to poll");
+        connection->events_fd = take_fd(&events);
+        connection->notice_fd = take_fd(&notice);
+        connection_set_notice(connection, true); /* for what has come already */
+    }
+    *fd = connection->events_fd;
+    return GPUC_OK;
+}
+
+void connection_set_notice(struct connection *connection, bool notice) {
+    if (connection->notice_fd < 0 || connection->noticed == notice)
+        return;
+    connection->noticed = notice;
+    if (notice)
+        eventfd_write(connection->notice_fd, 1);
+    else
+        eventfd_read(connection->notice_fd, &(eventfd_t){0});
 }

@@ -15,14 +15,20 @@ struct connection {
     void *context, *dealer; /* ZeroMQ's */
     int dealer_fd;          /* borrowed; readable only when the dealer's state changes */
     int side_fd;
-    int wake_fd;   /* an eventfd that ends connection_wait */
+    int wake_fd; /* an eventfd that ends connection_wait */
+    /* An epoll descriptor for the caller's event loop, over both sockets and the eventfd
+     * `notice_fd`. Both are -1 until it is asked for. */
+    int events_fd, notice_fd;
+    bool noticed;  /* `notice_fd` is readable */
     bool deserted; /* no daemon was there, or it has gone */
 
     /* Of the thread in connection_wait; both count waits. */
     int spins_to_skip, spin_backoff;
 };
 
-#define CONNECTION_CLOSED ((struct connection){.dealer_fd = -1, .side_fd = -1, .wake_fd = -1})
+#define CONNECTION_CLOSED                                                                          \
+    ((struct connection){                                                                          \
+        .dealer_fd = -1, .side_fd = -1, .wake_fd = -1, .events_fd = -1, .notice_fd = -1})
 
 /* What came on the side socket. */
 struct side_message {
@@ -54,3 +60,8 @@ bool connection_wait(struct connection *connection, int64_t deadline);
 void connection_wake(const struct connection *connection);
 /* Whether a reply is waiting. A send can consume the event that connection_wait needs to see. */
 bool connection_has_reply(struct connection *connection);
+
+/* A descriptor that is readable when there may be something to receive, or the notice is set. */
+MUST_CHECK gpuc_status connection_descriptor(struct connection *connection, int *fd);
+/* Costs nothing if there is no such descriptor. */
+void connection_set_notice(struct connection *connection, bool notice);

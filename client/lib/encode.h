@@ -4,14 +4,32 @@
 #include "client/lib/graph.h"
 #include "proto/wire.h"
 
-struct encoded_graph {
-    ProtobufCBinaryData graph;     /* a serialised Graph */
-    ProtobufCBinaryData scalars;   /* as in Run */
-    const struct source **sources; /* one for each input node, in order */
-    size_t source_count;
+struct argument {
+    gpuc_input input; /* borrowed; empty for a parameter */
+    const gpuc_type *type;
 };
 
+struct result {
+    gpuc_type type;
+    bool read, keep;
+    Gpuc__Sharing sharing; /* of the value that is read */
+};
+
+struct encoded_graph {
+    ProtobufCBinaryData graph;  /* a serialised Graph */
+    struct argument *arguments; /* one for each input node, in order */
+    union scalar *scalars;      /* one for each scalar node, in order */
+    struct result *results;
+    size_t argument_count, scalar_count, result_count;
+    size_t parameter_count; /* of the arguments and scalars, those still without a value */
+};
+
+/* Fails too if the graph has. */
+MUST_CHECK gpuc_status graph_check_outputs(const gpuc_graph *g, const gpuc_output *outputs,
+                                           size_t count);
 /* Takes time in proportion to that part. Its bytes depend on its structure alone: not on the order
  * in which it was recorded, what else was, or any value. The outputs must have been checked. */
 MUST_CHECK gpuc_status graph_encode(gpuc_graph *g, const gpuc_output *outputs, size_t count,
                                     struct arena *arena, struct encoded_graph *encoded);
+/* Just after that: where an input or scalar node is in its array, or false if it is not used. */
+bool graph_slot(const gpuc_graph *g, gpuc_node x, size_t *slot);

@@ -4,6 +4,35 @@
 
 #include <string.h>
 
+/* A request that has been sent and not answered. It outlasts a caller that loses interest. */
+struct pending {
+    struct table_entry entry;
+    uint64_t id;
+    uint64_t stream;         /* a handle, or 0 */
+    struct request *request; /* NULL once abandoned */
+};
+
+static struct pending *find_pending(const gpuc_client *client, uint64_t id) {
+    return TABLE_OWNER(table_find(&client->pending, &id, sizeof id), struct pending);
+}
+
+static void forget_pending(gpuc_client *client, struct pending *pending) {
+    client->abandoned -= !pending->request;
+    table_remove(&client->pending, &pending->entry);
+    free(pending);
+}
+
+void exchange_done(gpuc_client *client) {
+    while (client->pending.first)
+        forget_pending(client, TABLE_OWNER(client->pending.first, struct pending));
+}
+
+/* Tells the threads that sleep, and the caller's event loop, that something has changed. */
+static void spread_news(gpuc_client *client) {
+    pthread_cond_broadcast(&client->news);
+    connection_set_notice(&client->connection, true);
+}
+
 /* Ends the session with this thread's message. The sockets stay open until the client is freed, so
  * that the daemon does not reuse segments that buffers still point into. */
 static void fail_session(gpuc_client *client) {
@@ -12,7 +41,7 @@ static void fail_session(gpuc_client *client) {
     error_save(&client->failure, GPUC_UNAVAILABLE);
     if (client->polling)
         connection_wake(&client->connection);
-    pthread_cond_broadcast(&client->news);
+    spread_news(client);
 }
 
 static bool is_alive(const gpuc_client *client) {
@@ -21,13 +50,24 @@ static bool is_alive(const gpuc_client *client) {
 
 /* ---- Sending ---- */
 
+/* A send can consume the event that announces a reply. */
+static void announce_again(gpuc_client *client) {
+    struct connection *connection = &client->connection;
+    bool watched = client->polling || connection->events_fd >= 0;
+    if (!watched || !connection_has_reply(connection))
+        return;
+    if (client->polling)
+        connection_wake(connection);
+    connection_set_notice(connection, true);
+}
+
 static gpuc_status transmit(gpuc_client *client, const Gpuc__Request *message) {
     TRY(error_raise(&client->failure));
     gpuc_status status = connection_send(&client->connection, message);
     if (status == GPUC_UNAVAILABLE)
         fail_session(client);
-    else if (client->polling && connection_has_reply(&client->connection))
-        connection_wake(&client->connection);
+    else
+        announce_again(client);
     return status;
 }
 
@@ -36,14 +76,14 @@ gpuc_status exchange_post(gpuc_client *client, Gpuc__Request *message) {
     return transmit(client, message);
 }
 
-/* Freeing cannot fail, so it leaves alone the message of the failure that is being cleaned up. What
- * a lost Free names is released with the session. */
-static void post_free(gpuc_client *client, Gpuc__Free *release) {
+/* Freeing and cancelling cannot fail, so they leave alone the message of the failure that is being
+ * cleaned up. What a lost Free names is released with the session. */
+static void post_quietly(gpuc_client *client, Gpuc__Request *message) {
     if (!is_alive(client))
         return;
     struct error earlier;
     error_save(&earlier, GPUC_INVALID);
-    if (exchange_post(client, &MESSAGE(FREE, .free = release)) != GPUC_OK)
+    if (exchange_post(client, message) != GPUC_OK)
         error_raise(&earlier);
 }
 
@@ -72,7 +112,7 @@ void handle_free(gpuc_client *client, uint64_t handle) {
     Gpuc__Free release = GPUC__FREE__INIT;
     release.n_handles = 1;
     release.handles = &handle;
-    post_free(client, &release);
+    post_quietly(client, &MESSAGE(FREE, .free = &release));
     handle_drop(client);
 }
 
@@ -80,7 +120,7 @@ void lease_end(gpuc_client *client, uint64_t segment) {
     Gpuc__Free release = GPUC__FREE__INIT;
     release.n_segments = 1;
     release.segments = &segment;
-    post_free(client, &release);
+    post_quietly(client, &MESSAGE(FREE, .free = &release));
 }
 
 static void end_leases(gpuc_client *client, const Gpuc__Reply *reply) {
@@ -121,14 +161,15 @@ static gpuc_status deliver(gpuc_client *client, Gpuc__Reply *reply, struct arena
     if (reply->id == 0)
         return GPUC_OK;
 
-    client->unanswered--;
-    struct request *request =
-        TABLE_OWNER(table_find(&client->requests, &reply->id, sizeof reply->id), struct request);
+    struct pending *pending = find_pending(client, reply->id);
+    if (!pending)
+        return FAIL(GPUC_UNAVAILABLE, "the daemon answered a request that was not made");
+    struct request *request = pending->request;
+    forget_pending(client, pending);
     if (!request) {
         end_leases(client, reply);
         return GPUC_OK;
     }
-    table_remove(&client->requests, &request->entry);
     request->answered = true;
     request->reply = reply;
     request->arena = *arena;
@@ -148,7 +189,7 @@ static bool receive_reply(gpuc_client *client) {
         fail_session(client);
     arena_done(&arena);
     if (reply)
-        pthread_cond_broadcast(&client->news);
+        spread_news(client);
     return reply != NULL;
 }
 
@@ -165,21 +206,24 @@ static void attend_to_side(gpuc_client *client) {
     fail_session(client);
 }
 
+void exchange_catch_up(gpuc_client *client) {
+    if (client->polling)
+        return;
+    receive_all_replies(client);
+    if (is_alive(client))
+        attend_to_side(client);
+}
+
 /* ---- Waiting ---- */
 
-/* Returns when the client's state may have changed. Only the handshake has a deadline, and then no
- * other thread knows the client. */
-static gpuc_status wait_for_news(gpuc_client *client, int64_t deadline) {
+gpuc_status exchange_wait_for_news(gpuc_client *client, int64_t deadline) {
     TRY(error_raise(&client->failure));
     if (client->polling) {
-        pthread_cond_wait(&client->news, &client->mutex);
+        client_sleep(client, deadline);
         return GPUC_OK;
     }
     if (receive_reply(client) || !is_alive(client))
         return GPUC_OK;
-    if (now_ns() >= deadline)
-        return FAIL(GPUC_UNAVAILABLE, "the daemon at %s does not answer",
-                    client->connection.endpoint);
 
     client->polling = true;
     client_unlock(client);
@@ -194,24 +238,57 @@ static gpuc_status wait_for_news(gpuc_client *client, int64_t deadline) {
 }
 
 gpuc_status exchange_wait_until(gpuc_client *client, const bool *flag, int64_t deadline) {
-    while (!*flag)
-        TRY(wait_for_news(client, deadline));
+    while (!*flag) {
+        if (deadline != NO_DEADLINE && now_ns() >= deadline)
+            return FAIL(GPUC_UNAVAILABLE, "the daemon at %s does not answer",
+                        client->connection.endpoint);
+        TRY(exchange_wait_for_news(client, deadline));
+    }
     return GPUC_OK;
+}
+
+static bool is_full(const gpuc_client *client) {
+    return table_count(&client->pending) >= WIRE_MAX_PENDING;
+}
+
+bool exchange_has_room(gpuc_client *client) {
+    if (is_full(client))
+        exchange_catch_up(client);
+    return !is_full(client) || !is_alive(client);
 }
 
 gpuc_status exchange_wait_for_room(gpuc_client *client) {
     /* A caller that never waits must still give back the leases of the replies it has discarded. */
-    if (!client->polling && client->unanswered > table_count(&client->requests))
+    if (!client->polling && client->abandoned > 0)
         receive_all_replies(client);
-    while (client->unanswered >= WIRE_MAX_PENDING)
-        TRY(wait_for_news(client, NO_DEADLINE));
+    while (is_full(client))
+        TRY(exchange_wait_for_news(client, NO_DEADLINE));
+    return error_raise(&client->failure);
+}
+
+/* The id of the stream's latest pending Run that is older than `limit`, or 0. */
+static uint64_t latest_of_stream(const gpuc_client *client, uint64_t stream, uint64_t limit) {
+    uint64_t latest = 0;
+    for (struct table_entry *entry = client->pending.first; entry; entry = table_next(entry)) {
+        const struct pending *pending = CONTAINER_OF(entry, struct pending, entry);
+        if (pending->stream == stream && pending->id < limit)
+            latest = pending->id;
+    }
+    return latest;
+}
+
+/* Its last job is not enough to wait for: one that is cancelled ends before its turn. */
+gpuc_status exchange_wait_for_stream(gpuc_client *client, uint64_t stream) {
+    for (uint64_t id = UINT64_MAX; (id = latest_of_stream(client, stream, id));)
+        while (find_pending(client, id))
+            TRY(exchange_wait_for_news(client, NO_DEADLINE));
     return error_raise(&client->failure);
 }
 
 /* The announcement of a segment comes by the other socket, so the reply may have overtaken it. */
 gpuc_status lease_locate(gpuc_client *client, uint64_t segment, size_t bytes, void **data) {
     while (!segments_contain(&client->segments, segment))
-        TRY(wait_for_news(client, NO_DEADLINE));
+        TRY(exchange_wait_for_news(client, NO_DEADLINE));
     return segments_find(&client->segments, segment, bytes, data);
 }
 
@@ -219,22 +296,36 @@ gpuc_status lease_locate(gpuc_client *client, uint64_t segment, size_t bytes, vo
 
 gpuc_status request_send(struct request *request, gpuc_client *client, Gpuc__Request *message) {
     TRY(exchange_wait_for_room(client));
-    request->id = message->id = ++client->last_request;
-    TRY(table_add(&client->requests, &request->entry, &request->id, sizeof request->id));
-    request->client = client;
-    TRY(transmit(client, message));
-    client->unanswered++;
-    return GPUC_OK;
+    struct pending *pending = malloc(sizeof *pending);
+    if (!pending)
+        return FAIL_NO_MEMORY();
+    *pending = (struct pending){.id = ++client->last_request, .request = request};
+    if (message->body_case == GPUC__REQUEST__BODY_RUN)
+        pending->stream = message->run->stream;
+    gpuc_status status =
+        table_add(&client->pending, &pending->entry, &pending->id, sizeof pending->id);
+    if (status != GPUC_OK) {
+        free(pending);
+        return status;
+    }
+    message->id = pending->id;
+    status = transmit(client, message);
+    if (status == GPUC_OK)
+        *request = (struct request){.client = client, .id = pending->id};
+    else
+        forget_pending(client, pending);
+    return status;
 }
 
-bool request_is_ready(struct request *request) {
-    gpuc_client *client = request->client;
-    if (!request->answered && !client->polling) {
-        receive_all_replies(client);
-        if (!request->answered && is_alive(client))
-            attend_to_side(client);
-    }
-    return request->answered || !is_alive(client);
+bool request_has_ended(const struct request *request) {
+    return request->answered || !is_alive(request->client);
+}
+
+void request_cancel(const struct request *request) {
+    Gpuc__Cancel cancel = GPUC__CANCEL__INIT;
+    cancel.request = request->id;
+    if (!request->answered)
+        post_quietly(request->client, &MESSAGE(CANCEL, .cancel = &cancel));
 }
 
 gpuc_status request_wait(struct request *request, Gpuc__Reply__BodyCase expected,
@@ -260,9 +351,11 @@ gpuc_status request_wait_for_report(struct request *request, char **json) {
 }
 
 void request_done(struct request *request) {
-    if (request->answered)
+    if (request->answered) {
         end_leases(request->client, request->reply);
-    else if (request->client)
-        table_remove(&request->client->requests, &request->entry);
+    } else if (request->client) {
+        find_pending(request->client, request->id)->request = NULL;
+        request->client->abandoned++;
+    }
     arena_done(&request->arena);
 }

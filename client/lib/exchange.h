@@ -8,7 +8,6 @@
 
 /* A request that has a reply. Zero is one that has not been sent; a sent one must not move. */
 struct request {
-    struct table_entry entry;
     gpuc_client *client; /* borrowed */
     uint64_t id;
     bool answered;
@@ -25,13 +24,25 @@ struct request {
 MUST_CHECK gpuc_status exchange_post(gpuc_client *client, Gpuc__Request *message);
 /* After this, request_send does not wait as long as the mutex is held. */
 MUST_CHECK gpuc_status exchange_wait_for_room(gpuc_client *client);
+/* Whether that would return at once. */
+bool exchange_has_room(gpuc_client *client);
+/* Until every Run sent so far on the stream with this handle has been answered. */
+MUST_CHECK gpuc_status exchange_wait_for_stream(gpuc_client *client, uint64_t stream);
+/* Returns when the client's state may have changed, or at the deadline. */
+MUST_CHECK gpuc_status exchange_wait_for_news(gpuc_client *client, int64_t deadline);
+/* Takes in what has come, without waiting. */
+void exchange_catch_up(gpuc_client *client);
+/* For a client that is being freed. */
+void exchange_done(gpuc_client *client);
 /* `flag` is one that something from the daemon sets. */
 MUST_CHECK gpuc_status exchange_wait_until(gpuc_client *client, const bool *flag, int64_t deadline);
 
 MUST_CHECK gpuc_status request_send(struct request *request, gpuc_client *client,
                                     Gpuc__Request *message);
-/* Whether request_wait would return at once. */
-bool request_is_ready(struct request *request);
+/* Whether request_wait would return at once. Receives nothing. */
+bool request_has_ended(const struct request *request);
+/* Asks the daemon not to start a Run. */
+void request_cancel(const struct request *request);
 /* Returns the reply's status. On success the reply has the expected body. */
 MUST_CHECK gpuc_status request_wait(struct request *request, Gpuc__Reply__BodyCase expected,
                                     int64_t deadline);
@@ -42,8 +53,7 @@ void request_done(struct request *request);
 
 #define AUTO_REQUEST __attribute__((cleanup(request_done))) struct request
 
-/* A name for a program or tensor. Drop it if the daemon never heard of it, and free it if it did.
- */
+/* A name in the session. Drop it if the daemon never heard of it, and free it if it did. */
 MUST_CHECK gpuc_status handle_new(gpuc_client *client, uint64_t *handle);
 /* Sets `handle`, a field of `message`, to a new name, and posts the message. */
 MUST_CHECK gpuc_status handle_announce(gpuc_client *client, Gpuc__Request *message,

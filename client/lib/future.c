@@ -1,112 +1,155 @@
 #include "client/lib/future.h"
 
 #include "client/lib/buffer.h"
+#include "client/lib/callback.h"
 #include "client/lib/tensor.h"
 
-static gpuc_status prepare_output(const gpuc_graph *g, const gpuc_output *wanted,
-                                  struct future_output *output) {
-    if (wanted->flags == 0 || wanted->flags & ~(unsigned)(GPUC_READ | GPUC_KEEP))
-        return FAIL(GPUC_INVALID, "the flags of an output are GPUC_READ, GPUC_KEEP or both, not %u",
-                    wanted->flags);
-    TRY(gpuc_node_type(g, wanted->node, &output->type));
-    output->read = wanted->flags & GPUC_READ;
-    if (!(wanted->flags & GPUC_KEEP))
-        return GPUC_OK;
-    output->tensor = tensor_new(g->client, &output->type);
-    return output->tensor ? GPUC_OK : FAIL_NO_MEMORY();
-}
-
-gpuc_status future_new(const gpuc_graph *g, const gpuc_output *outputs, size_t count,
-                       gpuc_future **future) {
-    TRY(gpuc_graph_status(g));
-    if (count == 0 || !outputs)
-        return FAIL(GPUC_INVALID, "a job needs at least one output");
-    if (count > WIRE_MAX_NODES)
-        return FAIL(GPUC_OVER_LIMIT, "a job has at most %d outputs, not %zu", WIRE_MAX_NODES,
-                    count);
-    AUTO(gpuc_future_free)
-    gpuc_future *made = calloc(1, sizeof *made + count * sizeof *made->outputs);
+gpuc_status future_new(gpuc_client *client, const struct result *results, size_t count,
+                       const gpuc_policy *policy, gpuc_future **future) {
+    AUTO(free) gpuc_future *made = malloc(sizeof *made);
     if (!made)
         return FAIL_NO_MEMORY();
-    made->client = client_ref(g->client);
-    made->count = count;
-    for (size_t i = 0; i < count; i++)
-        TRY(prepare_output(g, &outputs[i], &made->outputs[i]));
+    *made = (gpuc_future){.references = 1, .client = client};
+    STAILQ_INIT(&made->callbacks);
+    TRY(job_new(client, results, count, policy, &made->job));
     *future = TAKE(made);
     return GPUC_OK;
 }
 
 void gpuc_future_free(gpuc_future *future) {
-    if (!future)
+    if (!future || --future->references > 0)
         return;
-    client_lock(future->client);
-    request_done(&future->request);
-    client_unlock(future->client);
-    for (size_t i = 0; i < future->count; i++) {
-        gpuc_tensor_free(future->outputs[i].tensor);
-        gpuc_buffer_free(future->outputs[i].buffer);
-    }
-    gpuc_client_free(future->client);
+    job_free(future->job);
     free(future);
 }
 
-bool gpuc_ready(gpuc_future *future) {
-    if (!future)
+/* ---- Waiting ---- */
+
+static bool has_ended(const gpuc_future *future) {
+    return future->client->inherited || (!future->is_chain && job_has_ended(future->job));
+}
+
+/* Returns false at the deadline. Call with the client's mutex held. */
+static bool wait_until(gpuc_future *future, int64_t deadline) {
+    gpuc_client *client = future->client;
+    for (;;) {
+        callbacks_run(future);
+        if (has_ended(future))
+            return true;
+        if (deadline != NO_DEADLINE && now_ns() >= deadline)
+            break;
+        if (future->calling)
+            client_sleep(client, deadline);
+        else if (exchange_wait_for_news(client, deadline) != GPUC_OK)
+            continue; /* the end of the session is the end of the job */
+    }
+    exchange_catch_up(client);
+    callbacks_run(future);
+    return has_ended(future);
+}
+
+bool gpuc_ready_within(gpuc_future *future, uint64_t timeout_ns) {
+    if (!future || future == callback_current())
         return true;
+    int64_t deadline = NO_DEADLINE;
+    if (callback_current())
+        deadline = 0;
+    else if (timeout_ns < NO_DEADLINE / 2)
+        deadline = now_ns() + (int64_t)timeout_ns;
     LOCK_SCOPE(future->client);
-    return request_is_ready(&future->request);
+    future->seen_ready = wait_until(future, deadline);
+    return future->seen_ready;
+}
+
+bool gpuc_ready(gpuc_future *future) {
+    return gpuc_ready_within(future, 0);
+}
+
+/* In a callback this fails whether or not the job happens to have ended, so that the mistake does
+ * not come and go with timing. */
+static gpuc_status finish(gpuc_future *future) {
+    REQUIRE(future);
+    if (future == callback_current() || future->seen_ready)
+        return GPUC_OK;
+    TRY(callback_forbid_waiting());
+    gpuc_ready_within(future, UINT64_MAX);
+    return GPUC_OK;
+}
+
+static bool is_chain(const gpuc_future *future) {
+    LOCK_SCOPE(future->client);
+    return future->is_chain;
+}
+
+gpuc_status future_settle(gpuc_future *future, bool may_wait) {
+    if (!is_chain(future))
+        return GPUC_OK;
+    if (!may_wait && !gpuc_ready(future))
+        return FAIL(GPUC_BUSY, "a future to run after has callbacks still to run");
+    return finish(future);
 }
 
 gpuc_status gpuc_wait(gpuc_future *future) {
-    REQUIRE(future);
+    TRY(finish(future));
+    return job_status(future->job);
+}
+
+void gpuc_cancel(gpuc_future *future) {
+    if (!future)
+        return;
     LOCK_SCOPE(future->client);
-    TRY(request_wait(&future->request, GPUC__REPLY__BODY_DONE, NO_DEADLINE));
-    const Gpuc__Done *done = future->request.reply->done;
-    if (done->n_values != future->count || done->device >= future->client->device_count)
-        return FAIL(GPUC_UNAVAILABLE, "the daemon's reply does not match the job");
+    future->cancelled = true;
+    request_cancel(&future->job->request);
+}
+
+/* ---- Results ---- */
+
+static gpuc_status find_output(gpuc_future *future, size_t index, struct job_output **output) {
+    REQUIRE(future);
+    TRY(future_settle(future, true));
+    struct job *job = future->job;
+    TRY(job_check_failure(job));
+    if (index >= job->count)
+        return FAIL(GPUC_BAD_INDEX, "there is no output %zu in a job of %zu", index, job->count);
+    *output = &job->outputs[index];
     return GPUC_OK;
 }
 
-static gpuc_status check_output(const gpuc_future *future, size_t output) {
-    REQUIRE(future);
-    if (output >= future->count)
-        return FAIL(GPUC_BAD_INDEX, "there is no output %zu in a job of %zu", output,
-                    future->count);
-    return GPUC_OK;
+static gpuc_status fetch_output(gpuc_future *future, size_t index, struct job_output **output) {
+    TRY(find_output(future, index, output));
+    if (!(*output)->read)
+        return FAIL(GPUC_INVALID, "output %zu was not submitted with GPUC_READ", index);
+    TRY(finish(future));
+    return job_fetch(future->job, index);
 }
 
 gpuc_status gpuc_future_tensor(gpuc_future *future, size_t output, gpuc_tensor **tensor) {
-    TRY(check_output(future, output));
-    if (!future->outputs[output].tensor)
+    struct job_output *found;
+    TRY(find_output(future, output, &found));
+    if (!found->tensor)
         return FAIL(GPUC_INVALID, "output %zu was not submitted with GPUC_KEEP", output);
-    *tensor = tensor_ref(future->outputs[output].tensor);
+    *tensor = tensor_ref(found->tensor);
     return GPUC_OK;
 }
 
 gpuc_status gpuc_future_buffer(gpuc_future *future, size_t output, gpuc_buffer **buffer) {
-    TRY(check_output(future, output));
-    struct future_output *result = &future->outputs[output];
-    if (!result->read)
-        return FAIL(GPUC_INVALID, "output %zu was not submitted with GPUC_READ", output);
-    TRY(gpuc_wait(future));
-    if (!result->buffer) {
-        LOCK_SCOPE(future->client);
-        Gpuc__Value *value = future->request.reply->done->values[output];
-        TRY(buffer_from_value(future->client, &result->type, value, &result->buffer));
-    }
-    *buffer = buffer_ref(result->buffer);
+    struct job_output *found;
+    TRY(fetch_output(future, output, &found));
+    *buffer = buffer_ref(found->buffer);
+    return GPUC_OK;
+}
+
+gpuc_status gpuc_future_replace(gpuc_future *future, size_t output, gpuc_buffer *buffer) {
+    REQUIRE(buffer);
+    struct job_output *found;
+    TRY(fetch_output(future, output, &found));
+    gpuc_buffer *old = found->buffer;
+    found->buffer = buffer_ref(buffer);
+    gpuc_buffer_free(old);
     return GPUC_OK;
 }
 
 gpuc_status gpuc_future_info(gpuc_future *future, gpuc_job_info *info) {
-    TRY(gpuc_wait(future));
-    const Gpuc__Done *done = future->request.reply->done;
-    *info = (gpuc_job_info){
-        .device = future->client->devices[done->device].name,
-        .stream = (int)done->stream,
-        .sequence = done->sequence,
-        .queued_ns = done->queued_ns,
-        .ran_ns = done->ran_ns,
-    };
-    return GPUC_OK;
+    TRY(finish(future));
+    return job_info(future->job, info);
 }

@@ -1,25 +1,29 @@
-/* A job that has been sent, and its results. */
+/* What the caller holds of a job: the job itself, or the latest of a chain that callbacks extend.
+ */
 #pragma once
 
-#include "client/lib/exchange.h"
-#include "client/lib/graph.h"
-
-struct future_output {
-    gpuc_type type;
-    bool read;
-    gpuc_tensor *tensor; /* a reference, if the output is kept */
-    gpuc_buffer *buffer; /* a reference, once somebody has asked for it */
-};
+#include "client/lib/job.h"
 
 struct gpuc_future {
-    gpuc_client *client; /* a reference */
-    struct request request;
-    size_t count;
-    struct future_output outputs[];
+    atomic_size_t references; /* the caller's, the client's for a chain, and passing ones */
+    gpuc_client *client;      /* borrowed from the job */
+    bool seen_ready;          /* so that a wait, even in a callback, is known not to block */
+
+    /* While it is a chain, any thread may run its callbacks, so the client's mutex guards these. */
+    struct job *job;
+    bool is_chain; /* has a callback still to run, or running */
+    bool calling;  /* a thread is in a callback */
+    bool cancelled;
+    STAILQ_HEAD(, callback) callbacks;
+    TAILQ_ENTRY(gpuc_future) link; /* among the client's chains */
 };
 
 DEFINE_AUTO(gpuc_future *, gpuc_future_free)
 
-/* Checks the outputs, and makes a future whose request is still to be sent. */
-MUST_CHECK gpuc_status future_new(const gpuc_graph *g, const gpuc_output *outputs, size_t count,
-                                  gpuc_future **future);
+/* A future whose job is still to be sent. */
+MUST_CHECK gpuc_status future_new(gpuc_client *client, const struct result *results, size_t count,
+                                  const gpuc_policy *policy, gpuc_future **future);
+
+/* Waits until no callback is left that could replace the job, which itself may still be pending.
+ * Without `may_wait`, fails with GPUC_BUSY instead. */
+MUST_CHECK gpuc_status future_settle(gpuc_future *future, bool may_wait);

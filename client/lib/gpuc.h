@@ -14,9 +14,9 @@
  * fails returns an invalid node; the graph remembers its first error, and submitting reports it.
  * The library never prints, exits or installs a signal handler.
  *
- * Threads. A client, its tensors and its buffers may be used from any number of threads at once. A
- * graph or a future belongs to one thread at a time. After fork, the child's calls on inherited
- * objects fail with GPUC_UNAVAILABLE; it may free them and connect for itself.
+ * Threads. A graph or a future belongs to one thread at a time. Every other object may be used from
+ * any number of threads at once. After fork, the child's calls on inherited objects fail with
+ * GPUC_UNAVAILABLE; it may free them and connect for itself.
  *
  * Lifetimes. Objects may be freed in any order, each keeps alive what it needs, and every _free
  * accepts NULL. The session ends when the last object of its client is freed.
@@ -34,13 +34,14 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-typedef struct gpuc_client gpuc_client; /* a session with the daemon */
-typedef struct gpuc_tensor gpuc_tensor; /* an immutable array that the daemon holds */
-typedef struct gpuc_buffer gpuc_buffer; /* an array in this process's memory */
-typedef struct gpuc_graph gpuc_graph;   /* a computation being described */
-typedef struct gpuc_future gpuc_future; /* a submitted job */
-typedef struct gpuc_stream gpuc_stream; /* an ordered queue of jobs */
-typedef struct gpuc_pool gpuc_pool;     /* device memory with a cap */
+typedef struct gpuc_client gpuc_client;   /* a session with the daemon */
+typedef struct gpuc_tensor gpuc_tensor;   /* an immutable array that the daemon holds */
+typedef struct gpuc_buffer gpuc_buffer;   /* an array in this process's memory */
+typedef struct gpuc_graph gpuc_graph;     /* a computation being described */
+typedef struct gpuc_future gpuc_future;   /* a submitted job, with its callbacks */
+typedef struct gpuc_program gpuc_program; /* a graph prepared to be run many times */
+typedef struct gpuc_stream gpuc_stream;   /* an ordered queue of jobs */
+typedef struct gpuc_pool gpuc_pool;       /* device memory with a cap */
 
 /* A value in one graph. Zero is invalid. */
 typedef struct gpuc_node {
@@ -61,6 +62,8 @@ typedef struct gpuc_axes {
 
 /* Why this thread's last failed call failed. */
 const char *gpuc_error(void);
+/* Sets that message and returns `status`, for a callback or a host function to fail with. */
+gpuc_status gpuc_fail(gpuc_status status, const char *message);
 
 /* ---- Types ---- */
 
@@ -112,6 +115,8 @@ typedef struct gpuc_policy {
 
 /* The jobs of a stream run one at a time, in the order of their submission. */
 gpuc_status gpuc_stream_new(gpuc_client *client, gpuc_stream **stream);
+/* Waits for the jobs submitted to it so far to end, well or not, and for no others. */
+gpuc_status gpuc_stream_wait(gpuc_stream *stream);
 void gpuc_stream_free(gpuc_stream *stream);
 
 /* The results and scratch of a pool's jobs never take more than `capacity` bytes together. */
@@ -165,11 +170,17 @@ gpuc_node gpuc_int(gpuc_graph *g, int64_t value);
 gpuc_node gpuc_float(gpuc_graph *g, double value);
 gpuc_node gpuc_complex(gpuc_graph *g, double real, double imag);
 
+/* Makes each node run at most once. When a job first needs one of them, they all run together as a
+ * job of their own, and whatever uses them from then on gets their values or that job's error. */
+gpuc_status gpuc_once(gpuc_graph *g, const gpuc_node *nodes, size_t count);
+
 /* ---- Running ---- */
 
 enum {
-    GPUC_READ = 1, /* bring the value to this process */
-    GPUC_KEEP = 2, /* leave it on the device */
+    GPUC_READ = 1,  /* bring the value to this process */
+    GPUC_KEEP = 2,  /* leave it on the device */
+    GPUC_PEEK = 4,  /* GPUC_READ, promising not to write to the buffer, which can save a copy */
+    GPUC_REUSE = 8, /* GPUC_KEEP, and the graph's later jobs read it instead of computing it */
 };
 
 typedef struct gpuc_output {
@@ -193,22 +204,103 @@ gpuc_status gpuc_eval(gpuc_graph *g, gpuc_node x, const gpuc_policy *policy, gpu
  * graph may be extended, submitted again or freed at once. */
 gpuc_status gpuc_submit(gpuc_graph *g, const gpuc_output *outputs, size_t count,
                         const gpuc_policy *policy, gpuc_future **future);
+/* Fails with GPUC_BUSY where gpuc_submit would wait. */
+gpuc_status gpuc_try_submit(gpuc_graph *g, const gpuc_output *outputs, size_t count,
+                            const gpuc_policy *policy, gpuc_future **future);
 /* What gpuc_submit would run, as a JSON object to free(): placement, buffers, kernels, source. */
 gpuc_status gpuc_explain(gpuc_graph *g, const gpuc_output *outputs, size_t count,
                          const gpuc_policy *policy, char **json);
 
+/* ---- Futures ---- */
+
 /* Whether gpuc_wait would return at once. */
 bool gpuc_ready(gpuc_future *future);
+/* Waits up to `timeout_ns` for that. */
+bool gpuc_ready_within(gpuc_future *future, uint64_t timeout_ns);
 /* Returns the job's status. */
 gpuc_status gpuc_wait(gpuc_future *future);
-/* A new reference to a GPUC_KEEP output. Does not wait. */
+/* A new reference to a GPUC_KEEP output. Does not wait, unless for callbacks still to run. */
 gpuc_status gpuc_future_tensor(gpuc_future *future, size_t output, gpuc_tensor **tensor);
 /* Waits, then gives a new reference to a GPUC_READ output. */
 gpuc_status gpuc_future_buffer(gpuc_future *future, size_t output, gpuc_buffer **buffer);
 /* Waits, then says where and when the job ran. */
 gpuc_status gpuc_future_info(gpuc_future *future, gpuc_job_info *info);
-/* Does not wait, and does not stop the job. */
+/* A job that has not started fails with GPUC_CANCELLED, as does any that a callback adds. Does not
+ * wait. Any thread may call it. */
+void gpuc_cancel(gpuc_future *future);
+/* Does not wait, and does not stop the job. Callbacks still to run are left to gpuc_dispatch. */
 void gpuc_future_free(gpuc_future *future);
+
+/* ---- Callbacks and event loops ---- */
+
+/* Called once when the job has ended, well or not. It may ask `done` for its results, but waiting
+ * for any other job fails. To go on, it submits a job and stores the future in `next`, which `done`
+ * takes over; the policy `same` puts that job on the same device and stream. If it returns a
+ * failure, that becomes the future's. */
+typedef gpuc_status gpuc_callback(gpuc_future *done, const gpuc_policy *same, void *context,
+                                  gpuc_future **next);
+
+/* Adds a callback after any others. The future is then ready only when they, and the jobs they add,
+ * have ended. Callbacks run inside gpuc_dispatch and the calls that wait for or test the future. */
+gpuc_status gpuc_then(gpuc_future *future, gpuc_callback *callback, void *context);
+/* Waits, then makes `buffer`, of any type, the value of a GPUC_READ output. Takes a new reference.
+ */
+gpuc_status gpuc_future_replace(gpuc_future *future, size_t output, gpuc_buffer *buffer);
+
+/* A descriptor, which the client owns, that is readable when gpuc_dispatch should be called. */
+gpuc_status gpuc_descriptor(gpuc_client *client, int *fd);
+/* Takes in what the daemon has sent and runs the callbacks that are due, without waiting. Futures
+ * may then be ready, and there may be room to submit. Fails once the session is over. */
+gpuc_status gpuc_dispatch(gpuc_client *client);
+
+/* ---- Prepared programs ---- */
+
+/* An array that is given at each run. */
+gpuc_node gpuc_parameter(gpuc_graph *g, gpuc_dtype dtype, gpuc_shape shape);
+/* A number that is given at each run, as a GPUC_BOOL, GPUC_INT64, GPUC_FLOAT64 or GPUC_COMPLEX128.
+ * Like other numbers, it takes the type of the array it meets. */
+gpuc_node gpuc_number_parameter(gpuc_graph *g, gpuc_dtype dtype);
+
+/* The value of a parameter: set one member. A number is always given as `data`. */
+typedef struct gpuc_input {
+    gpuc_tensor *tensor; /* may still be pending */
+    gpuc_buffer *buffer; /* as for gpuc_from_buffer */
+    const void *data;    /* elements of the parameter's type, copied before the call returns */
+} gpuc_input;
+
+/* The program keeps the graph's other inputs and its policy, so the graph may be freed. */
+gpuc_status gpuc_prepare(gpuc_graph *g, const gpuc_node *parameters, size_t parameter_count,
+                         const gpuc_output *outputs, size_t output_count, gpuc_program **program);
+/* Like gpuc_submit and gpuc_try_submit, with an input for each parameter. */
+gpuc_status gpuc_run(gpuc_program *program, const gpuc_input *inputs, size_t count,
+                     const gpuc_policy *policy, gpuc_future **future);
+gpuc_status gpuc_try_run(gpuc_program *program, const gpuc_input *inputs, size_t count,
+                         const gpuc_policy *policy, gpuc_future **future);
+void gpuc_program_free(gpuc_program *program);
+
+/* ---- Host functions on device data ---- */
+
+typedef enum gpuc_access {
+    GPUC_MAP_READ,   /* the function must not write to the array */
+    GPUC_MAP_UPDATE, /* `tensor` is freed, and replaced by the array as the function leaves it */
+    GPUC_MAP_CREATE, /* the function fills an array of `type`, which becomes `tensor` */
+} gpuc_access;
+
+typedef struct gpuc_mapping {
+    gpuc_access access;
+    gpuc_tensor *tensor;
+    gpuc_type type; /* only for GPUC_MAP_CREATE */
+} gpuc_mapping;
+
+/* Borrows one array for each mapping. */
+typedef gpuc_status gpuc_host_function(gpuc_buffer *const *arrays, size_t count, void *context);
+
+/* Waits for the tensors, calls `function` in this thread, and waits for the new tensors. Where the
+ * device's memory is the host's, large arrays are not copied. Other users of an updated tensor keep
+ * its old value. After a failure, an updated `tensor` is unchanged if the function was not called,
+ * and NULL if it was. */
+gpuc_status gpuc_host_map(gpuc_client *client, gpuc_mapping *mappings, size_t count,
+                          gpuc_host_function *function, void *context, const gpuc_policy *policy);
 
 #include "gpuc_array.h"
 #include "gpuc_call.h"

@@ -5,7 +5,6 @@
 #include "client/lib/tensor.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #define FIRST_CAPACITY 16
 
@@ -194,20 +193,37 @@ gpuc_node graph_add_scalar(gpuc_graph *g, gpuc_dtype dtype, union scalar value, 
     return (gpuc_node){g->next_id++};
 }
 
+gpuc_node graph_add_variable(gpuc_graph *g, struct variable variable) {
+    TRY_BUILD(g, "scalar", gpuc_graph_status(g));
+    variable.older = g->variables;
+    struct variable *kept = arena_copy(&g->arena, &variable, sizeof variable);
+    if (!kept)
+        return graph_fail(g, "scalar", FAIL_NO_MEMORY());
+    if (kept->counter)
+        counter_ref(kept->counter);
+    g->variables = kept;
+    return kept->node;
+}
+
 gpuc_node graph_add_counter(gpuc_graph *g, struct counter *counter) {
     TRY_BUILD(g, "scalar", gpuc_graph_status(g));
-    struct variable *variable = ARENA_NEW(&g->arena, struct variable, 1);
-    if (!variable)
-        return graph_fail(g, "scalar", FAIL_NO_MEMORY());
     union scalar value = {.integers = {(int64_t)counter_take(counter)}};
-    *variable = (struct variable){.older = g->variables,
-                                  .node = graph_add_scalar(g, GPUC_UINT64, value, false),
-                                  .counter = counter_ref(counter)};
-    g->variables = variable;
-    return variable->node;
+    gpuc_node node = graph_add_scalar(g, GPUC_UINT64, value, false);
+    return graph_add_variable(g, (struct variable){.node = node, .counter = counter});
 }
 
 /* ---- Inputs ---- */
+
+gpuc_node graph_add_input(gpuc_graph *g, const gpuc_type *type, const struct source *source) {
+    gpuc_node input =
+        graph_add(g, &(struct node_spec){.op = OP_input,
+                                         .dtype = type->dtype,
+                                         .attributes = type->shape.dims,
+                                         .attribute_count = (size_t)type->shape.rank});
+    if (input.id)
+        g->nodes[input.id].source = source;
+    return input;
+}
 
 /* A buffer or tensor has one node however often it is asked for, so a job is passed it once. */
 static gpuc_node add_input(gpuc_graph *g, struct source_key key, const gpuc_type *type) {
@@ -224,12 +240,7 @@ static gpuc_node add_input(gpuc_graph *g, struct source_key key, const gpuc_type
         buffer_ref(key.buffer);
     else
         tensor_ref(key.tensor);
-    source->node = graph_add(g, &(struct node_spec){.op = OP_input,
-                                                    .dtype = type->dtype,
-                                                    .attributes = type->shape.dims,
-                                                    .attribute_count = (size_t)type->shape.rank});
-    if (source->node.id)
-        g->nodes[source->node.id].source = source;
+    source->node = graph_add_input(g, type, source);
     return source->node;
 }
 
@@ -252,10 +263,6 @@ gpuc_node gpuc_from_tensor(gpuc_graph *g, gpuc_tensor *tensor) {
 gpuc_node gpuc_array(gpuc_graph *g, gpuc_dtype dtype, gpuc_shape shape, const void *data) {
     TRY_BUILD(g, "input", gpuc_graph_status(g));
     AUTO(gpuc_buffer_free) gpuc_buffer *copy = NULL;
-    TRY_BUILD(g, "input", gpuc_buffer_new(g->client, dtype, shape, &copy));
-    if (copy->bytes > 0 && !data)
-        return graph_fail(g, "input", FAIL(GPUC_INVALID, "data is NULL"));
-    if (copy->bytes > 0)
-        memcpy(copy->data, data, copy->bytes);
+    TRY_BUILD(g, "input", buffer_copy(g->client, &(gpuc_type){dtype, shape}, data, &copy));
     return gpuc_from_buffer(g, copy);
 }

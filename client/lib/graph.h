@@ -12,7 +12,7 @@
 
 #define NO_NODE ((gpuc_node){0})
 
-/* What an input node reads: a reference to one or the other. */
+/* What an input node reads: a reference to one or the other, or to neither for a parameter. */
 struct source {
     struct table_entry entry;
     struct source_key {
@@ -42,8 +42,13 @@ struct node {
     uint8_t attribute_count;
     /* A number, or computed from numbers alone: its type gives way to that of an array. */
     bool weak;
+    bool repeats;   /* a gather that pads with copies of its source, so not one to assign through */
+    bool parameter; /* has no value until a prepared program is run */
 
-    /* For encode.c. */
+    uint32_t stand_in;   /* if not 0, the id of a node that jobs use in place of this one */
+    struct group *group; /* from gpuc_once, until the node has a stand-in */
+
+    /* For walk.c and encode.c. */
     uint64_t walk;     /* the last one that reached this node */
     uint32_t link;     /* an id: the consumer while on the walk's stack, then the next in order */
     uint32_t position; /* in the serialised graph; while on the stack, its next operand */
@@ -61,7 +66,9 @@ static inline uint32_t node_operand(const struct node *node, uint32_t i) {
 struct variable {
     struct variable *older;
     gpuc_node node;
-    struct counter *counter; /* a reference */
+    struct counter *counter; /* a reference, or NULL if the value is a number parameter's */
+    gpuc_node parameter;
+    gpuc_dtype dtype; /* what that number is converted for */
 };
 
 struct gpuc_graph {
@@ -70,6 +77,7 @@ struct gpuc_graph {
     uint32_t next_id, capacity;
     uint64_t walks;
     struct table sources;
+    bool has_groups;
     struct variable *variables; /* the newest */
     gpuc_policy policy;         /* from policy_copy */
     struct arena arena;         /* types, attributes and sources */
@@ -116,3 +124,7 @@ gpuc_node graph_add_scalar(gpuc_graph *g, gpuc_dtype dtype, union scalar value, 
 /* A uint64 scalar with the counter's next number. A prepared program has that number in its first
  * run and takes a new one for each later run, so a builder must not look at the node's value. */
 gpuc_node graph_add_counter(gpuc_graph *g, struct counter *counter);
+/* Records that a scalar node varies, and returns it. Takes a new reference to the counter. */
+gpuc_node graph_add_variable(gpuc_graph *g, struct variable variable);
+/* An input that reads `source`, which must last as long as the graph. */
+gpuc_node graph_add_input(gpuc_graph *g, const gpuc_type *type, const struct source *source);

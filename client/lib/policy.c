@@ -1,5 +1,6 @@
 #include "client/lib/policy.h"
 
+#include "client/lib/callback.h"
 #include "client/lib/exchange.h"
 
 #include <string.h>
@@ -38,6 +39,13 @@ gpuc_status gpuc_stream_new(gpuc_client *client, gpuc_stream **stream) {
     return GPUC_OK;
 }
 
+gpuc_status gpuc_stream_wait(gpuc_stream *stream) {
+    REQUIRE(stream);
+    TRY(callback_forbid_waiting());
+    LOCK_SCOPE(stream->resource.client);
+    return exchange_wait_for_stream(stream->resource.client, stream->resource.handle);
+}
+
 void gpuc_stream_free(gpuc_stream *stream) {
     if (stream && resource_unref(&stream->resource))
         free(stream);
@@ -69,6 +77,9 @@ gpuc_status policy_check(const gpuc_policy *policy, const gpuc_client *client) {
         return FAIL(GPUC_INVALID, "the pool belongs to another client");
     if (policy->priority < GPUC_PRIORITY_LOW || policy->priority > GPUC_PRIORITY_HIGH)
         return FAIL(GPUC_INVALID, "a priority is -1, 0 or 1, not %d", policy->priority);
+    for (size_t i = 0; i < policy->after_count; i++)
+        if (!policy->after || !policy->after[i] || policy->after[i]->client != client)
+            return FAIL(GPUC_INVALID, "after[%zu] is not a future of this client", i);
     return GPUC_OK;
 }
 

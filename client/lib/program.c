@@ -42,11 +42,12 @@ static void make_room(gpuc_client *client, size_t size) {
     }
 }
 
-static gpuc_status send_definition(gpuc_client *client, struct program *program) {
+gpuc_status program_define(gpuc_client *client, const uint8_t *graph, size_t size,
+                           uint64_t *handle) {
     Gpuc__Define define = GPUC__DEFINE__INIT;
-    define.graph = (ProtobufCBinaryData){program->size, program->graph};
+    define.graph = (ProtobufCBinaryData){size, (uint8_t *)graph};
     TRY(handle_announce(client, &MESSAGE(DEFINE, .define = &define), &define.program));
-    program->handle = define.program;
+    *handle = define.program;
     return GPUC_OK;
 }
 
@@ -60,7 +61,7 @@ static gpuc_status define(gpuc_client *client, const uint8_t *graph, size_t size
     *program = (struct program){.size = size};
     memcpy(program->graph, graph, size);
     TRY(table_add(&cache->by_graph, &program->entry, program->graph, size));
-    gpuc_status status = send_definition(client, program);
+    gpuc_status status = program_define(client, graph, size, &program->handle);
     if (status != GPUC_OK) {
         table_remove(&cache->by_graph, &program->entry);
         return status;

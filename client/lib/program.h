@@ -19,3 +19,6 @@ void program_cache_done(struct program_cache *cache);
  * held; the handle is good until that is released. */
 MUST_CHECK gpuc_status program_handle(gpuc_client *client, const uint8_t *graph, size_t size,
                                       uint64_t *handle);
+/* A handle outside the cache, for handle_free. Call with the client's mutex held. */
+MUST_CHECK gpuc_status program_define(gpuc_client *client, const uint8_t *graph, size_t size,
+                                      uint64_t *handle);

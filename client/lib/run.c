@@ -1,0 +1,188 @@
+#include "client/lib/run.h"
+
+#include "client/lib/buffer.h"
+#include "client/lib/policy.h"
+#include "client/lib/tensor.h"
+#include "proto/shape.h"
+
+#include <string.h>
+
+/* Bounds on the bytes of a Run that are not data: for each item of a list, and for the rest. */
+#define FRAMING_PER_ITEM 20
+#define FRAMING 128
+
+/* A Run being put together. */
+struct draft {
+    gpuc_client *client;
+    const struct encoded_graph *encoded;
+    const struct run_options *options;
+    struct arena arena; /* the lists of `run` */
+    Gpuc__Run run;
+    size_t room;          /* bytes of data that the message can still take */
+    gpuc_buffer **copies; /* arguments that had to be moved to shared memory */
+    size_t copy_count;
+    bool has_sealed, has_unsealed; /* among the arguments in shared memory */
+};
+
+static void draft_done(struct draft *draft) {
+    for (size_t i = 0; i < draft->copy_count; i++)
+        gpuc_buffer_free(draft->copies[i]);
+    arena_done(&draft->arena);
+}
+
+/* Call with the client's mutex held. */
+static gpuc_status check_room(gpuc_client *client, const struct run_options *options) {
+    if (options->never_wait && !exchange_has_room(client))
+        return FAIL(GPUC_BUSY, "%d jobs are unfinished", WIRE_MAX_PENDING);
+    return GPUC_OK;
+}
+
+gpuc_status run_check(gpuc_client *client, const struct run_options *options) {
+    const gpuc_policy *policy = options->policy;
+    TRY(policy_check(policy, client));
+    for (size_t i = 0; i < policy->after_count && !options->explain; i++)
+        TRY(future_settle(policy->after[i], !options->never_wait));
+    if (!options->never_wait)
+        return GPUC_OK;
+    LOCK_SCOPE(client);
+    return check_room(client, options);
+}
+
+static gpuc_status add_after(struct draft *draft) {
+    const gpuc_policy *policy = draft->options->policy;
+    if (policy->after_count == 0 || draft->options->explain)
+        return GPUC_OK;
+    Gpuc__Run *run = &draft->run;
+    run->after = ARENA_NEW(&draft->arena, uint64_t, policy->after_count);
+    if (!run->after)
+        return FAIL_NO_MEMORY();
+    LOCK_SCOPE(draft->client);
+    for (size_t i = 0; i < policy->after_count; i++) {
+        const struct job *earlier = policy->after[i]->job;
+        if (!job_has_ended(earlier))
+            run->after[run->n_after++] = earlier->request.id;
+    }
+    return GPUC_OK;
+}
+
+static gpuc_status pass_memory(struct draft *draft, const struct argument *argument,
+                               Gpuc__Argument *message) {
+    const gpuc_buffer *buffer = argument->input.buffer;
+    if (!buffer || !buffer->segment || buffer->client != draft->client) {
+        const void *data = buffer ? buffer->data : argument->input.data;
+        size_t bytes = type_bytes(argument->type);
+        if (bytes <= WIRE_INLINE_BYTES && bytes <= draft->room) {
+            draft->room -= bytes;
+            message->source_case = GPUC__ARGUMENT__SOURCE_DATA;
+            message->data = (ProtobufCBinaryData){bytes, (uint8_t *)data};
+            return GPUC_OK;
+        }
+        TRY(buffer_share(draft->client, argument->type, data, &draft->copies[draft->copy_count]));
+        buffer = draft->copies[draft->copy_count++];
+    }
+    draft->has_sealed |= buffer->sealed;
+    draft->has_unsealed |= !buffer->sealed;
+    message->source_case = GPUC__ARGUMENT__SOURCE_SEGMENT;
+    message->segment = buffer->segment;
+    return GPUC_OK;
+}
+
+static gpuc_status add_arguments(struct draft *draft) {
+    Gpuc__Run *run = &draft->run;
+    size_t count = draft->encoded->argument_count;
+    Gpuc__Argument *messages = ARENA_NEW(&draft->arena, Gpuc__Argument, count);
+    run->arguments = ARENA_NEW(&draft->arena, Gpuc__Argument *, count);
+    draft->copies = ARENA_NEW(&draft->arena, gpuc_buffer *, count);
+    if (!messages || !run->arguments || !draft->copies)
+        return FAIL_NO_MEMORY();
+
+    size_t items = count + draft->encoded->result_count + run->n_after;
+    size_t taken = FRAMING + FRAMING_PER_ITEM * items + run->scalars.len + strlen(run->device);
+    draft->room = taken < WIRE_MAX_MESSAGE ? WIRE_MAX_MESSAGE - taken : 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct argument *argument = &draft->encoded->arguments[i];
+        Gpuc__Argument *message = run->arguments[run->n_arguments++] = &messages[i];
+        gpuc__argument__init(message);
+        if (argument->input.tensor) {
+            message->source_case = GPUC__ARGUMENT__SOURCE_TENSOR;
+            message->tensor = argument->input.tensor->handle;
+        } else {
+            TRY(pass_memory(draft, argument, message));
+        }
+    }
+    return GPUC_OK;
+}
+
+/* Sharing a kept output lets an argument's segment become the tensor, so nobody may be left who
+ * could write to one. */
+static Gpuc__Sharing choose_sharing(const struct draft *draft, const struct result *result) {
+    if (result->keep && draft->has_unsealed)
+        return GPUC__SHARING__COPY;
+    return !result->read && draft->has_sealed ? GPUC__SHARING__SHARE : result->sharing;
+}
+
+static gpuc_status add_outputs(struct draft *draft) {
+    Gpuc__Run *run = &draft->run;
+    size_t count = draft->encoded->result_count;
+    Gpuc__Output *outputs = ARENA_NEW(&draft->arena, Gpuc__Output, count);
+    run->outputs = ARENA_NEW(&draft->arena, Gpuc__Output *, count);
+    if (!outputs || !run->outputs)
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < count; i++) {
+        gpuc__output__init(&outputs[i]);
+        outputs[i].read = draft->encoded->results[i].read;
+        outputs[i].sharing = choose_sharing(draft, &draft->encoded->results[i]);
+        run->outputs[run->n_outputs++] = &outputs[i];
+    }
+    return GPUC_OK;
+}
+
+static gpuc_status name_and_send(struct draft *draft, struct job *job) {
+    gpuc_client *client = draft->client;
+    TRY(check_room(client, draft->options)); /* another thread may have taken it */
+    /* Waiting later would let another thread evict the program before its Run is sent. */
+    TRY(exchange_wait_for_room(client));
+    const ProtobufCBinaryData *graph = &draft->encoded->graph;
+    if (!draft->run.program)
+        TRY(program_handle(client, graph->data, graph->len, &draft->run.program));
+    for (size_t i = 0; i < job->count; i++)
+        if (job->outputs[i].tensor)
+            TRY(handle_new(client, &draft->run.outputs[i]->tensor));
+    return request_send(&job->request, client, &MESSAGE(RUN, .run = &draft->run));
+}
+
+static gpuc_status send_draft(struct draft *draft, struct job *job) {
+    LOCK_SCOPE(draft->client);
+    gpuc_status status = name_and_send(draft, job);
+    bool makes_tensors = status == GPUC_OK && !draft->run.explain;
+    for (size_t i = 0; i < job->count; i++) {
+        uint64_t handle = draft->run.outputs[i]->tensor;
+        if (handle && makes_tensors)
+            job->outputs[i].tensor->handle = handle;
+        else if (handle)
+            handle_drop(draft->client);
+    }
+    return status;
+}
+
+gpuc_status run_send(gpuc_client *client, const struct encoded_graph *encoded,
+                     const struct run_options *options, gpuc_future **future) {
+    if (encoded->parameter_count > 0)
+        return FAIL(GPUC_INVALID, "the job depends on a parameter, which only gpuc_run can give");
+    __attribute__((cleanup(draft_done))) struct draft draft = {
+        .client = client, .encoded = encoded, .options = options, .run = GPUC__RUN__INIT};
+    draft.run.program = options->program;
+    draft.run.explain = options->explain;
+    draft.run.scalars = (ProtobufCBinaryData){encoded->scalar_count * sizeof *encoded->scalars,
+                                              (uint8_t *)encoded->scalars};
+    policy_apply(options->policy, &draft.run);
+    TRY(add_after(&draft));
+    TRY(add_arguments(&draft));
+    TRY(add_outputs(&draft));
+
+    AUTO(gpuc_future_free) gpuc_future *made = NULL;
+    TRY(future_new(client, encoded->results, encoded->result_count, options->policy, &made));
+    TRY(send_draft(&draft, made->job));
+    *future = TAKE(made);
+    return GPUC_OK;
+}
