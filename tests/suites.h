@@ -7,11 +7,12 @@
 /* clang-format off */
 #define DEVICE_SUITES(X)                                                                           \
     X(elementwise) X(types) X(views) X(reductions) X(matmul) X(pitfalls) X(determinism)            \
-    X(random_graphs) X(fusion) X(caches) X(jobs)
+    X(random_graphs) X(fusion) X(caches) X(jobs)                                                   \
+    X(composing) X(prepared) X(host_map) X(several_devices)
 /* clang-format on */
 
 /* Run once, in a case named "server", on the host. */
-#define SERVER_SUITES(X) X(builder) X(sessions) X(startup) X(protocol)
+#define SERVER_SUITES(X) X(builder) X(sessions) X(startup) X(protocol) X(policies) X(callbacks)
 
 #define DECLARE_SUITE(name) void name##_tests(TCase *tests);
 DEVICE_SUITES(DECLARE_SUITE)
