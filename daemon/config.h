@@ -9,9 +9,10 @@ struct config {
     int64_t idle_exit; /* seconds */
     int64_t backends;  /* BACKEND_ bits */
     int64_t streams;
-    int64_t device_limit;       /* bytes; 0 for each device's own default */
-    int64_t slab, shared_limit; /* bytes */
-    int64_t idle_release;       /* seconds */
+    int64_t opencl_float64, place_on_host; /* 0 or 1 */
+    int64_t device_limit;                  /* bytes; 0 for each device's own default */
+    int64_t slab, shared_limit;            /* bytes */
+    int64_t idle_release;                  /* seconds */
     int64_t gpu_threshold, accelerator_threshold;
     int64_t cached_programs, cached_kernels;
     int64_t disk_cache; /* bytes */

@@ -3,13 +3,13 @@
 #include "daemon/engine/log.h"
 #include "daemon/options.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <sodium.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <sys/timerfd.h>
 
 enum { EXIT_USAGE = 2 };
 
@@ -18,7 +18,8 @@ struct daemon {
     struct config config;
     struct server server;
     struct scheduler *scheduler;
-    struct watch signals, clock;
+    struct watch signals;
+    struct alarm tick;
     bool stopping;
 };
 
@@ -26,37 +27,42 @@ static void on_signal(struct watch *watch) {
     CONTAINER_OF(watch, struct daemon, signals)->stopping = true;
 }
 
-static void on_tick(struct watch *watch) {
-    struct daemon *daemon = CONTAINER_OF(watch, struct daemon, clock);
-    uint64_t ticks;
-    if (read(watch->fd, &ticks, sizeof ticks) < 0 || daemon->stopping)
-        return;
+static void on_tick(struct alarm *tick) {
+    struct daemon *daemon = CONTAINER_OF(tick, struct daemon, tick);
     int64_t now = now_ns(), idle_since = now - daemon->config.idle_release * SECOND;
     server_tick(&daemon->server, idle_since);
     scheduler_trim(daemon->scheduler, idle_since);
-    daemon->stopping = daemon->options.on_demand && server_vacant_since(&daemon->server) <
+    loop_set_alarm(tick, now + SECOND, on_tick);
+    daemon->stopping |= daemon->options.on_demand && server_vacant_since(&daemon->server) <
                                                         now - daemon->config.idle_exit * SECOND;
+}
+
+static pthread_t engine_thread;
+
+/* For a thread that started before main, as a profiler's does, and so has nothing blocked. */
+static void pass_to_engine(int signal) {
+    pthread_kill(engine_thread, signal);
 }
 
 /* Signals are blocked before any thread starts and read from a descriptor, because drivers install
  * handlers of their own. */
-static gpuc_status watch_signals_and_clock(struct daemon *daemon) {
+static gpuc_status watch_signals(struct daemon *daemon) {
+    static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
     sigset_t stop;
     sigemptyset(&stop);
-    sigaddset(&stop, SIGTERM);
-    sigaddset(&stop, SIGINT);
-    sigaddset(&stop, SIGHUP);
+    engine_thread = pthread_self();
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        sigaddset(&stop, stop_signals[i]);
+        sigaction(stop_signals[i],
+                  &(struct sigaction){.sa_handler = pass_to_engine, .sa_flags = SA_RESTART}, NULL);
+    }
     sigset_t blocked = stop;
     sigaddset(&blocked, SIGPIPE);
     sigprocmask(SIG_BLOCK, &blocked, NULL);
-
     daemon->signals.fd = signalfd(-1, &stop, SFD_CLOEXEC | SFD_NONBLOCK);
-    daemon->clock.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    struct itimerspec each_second = {{.tv_sec = 1}, {.tv_sec = 1}};
-    if (daemon->signals.fd < 0 || timerfd_settime(daemon->clock.fd, 0, &each_second, NULL) != 0)
-        return FAIL_ERRNO(GPUC_OVER_LIMIT, "cannot watch signals and the clock");
-    TRY(loop_watch(&daemon->signals, EPOLLIN));
-    return loop_watch(&daemon->clock, EPOLLIN);
+    if (daemon->signals.fd < 0)
+        return FAIL_ERRNO(GPUC_OVER_LIMIT, "cannot watch for signals");
+    return loop_watch(&daemon->signals, EPOLLIN);
 }
 
 /* Each client takes two descriptors. */
@@ -81,17 +87,18 @@ static gpuc_status serve(struct daemon *daemon) {
         TRY(detach_begin(options->state_dir));
 
     TRY(loop_init());
-    TRY(watch_signals_and_clock(daemon));
+    TRY(watch_signals(daemon));
     TRY(scheduler_new(&daemon->config, options->cache_dir, &daemon->scheduler));
     TRY(server_start(&daemon->server, daemon->scheduler));
     detach_end(GPUC_OK);
+    loop_set_alarm(&daemon->tick, now_ns() + SECOND, on_tick);
     while (!daemon->stopping)
         loop_turn(!scheduler_poll(daemon->scheduler));
     return GPUC_OK;
 }
 
 int main(int argc, char **argv) {
-    static struct daemon daemon = {.signals = {-1, on_signal}, .clock = {-1, on_tick}};
+    static struct daemon daemon = {.signals = {-1, on_signal}};
     options_parse(argc, argv, &daemon.options);
     daemon.config = config_defaults();
     if (*daemon.options.config_file &&
@@ -107,7 +114,7 @@ int main(int argc, char **argv) {
         log_line("%s", error_message());
     detach_end(status);
     loop_unwatch(&daemon.signals);
-    loop_unwatch(&daemon.clock);
+    loop_clear_alarm(&daemon.tick);
     server_done(&daemon.server);
     scheduler_free(daemon.scheduler);
     loop_done();

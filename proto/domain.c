@@ -103,7 +103,8 @@ struct access *domain_through(struct domain *domain, const struct access *access
         int64_t run;
         while ((run = run_length(&motion, &view->shape, axis)) < domain->extents[axis]) {
             /* The last axis is kept free for a reduction to add. */
-            if (domain->extents[axis] % run != 0 || domain->rank >= DOMAIN_MAX_RANK - 1)
+            if (domain->extents[axis] % run != 0 || domain->rank >= DOMAIN_MAX_RANK - 1 ||
+                (domain->rigid_rows && domain->inner[axis]))
                 return NULL;
             split_axis(domain, axis, run);
             find_motion(domain, access, &view->shape, &motion);

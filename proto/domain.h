@@ -21,6 +21,7 @@ struct domain {
     int rank;
     int64_t extents[DOMAIN_MAX_RANK]; /* all above 1 */
     bool inner[DOMAIN_MAX_RANK];      /* which axes a reduction runs over */
+    bool rigid_rows;                  /* those may not be split */
     /* Every access in use, so that splitting an axis can update them. The caller's storage. */
     struct access *accesses;
     int access_count, access_capacity;

@@ -19,6 +19,7 @@ typedef enum gpuc_status {
     GPUC_DEVICE_FAILED = 7, /* a driver, compiler or library reported an error */
     GPUC_CANCELLED = 8,
     GPUC_TIMED_OUT = 9,
+    GPUC_BUSY = 10, /* a call that never waits would have had to */
 } gpuc_status;
 
 typedef enum gpuc_dtype {

@@ -283,6 +283,8 @@ static gpuc_status put_rule(const struct op_use *use, struct op_outcome *out) {
     if (!shape_equal(&written, &out->type.shape))
         return FAIL(GPUC_INVALID, "indices of shape %s reach beyond shape %s",
                     shape_text(&use->operands[1]->shape).text, shape_text(&out->type.shape).text);
+    if (!use->attributes[1] && written.dims[out->axis] == 0 && shape_size(&out->positions) > 0)
+        return FAIL(GPUC_BAD_INDEX, "every index is out of range for an axis of length 0");
     return expect_broadcast(&use->operands[2]->shape, &out->positions);
 }
 

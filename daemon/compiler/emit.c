@@ -16,6 +16,7 @@ struct emitter {
     char *text;
     size_t length, capacity;
     int depth;
+    int scan;       /* its instruction, or else past the last */
     bool *computed; /* the inner values that are in scope */
 };
 
@@ -117,6 +118,8 @@ static void put_arguments(struct emitter *e) {
         for (int axis = 0; instruction->access && axis < kernel->rank; axis++)
             if (!stride_is_literal(instruction->access->strides[axis]))
                 put(e, "const idx p%d_s%d = WORD(%d);\n", i, axis, ++word);
+        if (looks_up(instruction))
+            put(e, "const struct lookup p%d_in = LOOKUP(%d);\n", i, word + 1);
     }
 }
 
@@ -140,31 +143,47 @@ static bool is_packed(const struct emitter *e, const struct instruction *instruc
     return packed;
 }
 
+/* Where an access is for a thread's first lane. */
+static void put_address(struct emitter *e, int number) {
+    const int64_t *strides = instruction_at(e, number)->access->strides;
+    int terms = 0;
+    put(e, "p%d", number);
+    for (int axis = 0; axis < e->kernel->rank; axis++) {
+        if (strides[axis] != 0)
+            put(e, terms++ ? " + i%d" : " + (i%d", axis);
+        if (!stride_is_literal(strides[axis]))
+            put(e, " * p%d_s%d", number, axis);
+    }
+    if (terms)
+        put(e, ")");
+}
+
+static void put_lane_stride(struct emitter *e, int number) {
+    int axis = kernel_lane_axis(e->kernel);
+    int64_t stride = axis < 0 ? 0 : instruction_at(e, number)->access->strides[axis];
+    if (stride_is_literal(stride))
+        put(e, "%d", (int)stride);
+    else
+        put(e, "p%d_s%d", number, axis);
+}
+
 /* A load, store or index, for all of a thread's lanes. */
 static void put_access(struct emitter *e, int number) {
     static const char *const verbs[] = {
         [INSTR_LOAD] = "LOAD", [INSTR_INDEX] = "COUNT", [INSTR_STORE] = "STORE"};
     const struct instruction *instruction = instruction_at(e, number);
-    const int64_t *strides = instruction->access->strides;
     bool stores = instruction->kind == INSTR_STORE, packed = is_packed(e, instruction);
-    put(e, "%s%s(%s, v%d%s, p%d + (0", verbs[instruction->kind], packed ? "_PACKED" : "",
+    put(e, "%s%s(%s, v%d%s, ", verbs[instruction->kind], packed ? "_PACKED" : "",
         type_of(e, number), stores ? instruction->operands[0] : number,
-        instruction->inner ? "[u]" : "", number);
-    for (int axis = 0; axis < e->kernel->rank; axis++) {
-        if (strides[axis] != 0)
-            put(e, " + i%d", axis);
-        if (!stride_is_literal(strides[axis]))
-            put(e, " * p%d_s%d", number, axis);
+        instruction->inner ? "[u]" : "");
+    put_address(e, number);
+    if (stores && !instruction->inner)
+        put(e, " + me.part * me.rows");
+    if (!packed) {
+        put(e, ", ");
+        put_lane_stride(e, number);
     }
-    put(e, stores && !instruction->inner ? " + me.part * me.rows)" : ")");
-
-    int axis = kernel_lane_axis(e->kernel);
-    if (packed)
-        put(e, ");\n");
-    else if (axis < 0 || stride_is_literal(strides[axis]))
-        put(e, ", %d);\n", axis >= 0 && strides[axis] == 1);
-    else
-        put(e, ", p%d_s%d);\n", number, axis);
+    put(e, ");\n");
 }
 
 /* Whether the instruction is a sum that a long loop would make inaccurate. */
@@ -208,6 +227,48 @@ static void put_operation(struct emitter *e, int number) {
     }
 }
 
+/* A gather or scatter, for one lane. */
+static void put_lookup(struct emitter *e, int number) {
+    const struct instruction *instruction = instruction_at(e, number);
+    if (instruction->kind == INSTR_GATHER) {
+        put(e, "GATHER(%s, ", type_of(e, number));
+        put_value(e, number, number);
+    } else {
+        put(e, "SCATTER(%s, ", ops[instruction->op].name);
+        put_value(e, instruction->operands[1], number);
+    }
+    put(e, ", ");
+    put_address(e, number);
+    put(e, instruction->inner ? " + l * " : " + r * ");
+    put_lane_stride(e, number);
+    put(e, ", p%d_in, ", number);
+    put_value(e, instruction->operands[0], number);
+    if (instruction->lookup.check >= 0) {
+        put(e, ", FAIL_JOB(p%d_in));\n", number);
+    } else if (instruction->kind == INSTR_GATHER) {
+        put(e, ", ");
+        put_value(e, number, number);
+        put(e, " = ");
+        put_value(e, instruction->operands[1], number);
+        put(e, ");\n");
+    } else {
+        put(e, ", DROP);\n");
+    }
+}
+
+static bool is_by_lane(const struct instruction *instruction) {
+    return !instruction->access || looks_up(instruction);
+}
+
+static void put_instruction(struct emitter *e, int number) {
+    if (looks_up(instruction_at(e, number)))
+        put_lookup(e, number);
+    else if (instruction_at(e, number)->access)
+        put_access(e, number);
+    else
+        put_operation(e, number);
+}
+
 /* ---- Stages and passes ---- */
 
 /* The outer values that the first `stage` passes make known. */
@@ -225,19 +286,16 @@ static void put_stage(struct emitter *e, int stage) {
             put(e, "if (me.leads) ");
         else
             put(e, "%s v%d[ROW_LANES];\n", type_of(e, i), i);
-        if (instruction->access) {
-            put_access(e, i);
-        } else {
+        if (is_by_lane(instruction))
             put(e, "EACH_ROW_LANE ");
-            put_operation(e, i);
-        }
+        put_instruction(e, i);
     }
 }
 
 static bool ends_in_pass(const struct instruction *instruction, int pass) {
     if (instruction->kind == INSTR_REDUCE)
         return instruction->stage == pass + 1;
-    return instruction->kind == INSTR_STORE && instruction->inner && instruction->stage == pass;
+    return writes_memory(instruction) && instruction->inner && instruction->stage == pass;
 }
 
 /* Marks what a pass must do: its reductions and stores, and the inner values that they lack. */
@@ -258,55 +316,67 @@ static bool *select_for_pass(struct emitter *e, int pass) {
     return selected;
 }
 
-static void put_selected(struct emitter *e, const bool *selected, unsigned kinds) {
-    for (int i = 0; i < e->kernel->instruction_count; i++) {
-        if (!selected[i] || !(kinds >> instruction_at(e, i)->kind & 1))
-            continue;
-        if (instruction_at(e, i)->access)
-            put_access(e, i);
-        else
-            put_operation(e, i);
-    }
+/* Loading, computing and storing have a loop each, so that all of a thread's loads are in flight
+ * before the first is needed. A scan takes the whole team, and so cuts the computing in two. */
+enum loop { LOOP_LOAD, LOOP_COMPUTE, LOOP_SCAN, LOOP_AFTER_SCAN, LOOP_STORE };
+
+static enum loop loop_of(const struct emitter *e, int number) {
+    const struct instruction *instruction = instruction_at(e, number);
+    if (!is_by_lane(instruction))
+        return instruction->kind == INSTR_STORE ? LOOP_STORE : LOOP_LOAD;
+    return number < e->scan ? LOOP_COMPUTE : number == e->scan ? LOOP_SCAN : LOOP_AFTER_SCAN;
 }
 
-/* One loop over a thread's items. Loading, computing and storing have a loop each, so that all the
- * loads are in flight before the first is needed. */
-static void put_loop(struct emitter *e, const bool *selected, unsigned kinds) {
-    bool any = false, by_lane = kinds >> INSTR_APPLY & 1;
-    for (int i = 0; i < e->kernel->instruction_count; i++)
-        any |= selected[i] && kinds >> instruction_at(e, i)->kind & 1;
+static void put_loop(struct emitter *e, const bool *selected, enum loop loop) {
+    bool any = false, accesses = false, by_lane = loop == LOOP_COMPUTE || loop == LOOP_AFTER_SCAN;
+    for (int i = 0; i < e->kernel->instruction_count; i++) {
+        any |= selected[i] && loop_of(e, i) == loop;
+        accesses |= selected[i] && loop_of(e, i) == loop && instruction_at(e, i)->access;
+    }
     if (!any)
         return;
     put(e, by_lane ? "EACH_ITEM EACH_LANE {\n" : "EACH_ITEM {\n");
-    if (!by_lane)
+    if (accesses)
         put_coordinates(e, "POINT", e->kernel->outer_rank, e->kernel->rank);
-    put_selected(e, selected, kinds);
+    for (int i = 0; i < e->kernel->instruction_count; i++)
+        if (selected[i] && loop_of(e, i) == loop)
+            put_instruction(e, i);
     put(e, "}\n");
+}
+
+static void put_step(struct emitter *e, const bool *selected, int pass) {
+    int count = e->kernel->instruction_count;
+    for (int i = 0; i < count; i++)
+        if (selected[i] && !ends_in_pass(instruction_at(e, i), pass))
+            put(e, "%s v%d[UNROLL][LANES];\n", type_of(e, i), i);
+    put_loop(e, selected, LOOP_LOAD);
+    put_loop(e, selected, LOOP_COMPUTE);
+    if (e->scan < count) {
+        const struct instruction *scan = instruction_at(e, e->scan);
+        put(e, "TEAM_SCAN(%s, %s_%s, v%d, v%d, v%d);\n", type_of(e, e->scan), ops[scan->op].name,
+            type_of(e, e->scan), e->scan, scan->operands[0], scan->operands[1]);
+    }
+    put_loop(e, selected, LOOP_AFTER_SCAN);
+    put_loop(e, selected, LOOP_STORE);
+    for (int i = 0; i < count; i++)
+        if (selected[i] && is_compensated(e, instruction_at(e, i)))
+            put(e, "CARRY_SUM(%s, v%d);\n", type_of(e, i), i);
 }
 
 static void put_pass(struct emitter *e, int pass) {
     const bool *selected = select_for_pass(e, pass);
-    int count = e->kernel->instruction_count;
     put(e, "\n");
-    for (int i = 0; i < count; i++) {
-        if (selected[i] && instruction_at(e, i)->kind == INSTR_REDUCE) {
-            put(e, "%s v%d[ROW_LANES];\n", type_of(e, i), i);
-            put(e, "EACH_ROW_LANE v%d[r] = v%d;\n", i, instruction_at(e, i)->operands[1]);
-        }
-        if (selected[i] && is_compensated(e, instruction_at(e, i)))
-            put(e, "BEGIN_SUM(%s, v%d);\n", type_of(e, i), i);
+    for (int i = 0; i < e->kernel->instruction_count; i++) {
+        const struct instruction *instruction = instruction_at(e, i);
+        if (selected[i] && (instruction->kind == INSTR_REDUCE || instruction->kind == INSTR_SCAN))
+            put(e, "BEGIN_FOLD(%s, v%d%s, v%d);\n", type_of(e, i), i, i == e->scan ? "_carry" : "",
+                instruction->operands[1]);
+        if (selected[i] && is_compensated(e, instruction))
+            put(e, "BEGIN_FOLD(%s, v%d_low, v%d);\n", type_of(e, i), i, instruction->operands[1]);
     }
     if (!e->tiling->resident)
         put(e, "EACH_STEP {\n");
-    for (int i = 0; i < count; i++)
-        if (selected[i] && !ends_in_pass(instruction_at(e, i), pass))
-            put(e, "%s v%d[UNROLL][LANES];\n", type_of(e, i), i);
-    put_loop(e, selected, 1U << INSTR_LOAD | 1U << INSTR_INDEX);
-    put_loop(e, selected, 1U << INSTR_CAST | 1U << INSTR_APPLY | 1U << INSTR_REDUCE);
-    put_loop(e, selected, 1U << INSTR_STORE);
-    for (int i = 0; i < count; i++)
-        if (selected[i] && is_compensated(e, instruction_at(e, i)))
-            put(e, "CARRY_SUM(%s, v%d);\n", type_of(e, i), i);
+    put_step(e, selected, pass);
     if (!e->tiling->resident)
         put(e, "}\n");
 }
@@ -315,6 +385,8 @@ const char *emit_kernel(struct compiler *c, const struct kernel *kernel,
                         const struct tiling *tiling) {
     struct emitter e = {&c->scratch, kernel, tiling,
                         .computed = ARENA_NEW(&c->scratch, bool, kernel->instruction_count)};
+    while (e.scan < kernel->instruction_count && kernel->instructions[e.scan].kind != INSTR_SCAN)
+        e.scan++;
     put_head(&e, c->target->dialect);
     put_arguments(&e);
     put_coordinates(&e, "me.row", 0, kernel->outer_rank);

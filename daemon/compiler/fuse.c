@@ -20,12 +20,13 @@
 #define LOAD_COST 2
 #define DEAR 1000
 
-#define NOT_STORED (-1)
+#define NO_BUFFER (-1)
 
 struct request {
     const struct value *value;
     const struct access *access;
-    struct request *next; /* for the same value */
+    const struct access *source; /* of a gather, into what it reads */
+    struct request *next;        /* for the same value */
     struct request *operands[OP_MAX_ARITY];
     bool loaded;
     int instruction;
@@ -34,7 +35,8 @@ struct request {
 struct facts {
     int uses; /* as an operand of values that are needed */
     int cost; /* of one element, from stored values */
-    int buffer;
+    bool stored;
+    int buffer;                    /* once a step has needed it */
     const struct value *reduction; /* one that feeds it with no broadcast between */
 
     /* In the kernel being built. */
@@ -58,6 +60,7 @@ struct fuser {
     int operations, reductions;
     int possible_loads; /* requests that are loaded or undecided */
     int64_t length;     /* of a row; 0 until the first reduction */
+    bool may_reduce;
     bool stores_points; /* the stored value runs along the rows, so it needs a second pass */
 };
 
@@ -69,9 +72,22 @@ static bool is_broadcast(const struct value *value) {
     return value->is.kind == VALUE_VIEW && value->is.size > value->is.operands[0]->is.size;
 }
 
+/* A gather's source, and each operand of a library's or a sort's step, is read from memory. */
+static bool reads_from_memory(const struct value *value, int operand) {
+    return value->is.kind == VALUE_MATMUL || value->is.kind == VALUE_SORT ||
+           (value->is.kind == VALUE_GATHER && operand == 0);
+}
+
+static bool has_own_step(const struct value *value) {
+    return value->is.kind == VALUE_MATMUL || value->is.kind == VALUE_SORT ||
+           value->is.kind == VALUE_WRITE || value->is.kind == VALUE_SCAN;
+}
+
+/* Makes the value a stored one, if it is not yet, and returns its buffer. */
 static int store(struct fuser *f, const struct value *value, enum buffer_role role) {
     struct facts *facts = &f->facts[value->id];
-    if (facts->buffer == NOT_STORED)
+    facts->stored = true;
+    if (facts->buffer == NO_BUFFER)
         facts->buffer = plan_add_buffer(f->c->plan, role, value->is.dtype, value->is.size);
     return facts->buffer;
 }
@@ -81,21 +97,19 @@ static int store(struct fuser *f, const struct value *value, enum buffer_role ro
 static void count_uses(struct fuser *f) {
     for (int id = f->c->ir.count; id-- > 0;) {
         const struct value *value = f->c->ir.values[id];
-        if (f->facts[id].uses == 0 && f->facts[id].buffer == NOT_STORED)
+        if (f->facts[id].uses == 0 && !f->facts[id].stored)
             continue;
-        if (value->is.kind == VALUE_MATMUL)
-            store(f, value, BUFFER_SCRATCH);
+        f->facts[id].stored |= has_own_step(value);
         for (int i = 0; i < value_arity(value); i++) {
             f->facts[value->is.operands[i]->id].uses++;
-            if (value->is.kind == VALUE_MATMUL)
-                store(f, value->is.operands[i], BUFFER_SCRATCH);
+            f->facts[value->is.operands[i]->id].stored |= reads_from_memory(value, i);
         }
     }
 }
 
 static void estimate_cost(struct fuser *f, const struct value *value) {
     struct facts *facts = &f->facts[value->id];
-    if (facts->buffer != NOT_STORED) {
+    if (facts->stored) {
         facts->cost = LOAD_COST;
     } else if (value->is.kind == VALUE_REDUCE) {
         facts->cost = DEAR;
@@ -117,8 +131,8 @@ static void estimate_cost(struct fuser *f, const struct value *value) {
 static bool suits_several_passes(const struct fuser *f, const struct value *reduction) {
     const struct value *operand = reduction->is.operands[0];
     const struct layout *view = operand->is.layout;
-    int64_t rows = reduction->is.size, length = reduction->is.reduced, units = f->c->target->units;
-    if (view && llabs(view->strides[view->shape.rank - 1]) > 1)
+    int64_t rows = reduction->is.size, length = reduction->is.length, units = f->c->target->units;
+    if (operand->is.kind == VALUE_VIEW && llabs(view->strides[view->shape.rank - 1]) > 1)
         return length <= 256 || (length <= 4096 && rows >= 32 * units);
     return length <= 8192 || (length <= 1 << 18 && rows >= units);
 }
@@ -135,14 +149,14 @@ static bool reduction_fits(const struct fuser *f, const struct request *request,
                            const struct value *reduction) {
     bool same_rows, second_pass;
     if (f->length) {
-        same_rows = f->length == reduction->is.reduced && is_once_per_row(f, request->access);
+        same_rows = f->length == reduction->is.length && is_once_per_row(f, request->access);
         second_pass = f->stores_points || f->facts[request->value->id].under_reduction;
     } else {
         int64_t repeats = domain_repeats(&f->domain, request->access);
-        same_rows = repeats == 1 || repeats == reduction->is.reduced;
+        same_rows = repeats == 1 || repeats == reduction->is.length;
         second_pass = repeats > 1;
     }
-    return same_rows && f->reductions < MAX_REDUCTIONS &&
+    return same_rows && f->may_reduce && f->reductions < MAX_REDUCTIONS &&
            (!second_pass || suits_several_passes(f, reduction));
 }
 
@@ -216,7 +230,7 @@ static bool should_compute(const struct fuser *f, const struct value *value) {
     int requests = count_requests(facts);
     if (is_generated(value))
         return true;
-    if (facts->buffer != NOT_STORED || !has_room_for(f, value, requests))
+    if (facts->stored || !has_room_for(f, value, requests))
         return false;
     if (facts->cost <= CHEAP)
         return true;
@@ -236,51 +250,36 @@ static bool should_compute(const struct fuser *f, const struct value *value) {
     return value->is.size == 1;
 }
 
-/* Requests the source of a view, unless one of its accesses is not affine. */
-static bool request_source(struct fuser *f, const struct value *view) {
-    const struct access *sources[MAX_LOADS]; /* every request counted as a possible load */
-    int count = 0;
-    struct request *first = f->facts[view->id].requests;
-    for (const struct request *request = first; request; request = request->next)
-        if (!(sources[count++] = domain_through(&f->domain, request->access, view->is.layout)))
+/* Follows each request through the value's layout, unless one of them is not affine there. */
+static bool find_sources(struct fuser *f, const struct value *value) {
+    for (struct request *request = f->facts[value->id].requests; request; request = request->next)
+        if (!(request->source = domain_through(&f->domain, request->access, value->is.layout)))
             return false;
-    count = 0;
-    for (struct request *request = first; request; request = request->next)
-        request->operands[0] = request_value(f, view->is.operands[0], sources[count++]);
     return true;
 }
 
-static bool request_operands(struct fuser *f, const struct value *value) {
-    struct request *request = f->facts[value->id].requests;
-    if (value->is.kind == VALUE_VIEW)
-        return request_source(f, value);
-    if (value->is.kind == VALUE_REDUCE) {
-        if (!f->length)
-            open_rows(f, request->access, value->is.reduced);
-        f->reductions++;
-        request->operands[0] =
-            request_value(f, value->is.operands[0], access_to_rows(f, request->access));
-        request->operands[1] =
-            request_value(f, value->is.operands[1], domain_add_access(&f->domain));
-        return true;
-    }
-    for (; request; request = request->next, f->operations++)
-        for (int i = 0; i < value_arity(value); i++)
-            request->operands[i] = request_value(f, value->is.operands[i], request->access);
-    return true;
+static const struct access *operand_access(struct fuser *f, const struct request *request,
+                                           int operand) {
+    const struct definition *is = &request->value->is;
+    if (is->kind == VALUE_VIEW)
+        return request->source;
+    if ((is->kind == VALUE_REDUCE || is->kind == VALUE_SCAN) && operand == 1)
+        return domain_add_access(&f->domain); /* the identity */
+    return is->kind == VALUE_REDUCE ? access_to_rows(f, request->access) : request->access;
 }
 
-static void visit(struct fuser *f, const struct value *value, bool is_root) {
+static void compute(struct fuser *f, const struct value *value, bool is_root) {
     const struct facts *facts = &f->facts[value->id];
-    f->visited[f->visited_count++] = value;
-    if (!(is_root || should_compute(f, value)) || !request_operands(f, value)) {
-        store(f, value, BUFFER_SCRATCH);
-        for (struct request *request = facts->requests; request; request = request->next)
-            request->loaded = true;
-        return;
-    }
-    f->possible_loads -= count_requests(facts);
+    if (value->is.kind == VALUE_REDUCE && f->reductions++ == 0)
+        open_rows(f, facts->requests->access, value->is.length);
+    f->operations += value->is.kind == VALUE_VIEW ? 0 : count_requests(facts);
+    f->possible_loads -= value->is.kind == VALUE_GATHER ? 0 : count_requests(facts);
     for (int i = 0; i < value_arity(value); i++) {
+        if (reads_from_memory(value, i))
+            continue;
+        for (struct request *request = facts->requests; request; request = request->next)
+            request->operands[i] =
+                request_value(f, value->is.operands[i], operand_access(f, request, i));
         struct facts *operand = &f->facts[value->is.operands[i]->id];
         operand->uses_here++;
         operand->wanted_elsewhere |= !is_root && is_shared(facts);
@@ -288,10 +287,33 @@ static void visit(struct fuser *f, const struct value *value, bool is_root) {
     }
 }
 
+/* Decides on every request. `root`, if it is not NULL, is computed whatever else holds. */
+static void grow(struct fuser *f, const struct value *root) {
+    while (f->waiting_count > 0) {
+        const struct value *value = f->visited[f->visited_count++] = f->waiting[--f->waiting_count];
+        if ((value == root || should_compute(f, value)) &&
+            (!value->is.layout || find_sources(f, value))) {
+            compute(f, value, value == root);
+            continue;
+        }
+        store(f, value, BUFFER_SCRATCH);
+        for (struct request *request = f->facts[value->id].requests; request;
+             request = request->next)
+            request->loaded = true;
+    }
+}
+
+/* ---- Writing a kernel ---- */
+
+static struct lookup lookup_of(const struct value *value) {
+    return (struct lookup){value->is.length, value->is.stride, value->is.position};
+}
+
 static int write_instruction(struct fuser *f, struct nest *nest, const struct request *request) {
     static const enum instruction_kind kinds[] = {
         [VALUE_SCALAR] = INSTR_SCALAR, [VALUE_IOTA] = INSTR_INDEX,    [VALUE_CAST] = INSTR_CAST,
-        [VALUE_APPLY] = INSTR_APPLY,   [VALUE_REDUCE] = INSTR_REDUCE,
+        [VALUE_APPLY] = INSTR_APPLY,   [VALUE_REDUCE] = INSTR_REDUCE, [VALUE_GATHER] = INSTR_GATHER,
+        [VALUE_SCAN] = INSTR_SCAN,
     };
     const struct value *value = request->value;
     const struct definition *is = &value->is;
@@ -301,33 +323,49 @@ static int write_instruction(struct fuser *f, struct nest *nest, const struct re
     if (is->kind == VALUE_VIEW)
         return request->operands[0]->instruction;
 
-    struct instruction instruction = {
-        kinds[is->kind],
-        is->dtype,
-        is->op,
-        .operand_count = value_arity(value),
-        .access = is->kind == VALUE_IOTA ? request->access : NULL,
-        .scalar = is->position,
-        .constant = {is->constant},
-    };
-    for (int i = 0; i < instruction.operand_count; i++)
-        instruction.operands[i] = request->operands[i]->instruction;
-    return nest_add(nest, instruction);
+    struct instruction instruction = {kinds[is->kind], is->dtype, is->op, .scalar = is->position,
+                                      .constant = {is->constant}};
+    for (int i = 0; i < OP_MAX_ARITY; i++)
+        if (request->operands[i])
+            instruction.operands[instruction.operand_count++] = request->operands[i]->instruction;
+    if (is->kind == VALUE_IOTA)
+        instruction.access = request->access;
+    if (is->kind == VALUE_GATHER) {
+        instruction.access = request->source;
+        instruction.lookup = lookup_of(value);
+        instruction.buffer = store(f, is->operands[0], BUFFER_SCRATCH);
+    }
+    if (is->kind != VALUE_SCAN || instruction.operand_count == 2)
+        return nest_add(nest, instruction);
+    instruction.operand_count = 2;
+    return nest_add(nest,
+                    (struct instruction){INSTR_APPLY,
+                                         is->dtype,
+                                         is->op,
+                                         {instruction.operands[2], nest_add(nest, instruction)},
+                                         .operand_count = 2});
 }
 
-static void add_kernel(struct fuser *f, const struct value *root) {
+/* Starts a kernel over the elements of `value`, and returns the access that walks them in order. */
+static const struct access *open_kernel(struct fuser *f, const struct value *value, bool scans) {
     f->request_count = f->visited_count = f->operations = f->reductions = f->possible_loads = 0;
-    f->length = 0;
+    f->length = scans ? value->is.length : 0;
     f->stores_points = false;
-    const struct access *in_order = domain_init(&f->domain, &(gpuc_shape){1, {root->is.size}},
-                                                f->accesses, COUNT_OF(f->accesses));
-    const struct request *result = request_value(f, root, in_order);
-    while (f->waiting_count > 0) {
-        const struct value *value = f->waiting[--f->waiting_count];
-        visit(f, value, value == root);
-    }
+    f->may_reduce = !scans;
+    gpuc_shape shape = {1, {value->is.size}};
+    if (scans)
+        shape = (gpuc_shape){
+            3, {value->is.size / f->length / value->is.stride, f->length, value->is.stride}};
+    const struct access *in_order =
+        domain_init(&f->domain, &shape, f->accesses, COUNT_OF(f->accesses));
+    f->domain.rigid_rows = f->domain.inner[shape.dims[0] > 1] = scans;
+    return in_order;
+}
 
-    struct nest nest = nest_start(f->c, &f->domain, f->reductions > 0);
+/* Ends the kernel with `last`, whose operands are the results of `requests`. */
+static void close_kernel(struct fuser *f, struct instruction last,
+                         struct request *const *requests) {
+    struct nest nest = nest_start(f->c, &f->domain, f->length > 0);
     while (f->visited_count > 0) {
         struct facts *facts = &f->facts[f->visited[--f->visited_count]->id];
         for (struct request *request = TAKE(facts->requests); request; request = request->next)
@@ -335,18 +373,82 @@ static void add_kernel(struct fuser *f, const struct value *root) {
         facts->uses_here = 0;
         facts->wanted_elsewhere = facts->under_reduction = false;
     }
-    nest_add(&nest, (struct instruction){INSTR_STORE, root->is.dtype,
-                                         .operands = {result->instruction}, .operand_count = 1,
-                                         .access = in_order, .buffer = f->facts[root->id].buffer});
+    for (int i = 0; i < last.operand_count; i++)
+        last.operands[i] = requests[i]->instruction;
+    nest_add(&nest, last);
     schedule_kernel(f->c, nest_finish(&nest));
 }
 
-static void add_matmul(struct fuser *f, const struct value *product) {
+/* ---- The steps that store each kind of value ---- */
+
+static struct request *request_for_write(struct fuser *f, const struct value *value,
+                                         const struct access *access) {
+    f->facts[value->id].uses_here++;
+    return request_value(f, value, access);
+}
+
+/* Stores `value` in a buffer: in order, or where `layout` says. */
+static void add_store(struct fuser *f, const struct value *value, bool is_root, int buffer,
+                      const struct layout *layout) {
+    const struct access *in_order = open_kernel(f, value, is_root && value->is.kind == VALUE_SCAN);
+    const struct access *place = layout ? domain_through(&f->domain, in_order, layout) : in_order;
+    if (!place) { /* The layout cuts across the scan's rows. */
+        f->facts[value->id].stored = true;
+        add_store(f, value, false, buffer, layout);
+        return;
+    }
+    struct request *request = request_for_write(f, value, in_order);
+    grow(f, is_root ? value : NULL);
+    close_kernel(f,
+                 (struct instruction){INSTR_STORE, value->is.dtype, .operand_count = 1,
+                                      .access = place, .buffer = buffer},
+                 &request);
+}
+
+static void add_scatter(struct fuser *f, const struct value *write, int buffer) {
+    const struct value *values = write->is.operands[0], *positions = write->is.operands[2];
+    const struct access *in_order = open_kernel(f, values, false);
+    const struct access *place = domain_through(&f->domain, in_order, write->is.layout);
+    struct request *requests[] = {request_for_write(f, positions, in_order),
+                                  request_for_write(f, values, in_order)};
+    f->may_reduce = false;
+    grow(f, NULL);
+    close_kernel(f,
+                 (struct instruction){INSTR_SCATTER, GPUC_INT64, write->is.op, .operand_count = 2,
+                                      .access = place, .lookup = lookup_of(write),
+                                      .buffer = buffer},
+                 requests);
+}
+
+/* Whether the value has a step of its own, and only one consumer, which can so say where it goes.
+ */
+static bool is_free_to_place(const struct fuser *f, const struct value *value) {
+    const struct facts *facts = &f->facts[value->id];
+    return has_own_step(value) && facts->uses == 1 && facts->buffer == NO_BUFFER;
+}
+
+/* The base goes into the buffer first, and then the values over it. */
+static void add_write(struct fuser *f, const struct value *write, int buffer) {
+    const struct value *values = write->is.operands[0], *base = write->is.operands[1];
+    if (write->is.operands[2]) {
+        add_scatter(f, write, buffer);
+    } else {
+        bool scans_in_place = values->is.kind == VALUE_SCAN && is_free_to_place(f, values);
+        f->facts[values->id].stored &= !scans_in_place;
+        add_store(f, values, scans_in_place, buffer, write->is.layout);
+    }
+    if (base && is_free_to_place(f, base))
+        f->facts[base->id].buffer = buffer;
+    else if (base)
+        add_store(f, base, false, buffer, NULL);
+}
+
+static void add_matmul(struct fuser *f, const struct value *product, int buffer) {
     struct plan *plan = f->c->plan;
     int buffers[] = {
-        [MATMUL_A] = f->facts[product->is.operands[0]->id].buffer,
-        [MATMUL_B] = f->facts[product->is.operands[1]->id].buffer,
-        [MATMUL_C] = f->facts[product->id].buffer,
+        [MATMUL_A] = store(f, product->is.operands[0], BUFFER_SCRATCH),
+        [MATMUL_B] = store(f, product->is.operands[1], BUFFER_SCRATCH),
+        [MATMUL_C] = buffer,
         [MATMUL_WORKSPACE] =
             plan_add_buffer(plan, BUFFER_SCRATCH, GPUC_UINT8, product->is.matmul->workspace),
     };
@@ -358,12 +460,31 @@ static void add_matmul(struct fuser *f, const struct value *product) {
     };
 }
 
+static void add_sort(struct fuser *f, const struct value *positions, int buffer) {
+    const struct value *keys = positions->is.operands[0];
+    struct sort sort = {(int64_t)dtypes[keys->is.dtype].size, keys->is.size / positions->is.length,
+                        positions->is.length};
+    sort_add_steps(f->c, &sort, store(f, keys, BUFFER_SCRATCH), buffer);
+}
+
+static void add_steps(struct fuser *f, const struct value *value) {
+    int buffer = store(f, value, BUFFER_SCRATCH);
+    if (value->is.kind == VALUE_MATMUL)
+        add_matmul(f, value, buffer);
+    else if (value->is.kind == VALUE_SORT)
+        add_sort(f, value, buffer);
+    else if (value->is.kind == VALUE_WRITE)
+        add_write(f, value, buffer);
+    else
+        add_store(f, value, true, buffer, NULL);
+}
+
 void fuse_values(struct compiler *c) {
     struct fuser *f = ARENA_NEW(&c->scratch, struct fuser, 1);
     f->c = c;
     f->facts = ARENA_NEW(&c->scratch, struct facts, c->ir.count);
     for (int id = 0; id < c->ir.count; id++) {
-        f->facts[id].buffer = NOT_STORED;
+        f->facts[id].buffer = NO_BUFFER;
         if (c->ir.values[id]->is.kind == VALUE_INPUT)
             store(f, c->ir.values[id], BUFFER_INPUT);
     }
@@ -376,11 +497,7 @@ void fuse_values(struct compiler *c) {
         estimate_cost(f, c->ir.values[id]);
     for (int id = c->ir.count; id-- > 0;) {
         const struct value *value = c->ir.values[id];
-        if (f->facts[id].buffer == NOT_STORED || value->is.kind == VALUE_INPUT || !value->is.size)
-            continue;
-        if (value->is.kind == VALUE_MATMUL)
-            add_matmul(f, value);
-        else
-            add_kernel(f, value);
+        if (f->facts[id].stored && value->is.kind != VALUE_INPUT && value->is.size > 0)
+            add_steps(f, value);
     }
 }

@@ -4,6 +4,7 @@
 
 /* A library does about this many multiply-adds in the time of one elementwise operation. */
 #define PRODUCTS_PER_OPERATION 16
+#define OPERATIONS_PER_SORTED 32
 
 DEFINE_AUTO(struct graph *, graph_free)
 
@@ -41,7 +42,11 @@ static int64_t work_of(enum op op, const struct op_outcome *outcome) {
         return size + size * outcome->reduced / PRODUCTS_PER_OPERATION;
     if (ops[op].kind == OP_REDUCTION)
         return size * max64(outcome->reduced, 1);
-    return ops[op].kind == OP_ELEMENTWISE || op == OP_astype ? size : 0;
+    if (op == OP_argsort)
+        return size * OPERATIONS_PER_SORTED;
+    bool is_free = ops[op].arity == 0 && op != OP_concat;
+    is_free |= outcome->layout.shape.rank > 0;
+    return is_free ? 0 : size + (outcome->positions.rank ? shape_size(&outcome->positions) : 0);
 }
 
 static void add_work(struct graph *graph, int64_t work) {
@@ -63,6 +68,7 @@ static gpuc_status check_node(struct graph *graph, uint32_t position) {
     graph->scalar_count += op == OP_scalar;
     graph->uses_float64 |= dtypes[outcome.type.dtype].part == GPUC_FLOAT64 ||
                            dtypes[outcome.operand_dtype].part == GPUC_FLOAT64;
+    graph->uses_atomics |= op == OP_put_along_axis || op == OP_add_along_axis;
     add_work(graph, work_of(op, &outcome));
     return GPUC_OK;
 }

@@ -12,7 +12,7 @@ struct graph {
     uint32_t *inputs;            /* the positions of the input nodes */
     size_t input_count, scalar_count;
     int64_t work; /* roughly, in element operations */
-    bool uses_float64;
+    bool uses_float64, uses_atomics;
 };
 
 MUST_CHECK gpuc_status graph_new(const void *bytes, size_t size, struct graph **graph);

@@ -7,10 +7,12 @@
 
 void ir_done(struct ir *ir) {
     table_clear(&ir->distinct);
+    table_clear(&ir->interned);
 }
 
-static void remember(struct ir *ir, struct table_entry *entry, const void *key, size_t size) {
-    if (table_add(&ir->distinct, entry, key, size) != GPUC_OK)
+static void remember(struct ir *ir, struct table *table, struct table_entry *entry, const void *key,
+                     size_t size) {
+    if (table_add(table, entry, key, size) != GPUC_OK)
         longjmp(*ir->arena->on_failure, 1);
 }
 
@@ -21,23 +23,29 @@ static struct value *define(struct ir *ir, struct definition is) {
     value = ARENA_NEW(ir->arena, struct value, 1);
     *value = (struct value){.is = is, .id = ir->count};
     *ARENA_APPEND(ir->arena, ir->values, ir->count) = value;
-    remember(ir, &value->entry, &value->is, sizeof is);
+    remember(ir, &ir->distinct, &value->entry, &value->is, sizeof is);
     return value;
 }
 
 /* The one copy of these bytes, so that definitions can compare them by address. */
 static const void *intern(struct ir *ir, const void *bytes, size_t size) {
-    struct table_entry *entry = table_find(&ir->distinct, bytes, size);
+    struct table_entry *entry = table_find(&ir->interned, bytes, size);
     if (!entry) {
         entry = arena_alloc(ir->arena, 1, sizeof *entry + size);
-        remember(ir, entry, memcpy(entry + 1, bytes, size), size);
+        remember(ir, &ir->interned, entry, memcpy(entry + 1, bytes, size), size);
     }
     return entry + 1;
 }
 
-_Static_assert(sizeof(struct definition) != sizeof(struct matmul) &&
-                   sizeof(struct definition) != sizeof(struct layout),
-               "values and interned bytes share a table, in which their sizes tell them apart");
+static const struct layout *intern_layout(struct ir *ir, const struct layout *layout) {
+    struct layout simple = layout_simplify(layout), key;
+    memset(&key, 0, sizeof key); /* its padding too */
+    key.shape.rank = simple.shape.rank;
+    key.offset = simple.offset;
+    memcpy(key.shape.dims, simple.shape.dims, sizeof key.shape.dims);
+    memcpy(key.strides, simple.strides, sizeof key.strides);
+    return intern(ir, &key, sizeof key);
+}
 
 struct value *ir_input(struct ir *ir, int position, const gpuc_type *type) {
     return define(ir, (struct definition){VALUE_INPUT, type->dtype, .position = position,
@@ -71,15 +79,9 @@ struct value *ir_view(struct ir *ir, struct value *source, const struct layout *
     if (in_order && size == source->is.size)
         return source;
 
-    struct layout key; /* with its padding zeroed */
-    memset(&key, 0, sizeof key);
-    key.shape.rank = simple.shape.rank;
-    key.offset = simple.offset;
-    memcpy(key.shape.dims, simple.shape.dims, sizeof key.shape.dims);
-    memcpy(key.strides, simple.strides, sizeof key.strides);
-    return define(ir, (struct definition){VALUE_VIEW, source->is.dtype, .size = size,
-                                          .operands = {source},
-                                          .layout = intern(ir, &key, sizeof key)});
+    return define(ir,
+                  (struct definition){VALUE_VIEW, source->is.dtype, .size = size,
+                                      .operands = {source}, .layout = intern_layout(ir, &simple)});
 }
 
 struct value *ir_repeat(struct ir *ir, struct value *element, int64_t size) {
@@ -106,6 +108,14 @@ static uint64_t float_bits(gpuc_dtype dtype, double number) {
     return bits;
 }
 
+struct value *ir_integer_like(struct ir *ir, const struct value *like, int64_t number) {
+    return ir_repeat(ir, ir_constant(ir, like->is.dtype, (uint64_t)number), like->is.size);
+}
+
+struct value *ir_float_like(struct ir *ir, const struct value *like, double number) {
+    return ir_integer_like(ir, like, (int64_t)float_bits(like->is.dtype, number));
+}
+
 struct value *ir_identity(struct ir *ir, enum op op, gpuc_dtype dtype) {
     enum dtype_kind kind = dtypes[dtype].kind;
     if (kind >= KIND_FLOAT) {
@@ -128,7 +138,7 @@ struct value *ir_reduce(struct ir *ir, enum op op, struct value *a, int64_t redu
         return a;
     return define(ir, (struct definition){
                           VALUE_REDUCE, a->is.dtype, op, .size = a->is.size / reduced,
-                          .operands = {a, ir_identity(ir, op, a->is.dtype)}, .reduced = reduced});
+                          .operands = {a, ir_identity(ir, op, a->is.dtype)}, .length = reduced});
 }
 
 struct value *ir_matmul(struct ir *ir, const struct matmul *matmul, struct value *a,
@@ -136,4 +146,42 @@ struct value *ir_matmul(struct ir *ir, const struct matmul *matmul, struct value
     return define(ir, (struct definition){
                           VALUE_MATMUL, a->is.dtype, .size = matmul->batch * matmul->m * matmul->n,
                           .operands = {a, b}, .matmul = intern(ir, matmul, sizeof *matmul)});
+}
+
+struct value *ir_gather(struct ir *ir, struct value *source, const struct layout *layout,
+                        struct lookup lookup, struct value *positions, struct value *fill) {
+    return define(ir, (struct definition){VALUE_GATHER, source->is.dtype, .position = lookup.check,
+                                          .size = positions->is.size,
+                                          .operands = {source, positions, fill},
+                                          .length = lookup.length, .stride = lookup.stride,
+                                          .layout = intern_layout(ir, layout)});
+}
+
+struct value *ir_write(struct ir *ir, struct value *base, int64_t size, const struct layout *layout,
+                       struct value *values) {
+    return define(ir, (struct definition){VALUE_WRITE, values->is.dtype, .size = size,
+                                          .operands = {values, base},
+                                          .layout = intern_layout(ir, layout)});
+}
+
+struct value *ir_scatter(struct ir *ir, enum op op, struct value *base, const struct layout *layout,
+                         struct lookup lookup, struct value *positions, struct value *values) {
+    return define(ir, (struct definition){VALUE_WRITE, GPUC_INT64, op, lookup.check, base->is.size,
+                                          .operands = {values, base, positions},
+                                          .length = lookup.length, .stride = lookup.stride,
+                                          .layout = intern_layout(ir, layout)});
+}
+
+struct value *ir_scan(struct ir *ir, enum op op, struct value *a, int64_t length, int64_t stride,
+                      struct value *before) {
+    if (length == 1)
+        return before ? ir_binary(ir, op, before, a) : a;
+    return define(ir, (struct definition){VALUE_SCAN, a->is.dtype, op, .size = a->is.size,
+                                          .operands = {a, ir_identity(ir, op, a->is.dtype), before},
+                                          .length = length, .stride = stride});
+}
+
+struct value *ir_sort(struct ir *ir, struct value *keys, int64_t length) {
+    return define(ir, (struct definition){VALUE_SORT, GPUC_INT64, .size = keys->is.size,
+                                          .operands = {keys}, .length = length});
 }

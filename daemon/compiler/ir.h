@@ -17,20 +17,24 @@ enum value_kind {
     VALUE_VIEW,
     VALUE_CAST,
     VALUE_APPLY,
-    VALUE_REDUCE, /* folds each run of `reduced` elements of operands[0], from operands[1] */
+    VALUE_REDUCE, /* folds each run of `length` elements of operands[0], from operands[1] */
     VALUE_MATMUL, /* a call of the device's library */
+    VALUE_GATHER, /* operands: the source, the positions, and perhaps a fill; see ir_gather */
+    VALUE_WRITE,  /* operands: the values, perhaps a base, perhaps positions; see ir_write */
+    VALUE_SCAN,   /* operands: the terms, the identity, and perhaps what comes before them */
+    VALUE_SORT,   /* the positions that order each run of `length` keys */
 };
 
 /* What makes a value what it is. It is hashed as bytes, so it has no padding. */
 struct definition {
     enum value_kind kind;
     gpuc_dtype dtype;
-    enum op op;   /* apply, reduce */
-    int position; /* input, scalar: which of the job's; -1 for a constant */
+    enum op op;   /* apply, reduce, scan, write */
+    int position; /* which of the job's inputs or scalars, or of the plan's checks; or -1 */
     int64_t size;
     struct value *operands[OP_MAX_ARITY]; /* NULL after the last */
     uint64_t constant;                    /* its bits; of a complex one, the real part's */
-    int64_t reduced;
+    int64_t length, stride;               /* of the axis that it acts along */
     const struct layout *layout;
     const struct matmul *matmul;
 };
@@ -43,7 +47,7 @@ struct value {
 
 struct ir {
     struct arena *arena; /* jumps when out of memory */
-    struct table distinct;
+    struct table distinct, interned;
     struct value **values; /* by id */
     int count;
 };
@@ -66,8 +70,35 @@ struct value *ir_apply(struct ir *ir, enum op op, struct value *a, struct value 
 struct value *ir_reduce(struct ir *ir, enum op op, struct value *a, int64_t reduced);
 struct value *ir_matmul(struct ir *ir, const struct matmul *matmul, struct value *a,
                         struct value *b);
+/* For each element of `positions`, the element of `source` that `layout` gives, moved as `lookup`
+ * says. `fill` is NULL if the lookup has a check. */
+struct value *ir_gather(struct ir *ir, struct value *source, const struct layout *layout,
+                        struct lookup lookup, struct value *positions, struct value *fill);
+/* `base` with `values` written to the distinct places that `layout` gives. With a NULL base, the
+ * other elements of the `size` are undefined, and later writes must cover them. */
+struct value *ir_write(struct ir *ir, struct value *base, int64_t size, const struct layout *layout,
+                       struct value *values);
+/* `base` with `values`, both int64, folded into the places that ir_gather would read. */
+struct value *ir_scatter(struct ir *ir, enum op op, struct value *base, const struct layout *layout,
+                         struct lookup lookup, struct value *positions, struct value *values);
+/* The running fold along an axis, each result folded onto that of `before` unless it is NULL. */
+struct value *ir_scan(struct ir *ir, enum op op, struct value *a, int64_t length, int64_t stride,
+                      struct value *before);
+struct value *ir_sort(struct ir *ir, struct value *keys, int64_t length);
 /* What a reduction of nothing gives. */
 struct value *ir_identity(struct ir *ir, enum op op, gpuc_dtype dtype);
+
+/* A constant of the type and size of `like`. */
+struct value *ir_integer_like(struct ir *ir, const struct value *like, int64_t number);
+struct value *ir_float_like(struct ir *ir, const struct value *like, double number);
+
+static inline struct value *ir_unary(struct ir *ir, enum op op, struct value *a) {
+    return ir_apply(ir, op, a, NULL, NULL);
+}
+
+static inline struct value *ir_binary(struct ir *ir, enum op op, struct value *a, struct value *b) {
+    return ir_apply(ir, op, a, b, NULL);
+}
 
 static inline int value_arity(const struct value *value) {
     int arity = 0;

@@ -4,16 +4,18 @@
 
 #include <assert.h>
 
-static struct value *constant_like(struct compiler *c, const struct value *like, uint64_t bits) {
-    return ir_repeat(&c->ir, ir_constant(&c->ir, like->is.dtype, bits), like->is.size);
+struct along along_axis(const gpuc_shape *shape, int axis) {
+    struct along along = {1, shape->dims[axis], 1};
+    for (int other = 0; other < shape->rank; other++)
+        if (other != axis)
+            *(other < axis ? &along.before : &along.after) *= shape->dims[other];
+    return along;
 }
 
-static struct value *unary(struct compiler *c, enum op op, struct value *a) {
-    return ir_apply(&c->ir, op, a, NULL, NULL);
-}
-
-static struct value *binary(struct compiler *c, enum op op, struct value *a, struct value *b) {
-    return ir_apply(&c->ir, op, a, b, NULL);
+struct layout along_range(struct along along, int64_t first, int64_t count) {
+    return (struct layout){{3, {along.before, count, along.after}},
+                           {along.length * along.after, along.after, 1},
+                           first * along.after};
 }
 
 struct value *lower_convert(struct compiler *c, struct value *a, gpuc_dtype to) {
@@ -23,17 +25,17 @@ struct value *lower_convert(struct compiler *c, struct value *a, gpuc_dtype to) 
     if (dtype_is_half(from))
         return lower_convert(c, ir_cast(&c->ir, a, GPUC_FLOAT32), to);
     if (to == GPUC_BOOL)
-        return binary(c, OP_not_equal, a, constant_like(c, a, 0));
+        return ir_binary(&c->ir, OP_not_equal, a, ir_integer_like(&c->ir, a, 0));
 
     bool from_complex = dtypes[from].kind == KIND_COMPLEX;
     if (dtypes[to].kind == KIND_COMPLEX) {
         struct value *real = lower_convert(c, a, part);
-        struct value *imag =
-            from_complex ? lower_convert(c, unary(c, OP_imag, a), part) : constant_like(c, real, 0);
-        return binary(c, OP_make_complex, real, imag);
+        struct value *imag = from_complex ? lower_convert(c, ir_unary(&c->ir, OP_imag, a), part)
+                                          : ir_integer_like(&c->ir, real, 0);
+        return ir_binary(&c->ir, OP_make_complex, real, imag);
     }
     if (from_complex)
-        return lower_convert(c, unary(c, OP_real, a), to);
+        return lower_convert(c, ir_unary(&c->ir, OP_real, a), to);
 
     if (dtype_is_half(to) && dtypes[from].kind != KIND_FLOAT) {
         /* What float32 would round overflows float16 anyway, but not bfloat16. */
@@ -43,8 +45,7 @@ struct value *lower_convert(struct compiler *c, struct value *a, gpuc_dtype to) 
     return ir_cast(&c->ir, a, to);
 }
 
-/* The type in which `op` is computed. */
-static gpuc_dtype working_dtype(enum op op, gpuc_dtype dtype) {
+gpuc_dtype working_dtype(enum op op, gpuc_dtype dtype) {
     return op_is_defined_for(op, dtype) ? dtype : GPUC_FLOAT32;
 }
 
@@ -54,21 +55,22 @@ static struct value *arg_maximum(struct compiler *c, struct value *a, int64_t re
     struct layout along_runs = {{2, {a->is.size / reduced, reduced}}, {0, 1}, 0};
     struct layout across_runs = {along_runs.shape, {1, 0}, 0};
     struct value *position = ir_view(ir, ir_iota(ir, reduced), &along_runs);
-    struct value *key = unary(c, OP_order_key, a);
+    struct value *key = ir_unary(ir, OP_order_key, a);
 
     if (dtypes[a->is.dtype].size <= 4 && reduced <= UINT32_MAX) {
         /* One pass: the key above, and the position counted backwards below. */
-        struct value *below = binary(c, OP_subtract, constant_like(c, key, UINT32_MAX),
-                                     lower_convert(c, position, GPUC_UINT64));
-        struct value *above = binary(c, OP_bitwise_left_shift, key, constant_like(c, key, 32));
+        struct value *below = ir_binary(ir, OP_subtract, ir_integer_like(ir, key, UINT32_MAX),
+                                        lower_convert(c, position, GPUC_UINT64));
+        struct value *above =
+            ir_binary(ir, OP_bitwise_left_shift, key, ir_integer_like(ir, key, 32));
         struct value *best =
-            ir_reduce(ir, OP_maximum, binary(c, OP_bitwise_or, above, below), reduced);
-        return lower_convert(c, unary(c, OP_bitwise_invert, lower_convert(c, best, GPUC_UINT32)),
-                             GPUC_INT64);
+            ir_reduce(ir, OP_maximum, ir_binary(ir, OP_bitwise_or, above, below), reduced);
+        return lower_convert(
+            c, ir_unary(ir, OP_bitwise_invert, lower_convert(c, best, GPUC_UINT32)), GPUC_INT64);
     }
     struct value *best = ir_view(ir, ir_reduce(ir, OP_maximum, key, reduced), &across_runs);
-    struct value *candidates = ir_apply(ir, OP_where, binary(c, OP_equal, key, best), position,
-                                        constant_like(c, position, INT64_MAX));
+    struct value *candidates = ir_apply(ir, OP_where, ir_binary(ir, OP_equal, key, best), position,
+                                        ir_integer_like(ir, position, INT64_MAX));
     return ir_reduce(ir, OP_minimum, candidates, reduced);
 }
 
@@ -85,57 +87,65 @@ static struct value *lower_reduction(struct compiler *c, enum op op, struct valu
 
     a = lower_convert(c, a, dtype);
     if (op == OP_argmin) /* Reverse the order, but leave NaN on top. */
-        a = unary(c, dtypes[dtype].kind == KIND_FLOAT ? OP_negative : OP_bitwise_invert, a);
+        a = ir_unary(&c->ir, dtypes[dtype].kind == KIND_FLOAT ? OP_negative : OP_bitwise_invert, a);
     a = ir_view(&c->ir, a, &outcome->layout);
     if (op == OP_argmax || op == OP_argmin)
         return arg_maximum(c, a, outcome->reduced);
     return ir_reduce(&c->ir, folds[op], a, outcome->reduced);
 }
 
-struct operand {
-    struct value *value;
-    const gpuc_shape *shape;
-};
-
-static struct value *lower_elementwise(struct compiler *c, enum op op,
-                                       const struct operand *operands,
-                                       const struct op_outcome *outcome) {
+static struct value *lower_elementwise(struct compiler *c, const struct lowering *node) {
+    gpuc_dtype dtype = node->outcome.operand_dtype;
     struct value *values[OP_MAX_ARITY] = {0};
-    for (int i = 0; i < ops[op].arity; i++) {
-        struct value *value = operands[i].value;
-        if (i == 0 && ops[op].result == RESULT_CHOICE)
+    for (size_t i = 0; i < node->operand_count; i++) {
+        struct value *value = node->operands[i].value;
+        if (i == 0 && ops[node->op].result == RESULT_CHOICE)
             value = lower_convert(c, value, GPUC_BOOL);
         else
-            value = lower_convert(c, lower_convert(c, value, outcome->operand_dtype),
-                                  working_dtype(op, outcome->operand_dtype));
-        struct layout broadcast = layout_broadcast(operands[i].shape, &outcome->type.shape);
+            value =
+                lower_convert(c, lower_convert(c, value, dtype), working_dtype(node->op, dtype));
+        struct layout broadcast =
+            layout_broadcast(node->operands[i].shape, &node->outcome.type.shape);
         values[i] = ir_view(&c->ir, value, &broadcast);
     }
-    return ir_apply(&c->ir, op, values[0], values[1], values[2]);
+    return ir_apply(&c->ir, node->op, values[0], values[1], values[2]);
 }
 
-/* The result may still be in its working type. */
-static struct value *lower_operation(struct compiler *c, enum op op, const struct operand *operands,
-                                     const struct op_outcome *outcome) {
-    if (op == OP_iota && outcome->type.shape.dims[0] > 0)
-        return ir_iota(&c->ir, outcome->type.shape.dims[0]);
-    struct value *a = operands[0].value;
+static struct value *lower_operation(struct compiler *c, const struct lowering *node) {
+    const struct op_outcome *outcome = &node->outcome;
+    const struct operand *a = &node->operands[0], *b = &node->operands[1];
     if (shape_size(&outcome->type.shape) == 0)
         return ir_repeat(&c->ir, ir_constant(&c->ir, outcome->type.dtype, 0), 0);
-    if (ops[op].kind == OP_ELEMENTWISE)
-        return lower_elementwise(c, op, operands, outcome);
-    if (ops[op].kind == OP_REDUCTION)
-        return lower_reduction(c, op, a, outcome);
+    if (ops[node->op].kind == OP_ELEMENTWISE)
+        return lower_elementwise(c, node);
+    if (ops[node->op].kind == OP_REDUCTION)
+        return lower_reduction(c, node->op, a->value, outcome);
 
-    switch (op) {
+    switch (node->op) {
+    case OP_iota:
+        return ir_iota(&c->ir, outcome->type.shape.dims[0]);
     case OP_astype:
-        return a;
+        return a->value;
     case OP_matmul:
-        return lower_matmul(c, lower_convert(c, a, outcome->operand_dtype), operands[0].shape,
-                            lower_convert(c, operands[1].value, outcome->operand_dtype),
-                            operands[1].shape, &outcome->type.shape);
+        return lower_matmul(c, lower_convert(c, a->value, outcome->operand_dtype), a->shape,
+                            lower_convert(c, b->value, outcome->operand_dtype), b->shape,
+                            &outcome->type.shape);
+    case OP_concat:
+        return lower_concat(c, node);
+    case OP_take_along_axis:
+    case OP_take_or_fill:
+        return lower_take(c, node);
+    case OP_put_along_axis:
+        return lower_put(c, node);
+    case OP_add_along_axis:
+        return lower_add_at(c, node);
+    case OP_cumulative_sum:
+    case OP_cumulative_prod:
+        return lower_cumulative(c, node);
+    case OP_argsort:
+        return lower_argsort(c, node);
     default:
-        return ir_view(&c->ir, a, &outcome->layout);
+        return ir_view(&c->ir, a->value, &outcome->layout);
     }
 }
 
@@ -143,23 +153,24 @@ void lower_graph(struct compiler *c) {
     const Gpuc__Graph *wire = c->graph->wire;
     struct value **values = ARENA_NEW(&c->scratch, struct value *, wire->n_nodes);
     int inputs = 0, scalars = 0;
-    for (size_t position = 0; position < wire->n_nodes; position++) {
-        const Gpuc__Node *node = wire->nodes[position];
-        struct op_outcome outcome;
-        UNUSED gpuc_status status = graph_infer(c->graph, position, &outcome);
+    for (uint32_t position = 0; position < wire->n_nodes; position++) {
+        const Gpuc__Node *message = wire->nodes[position];
+        struct lowering node = {position, message->op, message->attributes,
+                                ARENA_NEW(&c->scratch, struct operand, message->n_operands + 1),
+                                .operand_count = message->n_operands};
+        UNUSED gpuc_status status = graph_infer(c->graph, position, &node.outcome);
         assert(status == GPUC_OK);
-        struct operand operands[OP_MAX_ARITY] = {0};
-        for (size_t i = 0; i < node->n_operands; i++)
-            operands[i] = (struct operand){values[node->operands[i]],
-                                           &c->graph->types[node->operands[i]].shape};
+        for (size_t i = 0; i < node.operand_count; i++)
+            node.operands[i] = (struct operand){values[message->operands[i]],
+                                                &c->graph->types[message->operands[i]].shape};
 
-        if (node->op == OP_input)
-            values[position] = ir_input(&c->ir, inputs++, &outcome.type);
-        else if (node->op == OP_scalar)
-            values[position] = ir_scalar(&c->ir, scalars++, outcome.type.dtype);
+        const gpuc_type *type = &node.outcome.type;
+        if (node.op == OP_input)
+            values[position] = ir_input(&c->ir, inputs++, type);
+        else if (node.op == OP_scalar)
+            values[position] = ir_scalar(&c->ir, scalars++, type->dtype);
         else
-            values[position] = lower_convert(c, lower_operation(c, node->op, operands, &outcome),
-                                             outcome.type.dtype);
+            values[position] = lower_convert(c, lower_operation(c, &node), type->dtype);
     }
 
     c->outputs = ARENA_NEW(&c->scratch, struct value *, wire->n_outputs);

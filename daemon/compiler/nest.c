@@ -25,21 +25,27 @@ static int spread(struct nest *nest, int outer) {
                                                .inner = true});
 }
 
+/* How many of an inner instruction's first operands must be inner too. */
+static int operands_by_point(const struct instruction *instruction) {
+    if (instruction->kind == INSTR_SCATTER)
+        return 2;
+    return instruction->kind != INSTR_APPLY && instruction->operand_count > 0;
+}
+
 int nest_add(struct nest *nest, struct instruction instruction) {
     if (instruction.access)
         instruction.inner = moves_along_rows(&nest->domain, instruction.access) ||
-                            (instruction.kind == INSTR_STORE && !nest->reduces);
-    bool takes_points =
-        instruction.kind == INSTR_REDUCE || (instruction.kind == INSTR_STORE && instruction.inner);
-    if (takes_points && !nest->instructions[instruction.operands[0]].inner)
-        instruction.operands[0] = spread(nest, instruction.operands[0]);
-
+                            (writes_memory(&instruction) && !nest->reduces);
+    instruction.inner |= instruction.kind == INSTR_REDUCE || instruction.kind == INSTR_SCAN;
     instruction.stage = 0;
     for (int i = 0; i < instruction.operand_count; i++) {
         const struct instruction *operand = &nest->instructions[instruction.operands[i]];
         instruction.inner |= operand->inner;
         instruction.stage = (int)max64(instruction.stage, operand->stage);
     }
+    for (int i = 0; instruction.inner && i < operands_by_point(&instruction); i++)
+        if (!nest->instructions[instruction.operands[i]].inner)
+            instruction.operands[i] = spread(nest, instruction.operands[i]);
     if (instruction.kind == INSTR_REDUCE) {
         instruction.inner = false;
         instruction.stage++;
@@ -54,7 +60,7 @@ static void keep_needed(const struct nest *nest, struct kernel *kernel) {
     int *numbers = ARENA_NEW(&nest->c->scratch, int, nest->count), needed = 0;
     for (int i = nest->count; i-- > 0;) {
         const struct instruction *instruction = &nest->instructions[i];
-        if (instruction->kind != INSTR_STORE && numbers[i] == UNNEEDED)
+        if (!writes_memory(instruction) && numbers[i] == UNNEEDED)
             continue;
         numbers[i] = NEEDED;
         needed++;

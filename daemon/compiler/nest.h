@@ -12,7 +12,7 @@ struct nest {
     int count;
 };
 
-/* Without reductions, every axis is inner. */
+/* Without reductions or a scan, every axis is inner. */
 struct nest nest_start(struct compiler *c, const struct domain *domain, bool reduces);
 
 /* Works out the instruction's level and stage, and returns its number. Borrows its access. */

@@ -22,9 +22,43 @@ void lower_graph(struct compiler *c);
 /* `a` as another type, through the casts that kernels have. */
 struct value *lower_convert(struct compiler *c, struct value *a, gpuc_dtype to);
 
-/* product.c: `a` and `b` have the result's element type, which is not empty. */
+/* The type in which `op` is computed for operands of `dtype`. */
+gpuc_dtype working_dtype(enum op op, gpuc_dtype dtype);
+
+/* A node whose result is not empty, for the functions below to lower. What they return may be in a
+ * working type. */
+struct lowering {
+    uint32_t node;
+    enum op op;
+    const int64_t *attributes;
+    struct operand {
+        struct value *value;
+        const gpuc_shape *shape;
+    } * operands;
+    size_t operand_count;
+    struct op_outcome outcome;
+};
+
+/* A shape seen from one of its axes. */
+struct along {
+    int64_t before, length, after;
+};
+
+struct along along_axis(const gpuc_shape *shape, int axis);
+/* Positions `first` to `first + count` of that axis. */
+struct layout along_range(struct along along, int64_t first, int64_t count);
+
+/* product.c: `a` and `b` have the result's element type. */
 struct value *lower_matmul(struct compiler *c, struct value *a, const gpuc_shape *a_shape,
                            struct value *b, const gpuc_shape *b_shape, const gpuc_shape *shape);
+/* indexing.c */
+struct value *lower_concat(struct compiler *c, const struct lowering *node);
+struct value *lower_take(struct compiler *c, const struct lowering *node);
+struct value *lower_put(struct compiler *c, const struct lowering *node);
+struct value *lower_add_at(struct compiler *c, const struct lowering *node);
+/* sequence.c */
+struct value *lower_cumulative(struct compiler *c, const struct lowering *node);
+struct value *lower_argsort(struct compiler *c, const struct lowering *node);
 
 /* fuse.c: decides which values are stored, and adds the plan's buffers and steps. */
 void fuse_values(struct compiler *c);
@@ -32,6 +66,9 @@ void fuse_values(struct compiler *c);
 /* schedule.c: decides how a kernel's domain is walked, and adds it to the plan, as several steps if
  * it splits. Like fusion, it adds the last step first. */
 void schedule_kernel(struct compiler *c, struct kernel kernel);
+
+/* sort.c: adds the steps of a sort between two buffers, the last first. */
+void sort_add_steps(struct compiler *c, const struct sort *sort, int keys, int positions);
 
 /* How threads share a kernel's domain; see kernels/schedule/loops.h. */
 struct tiling {
@@ -41,9 +78,14 @@ struct tiling {
 
 /* table.c: gives the step its words in the argument table. */
 void table_add_step(struct compiler *c, struct step *step);
+void table_add_word(struct plan *plan, uint64_t word);
+/* Adds a word for an address in a buffer, and lists the buffer in the step. */
+void table_add_address(struct plan *plan, struct step *step, int buffer, size_t byte_offset);
+/* Returns the check's word. Checks come before every step's words. */
+int table_add_check(struct plan *plan, struct check check);
 
 /* A kernel's words start with these, then its extents. After the word of an access come those of
- * its strides that the kernel's text does not spell out. */
+ * its strides that the kernel's text does not spell out, then the three of its lookup. */
 enum { WORD_ROWS, WORD_LENGTH, WORD_SPAN, WORD_EXTENTS };
 
 static inline bool stride_is_literal(int64_t stride) {
@@ -66,8 +108,16 @@ static inline int kernel_lane_axis(const struct kernel *kernel) {
     return (kernel->schedule == SCHEDULE_COLUMN ? kernel->outer_rank : kernel->rank) - 1;
 }
 
+static inline bool looks_up(const struct instruction *instruction) {
+    return instruction->kind == INSTR_GATHER || instruction->kind == INSTR_SCATTER;
+}
+
+static inline bool writes_memory(const struct instruction *instruction) {
+    return instruction->kind == INSTR_STORE || instruction->kind == INSTR_SCATTER;
+}
+
 static inline bool touches_memory(const struct instruction *instruction) {
-    return instruction->kind == INSTR_LOAD || instruction->kind == INSTR_STORE;
+    return instruction->access && instruction->kind != INSTR_INDEX;
 }
 
 /* How many times the kernel goes over each row. */

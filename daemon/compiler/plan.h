@@ -24,6 +24,13 @@ struct patch {
     int bytes;  /* of a scalar; 0 for an address */
 };
 
+/* A node that fails the job if an index is out of range. */
+struct check {
+    uint32_t node;
+    enum op op;
+    int64_t length; /* of the axis */
+};
+
 /* Immutable once made. */
 struct plan {
     struct arena arena;
@@ -38,6 +45,8 @@ struct plan {
 
     uint64_t *row; /* a job's row of the argument table, before its patches */
     int row_words;
+    struct check *checks; /* one for each of the row's first words, which a kernel may set */
+    int check_count;
     struct patch *patches;
     int patch_count;
 };
@@ -50,3 +59,5 @@ void plan_free(struct plan *plan);
  * plan has steps. */
 void plan_fill_row(const struct plan *plan, const uint64_t *addresses, const uint8_t *scalars,
                    uint64_t *row);
+/* The job's status, given the first `check_count` words of its row after it has run. */
+MUST_CHECK gpuc_status plan_check_indices(const struct plan *plan, const uint64_t *row);

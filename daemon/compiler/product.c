@@ -44,21 +44,14 @@ static struct value *sum_of_products(struct compiler *c, const struct matmul *si
 
 /* Describes a view in a library's terms, if it can be. */
 static bool describe_view(const struct stack *stack, struct matrix *matrix) {
-    struct domain domain;
-    struct access storage[2];
-    gpuc_shape shape = {3, {stack->count, stack->rows, stack->columns}};
-    const struct access *access = domain_init(&domain, &shape, storage, COUNT_OF(storage));
-    int rank = domain.rank;
-    if (stack->rows == 1 || stack->columns == 1)
+    struct layout view;
+    if (stack->rows == 1 || stack->columns == 1 ||
+        !layout_reshape(stack->value->is.layout,
+                        &(gpuc_shape){3, {stack->count, stack->rows, stack->columns}}, &view))
         return false;
-    access = domain_through(&domain, access, stack->value->is.layout);
-    if (!access || domain.rank != rank)
-        return false;
-
-    int64_t down = access->strides[rank - 2], along = access->strides[rank - 1];
+    int64_t down = view.strides[1], along = view.strides[2];
     bool transposed = along != 1;
-    *matrix = (struct matrix){access->offset, rank == 3 ? access->strides[0] : 0,
-                              transposed ? along : down, transposed};
+    *matrix = (struct matrix){view.offset, view.strides[0], transposed ? along : down, transposed};
     return (!transposed || down == 1) && matrix->batch_stride >= 0 &&
            matrix->leading >= (transposed ? stack->rows : stack->columns) &&
            matrix->leading <= INT32_MAX;

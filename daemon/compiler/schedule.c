@@ -43,11 +43,21 @@ static int64_t scattered_elements(const struct kernel *kernel, int axis) {
     return total;
 }
 
-static enum schedule choose_schedule(const struct kernel *kernel) {
-    bool reduces = false;
+static bool has_instruction(const struct kernel *kernel, enum instruction_kind kind) {
     for (int i = 0; i < kernel->instruction_count; i++)
-        reduces |= kernel->instructions[i].kind == INSTR_REDUCE;
-    if (!reduces)
+        if (kernel->instructions[i].kind == kind)
+            return true;
+    return false;
+}
+
+static enum schedule choose_schedule(const struct kernel *kernel) {
+    if (has_instruction(kernel, INSTR_SCAN)) { /* Its store comes last, and follows memory. */
+        const struct access *store = kernel->instructions[kernel->instruction_count - 1].access;
+        return llabs(store->strides[kernel->rank - 1]) > 1 && kernel->outer_rank > 0
+                   ? SCHEDULE_COLUMN
+                   : SCHEDULE_ROW;
+    }
+    if (!has_instruction(kernel, INSTR_REDUCE))
         return SCHEDULE_MAP;
     bool across = kernel->outer_rank > 0 && scattered_elements(kernel, kernel->outer_rank - 1) <
                                                 scattered_elements(kernel, kernel->rank - 1);
@@ -85,7 +95,7 @@ static struct tiling choose_tiling(const struct kernel *kernel, const struct tar
     int points = points_per_thread(kernel), lanes = choose_lanes(kernel, points);
     int64_t unroll = min64(points / lanes, 8);
     int64_t group_size = min64(USUAL_GROUP_SIZE, target->max_group_size), team = group_size;
-    bool revisits = kernel_passes(kernel) > 1;
+    bool revisits = kernel_passes(kernel) > 1, scans = has_instruction(kernel, INSTR_SCAN);
     /* Small work is over sooner on more threads. */
     bool is_small = kernel->rows * kernel->length < group_size * points * target->units;
     int64_t items = kernel->schedule == SCHEDULE_COLUMN ? kernel->length : kernel->length / lanes;
@@ -96,7 +106,7 @@ static struct tiling choose_tiling(const struct kernel *kernel, const struct tar
     int64_t wanted = ceil_pow2(ceil_div(items, is_small ? 1 : unroll));
     if (kernel->schedule == SCHEDULE_COLUMN) {
         int64_t across = min64(ceil_pow2(kernel->rows / lanes), min64(WARP, group_size / 4));
-        team = min64(wanted, group_size / across);
+        team = scans ? 1 : min64(wanted, group_size / across);
     } else {
         /* At least four neighbours share a row, so that they read whole sectors together. */
         team = min64(max64(wanted, min64(ceil_pow2(items), 4)),
@@ -104,7 +114,9 @@ static struct tiling choose_tiling(const struct kernel *kernel, const struct tar
         group_size = max64(group_size, team);
     }
     int64_t whole_row = ceil_pow2(ceil_div(items, team));
-    bool resident = revisits && whole_row * lanes <= 2 * (int64_t)points;
+    /* A team that scans meets at barriers, so it cannot be in a loop that some threads leave. */
+    bool resident = scans ? kernel->schedule == SCHEDULE_ROW
+                          : revisits && whole_row * lanes <= 2 * (int64_t)points;
     return (struct tiling){(int)group_size, (int)team, lanes,
                            (int)(resident ? whole_row : min64(unroll, whole_row)), resident};
 }
@@ -116,7 +128,7 @@ static void set_span(struct kernel *kernel, int64_t span) {
 
 /* The span that gives `wanted` pieces of work in all, from `blocks` blocks of rows. */
 static int64_t span_for(const struct kernel *kernel, int64_t blocks, int64_t wanted, int64_t step) {
-    if (kernel_passes(kernel) > 1)
+    if (kernel_passes(kernel) > 1 || has_instruction(kernel, INSTR_SCAN))
         return kernel->length;
     int64_t steps = ceil_div(kernel->length, step * ceil_div(wanted, blocks));
     return step * max64(steps, LEAST_STEPS);

@@ -2,9 +2,10 @@
  * their text holds none, and one launch can serve several jobs. */
 #include "daemon/compiler/passes.h"
 
+#include <inttypes.h>
 #include <string.h>
 
-static void add_word(struct plan *plan, uint64_t word) {
+void table_add_word(struct plan *plan, uint64_t word) {
     *ARENA_APPEND(&plan->arena, plan->row, plan->row_words) = word;
 }
 
@@ -19,33 +20,48 @@ static void add_scalar(struct plan *plan, struct step *step, struct instruction 
     if (scalar->scalar >= 0)
         patch_next_word(plan, scalar->scalar, bytes);
     for (size_t word = 0; word * sizeof(uint64_t) < bytes; word++)
-        add_word(plan, scalar->constant[word]);
+        table_add_word(plan, scalar->constant[word]);
+}
+
+void table_add_address(struct plan *plan, struct step *step, int buffer, size_t byte_offset) {
+    *ARENA_APPEND(&plan->arena, step->buffers, step->buffer_count) = buffer;
+    patch_next_word(plan, buffer, 0);
+    table_add_word(plan, byte_offset);
+}
+
+int table_add_check(struct plan *plan, struct check check) {
+    *ARENA_APPEND(&plan->arena, plan->checks, plan->check_count) = check;
+    table_add_word(plan, 0);
+    return plan->check_count - 1;
 }
 
 static void add_access(struct plan *plan, struct step *step, struct instruction *instruction) {
     const struct access *access = instruction->access;
-    uint64_t offset = (uint64_t)access->offset;
     instruction->word = plan->row_words - step->first_word;
-    if (touches_memory(instruction)) {
-        *ARENA_APPEND(&plan->arena, step->buffers, step->buffer_count) = instruction->buffer;
-        patch_next_word(plan, instruction->buffer, 0);
-        offset *= dtypes[instruction->dtype].size;
-    }
-    add_word(plan, offset);
+    if (touches_memory(instruction))
+        table_add_address(plan, step, instruction->buffer,
+                          (size_t)access->offset * dtypes[instruction->dtype].size);
+    else
+        table_add_word(plan, (uint64_t)access->offset);
     for (int axis = 0; axis < step->kernel.rank; axis++)
         if (!stride_is_literal(access->strides[axis]))
-            add_word(plan, (uint64_t)access->strides[axis]);
+            table_add_word(plan, (uint64_t)access->strides[axis]);
+    if (looks_up(instruction)) {
+        table_add_word(plan, (uint64_t)instruction->lookup.length);
+        table_add_word(plan, (uint64_t)instruction->lookup.stride);
+        table_add_word(plan, (uint64_t)(instruction->lookup.check - step->first_word));
+    }
 }
 
 void table_add_step(struct compiler *c, struct step *step) {
     struct plan *plan = c->plan;
     const struct kernel *kernel = &step->kernel;
     step->first_word = plan->row_words;
-    add_word(plan, (uint64_t)kernel->rows);
-    add_word(plan, (uint64_t)kernel->length);
-    add_word(plan, (uint64_t)kernel->span);
+    table_add_word(plan, (uint64_t)kernel->rows);
+    table_add_word(plan, (uint64_t)kernel->length);
+    table_add_word(plan, (uint64_t)kernel->span);
     for (int axis = 0; axis < kernel->rank; axis++)
-        add_word(plan, (uint64_t)kernel->extents[axis]);
+        table_add_word(plan, (uint64_t)kernel->extents[axis]);
     for (int i = 0; i < kernel->instruction_count; i++) {
         struct instruction *instruction = &kernel->instructions[i];
         if (instruction->kind == INSTR_SCALAR)
@@ -66,4 +82,14 @@ void plan_fill_row(const struct plan *plan, const uint64_t *addresses, const uin
         else
             row[patch->word] += addresses[patch->source];
     }
+}
+
+gpuc_status plan_check_indices(const struct plan *plan, const uint64_t *row) {
+    for (int i = 0; i < plan->check_count; i++)
+        if (row[i])
+            return FAIL(GPUC_BAD_INDEX,
+                        "node %" PRIu32
+                        " (%s): an index is out of range for an axis of length %" PRId64,
+                        plan->checks[i].node, ops[plan->checks[i].op].name, plan->checks[i].length);
+    return GPUC_OK;
 }

@@ -43,6 +43,10 @@ struct device_ops {
     gpuc_status (*pin)(struct device *device, void *host, size_t size);
     void (*unpin)(struct device *device, void *host);
 
+    /* For a device that is `unified`: a slab that is this very range. Quick. */
+    gpuc_status (*wrap)(struct device *device, void *host, size_t size, void **slab);
+    void (*unwrap)(struct device *device, void *slab);
+
     /* Absent with DIALECT_NONE. `source` is whole, and its entry point is named "run". */
     gpuc_status (*compile)(struct device *device, const char *source, struct binary *binary);
     /* Optional. Readies a compiled kernel or, with a NULL binary, a matrix product. A routine
@@ -61,6 +65,11 @@ struct device_ops {
     gpuc_status (*download)(struct device *device, void *stream, void *to, struct region from,
                             size_t size);
     gpuc_status (*launch)(struct device *device, void *stream, const struct launch *launch);
+    /* Optional. Makes one routine, for `unload`, of launches that it does not run. Replaying it
+     * runs them, with the same table and the same operands of matrix products. */
+    gpuc_status (*record)(struct device *device, void *stream, const struct launch *launches,
+                          size_t count, void **routine);
+    gpuc_status (*replay)(struct device *device, void *stream, void *routine);
     /* Optional: without it every command is done when it returns. With a NULL `done`, waits for the
      * stream. Otherwise only looks, which a device with no `engine_work_limit` is never asked to.
      */
@@ -72,6 +81,7 @@ struct device {
     const struct device_ops *ops;
     struct device_info info;
     bool opaque_slabs; /* slabs are not addresses, so kernels take them as arguments */
+    bool unified;      /* it can work in the host's memory, in place */
     bool host_slabs;   /* slabs are addresses in the daemon's own memory */
     /* A job of up to this many element operations can be launched from the engine thread without
      * holding it up. Larger ones go to their stream's thread. */

@@ -60,6 +60,7 @@ enum schedule {
     SCHEDULE_MAP,    /* no reduction: one row, whose points are independent */
     SCHEDULE_ROW,    /* reductions, with memory running along the rows */
     SCHEDULE_COLUMN, /* reductions, with memory running across the rows */
+    SCHEDULE_SORT,   /* a fixed kernel of kernels/sort/, with no domain and no instructions */
 };
 
 /* A loop nest. Its domain is `rows` rows (the outer axes) of `length` points (the inner axes), in

@@ -15,6 +15,7 @@
 static struct {
     int epoll;
     struct watch wake;
+    TAILQ_HEAD(alarms, alarm) alarms; /* the earliest first */
     int under_way;
     int64_t worked_at, watched_at;
 
@@ -25,6 +26,7 @@ static struct {
 } loop = {
     .epoll = -1,
     .wake.fd = -1,
+    .alarms = TAILQ_HEAD_INITIALIZER(loop.alarms),
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .posted = TAILQ_HEAD_INITIALIZER(loop.posted),
 };
@@ -81,6 +83,34 @@ void loop_unwatch(struct watch *watch) {
     close(take_fd(&watch->fd));
 }
 
+void loop_set_alarm(struct alarm *alarm, int64_t at, void (*ring)(struct alarm *alarm)) {
+    *alarm = (struct alarm){at, ring, {0}};
+    struct alarm *earlier = TAILQ_LAST(&loop.alarms, alarms);
+    while (earlier && earlier->at > at)
+        earlier = TAILQ_PREV(earlier, alarms, link);
+    if (earlier)
+        TAILQ_INSERT_AFTER(&loop.alarms, earlier, alarm, link);
+    else
+        TAILQ_INSERT_HEAD(&loop.alarms, alarm, link);
+}
+
+void loop_clear_alarm(struct alarm *alarm) {
+    if (TAKE(alarm->ring))
+        TAILQ_REMOVE(&loop.alarms, alarm, link);
+}
+
+static void ring_alarms(int64_t now) {
+    for (struct alarm *alarm; (alarm = TAILQ_FIRST(&loop.alarms)) && alarm->at <= now;) {
+        TAILQ_REMOVE(&loop.alarms, alarm, link);
+        TAKE(alarm->ring)(alarm);
+    }
+}
+
+static int milliseconds_to_alarm(int64_t now) {
+    const struct alarm *first = TAILQ_FIRST(&loop.alarms);
+    return first ? (int)min64(ceil_div(max64(first->at - now, 0), MILLISECOND), INT32_MAX) : -1;
+}
+
 static void run_posted(void) {
     struct task_queue batch = TAILQ_HEAD_INITIALIZER(batch);
     pthread_mutex_lock(&loop.lock);
@@ -106,7 +136,8 @@ static bool set_asleep(bool asleep) {
 
 static void run_watches(bool may_sleep) {
     struct epoll_event events[64];
-    int count = epoll_wait(loop.epoll, events, COUNT_OF(events), set_asleep(may_sleep) ? -1 : 0);
+    int count = epoll_wait(loop.epoll, events, COUNT_OF(events),
+                           set_asleep(may_sleep) ? milliseconds_to_alarm(now_ns()) : 0);
     set_asleep(false);
     for (int i = 0; i < count; i++) {
         struct watch *watch = events[i].data.ptr;
@@ -129,5 +160,6 @@ void loop_turn(bool may_sleep) {
     if (may_sleep || now - loop.watched_at > WATCH_INTERVAL) {
         run_watches(may_sleep);
         loop.watched_at = now;
+        ring_alarms(now_ns());
     }
 }

@@ -16,10 +16,18 @@ struct task {
     void (*resume)(struct task *task);      /* on the engine */
     struct error outcome;                   /* of `work` */
     bool from_worker;
+    struct task_queue *parked_in; /* the waiters of a promise */
     TAILQ_ENTRY(task) link;
 };
 
 TAILQ_HEAD(task_queue, task);
+
+/* Zero is an alarm that is not set. */
+struct alarm {
+    int64_t at; /* as now_ns() */
+    void (*ring)(struct alarm *alarm);
+    TAILQ_ENTRY(alarm) link;
+};
 
 struct watch {
     int fd;
@@ -41,6 +49,10 @@ bool loop_is_quiet(void);
 MUST_CHECK gpuc_status loop_watch(struct watch *watch, uint32_t events);
 /* Removes the watch and closes its descriptor, if it has one. */
 void loop_unwatch(struct watch *watch);
+
+/* Calls `ring` once, at the time `at` or within about a millisecond of it. */
+void loop_set_alarm(struct alarm *alarm, int64_t at, void (*ring)(struct alarm *alarm));
+void loop_clear_alarm(struct alarm *alarm);
 
 /* Runs what is ready. If nothing is, and `may_sleep`, waits for something. */
 void loop_turn(bool may_sleep);

@@ -11,20 +11,29 @@ void promise_done(struct promise *promise) {
     free(promise->message);
 }
 
+void promise_interrupt(struct task *waiter) {
+    struct task_queue *waiters = TAKE(waiter->parked_in);
+    if (waiters) {
+        TAILQ_REMOVE(waiters, waiter, link);
+        loop_post(waiter);
+    }
+}
+
 void promise_settle(struct promise *promise, gpuc_status status) {
     promise->status = status;
     if (status != GPUC_OK)
         promise->message = strdup(error_message());
     for (struct task *waiter; (waiter = TAILQ_FIRST(&promise->waiters));) {
-        TAILQ_REMOVE(&promise->waiters, waiter, link);
-        loop_post(waiter);
+        promise_interrupt(waiter);
     }
 }
 
 gpuc_status promise_await(struct promise *promise, struct task *waiter) {
-    if (promise->status == PENDING)
+    if (promise->status == PENDING) {
+        waiter->parked_in = &promise->waiters;
         TAILQ_INSERT_TAIL(&promise->waiters, waiter, link);
-    else if (promise->status != GPUC_OK)
+    } else if (promise->status != GPUC_OK) {
         error_set("%s", promise->message ? promise->message : "out of host memory");
+    }
     return promise->status;
 }

@@ -21,3 +21,5 @@ void promise_settle(struct promise *promise, gpuc_status status);
 
 /* The outcome, with its message; or PENDING, and `waiter` is resumed once there is one. */
 MUST_CHECK gpuc_status promise_await(struct promise *promise, struct task *waiter);
+/* Resumes a task early, if it is waiting for a promise. */
+void promise_interrupt(struct task *waiter);

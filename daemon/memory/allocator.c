@@ -90,6 +90,12 @@ static gpuc_status out_of_memory(const struct allocator *allocator, size_t size)
                 allocator->statistics.limit);
 }
 
+static gpuc_status make_room(struct allocator *allocator, size_t size) {
+    allocator_trim(allocator, INT64_MAX);
+    allocator->refused = 0;
+    return allocator->busy ? PENDING : out_of_memory(allocator, size);
+}
+
 /* Asks the driver for a slab that holds `size`, after making room for it if need be. */
 static gpuc_status grow(struct allocator *allocator, size_t size) {
     const struct allocator_statistics *statistics = &allocator->statistics;
@@ -109,11 +115,8 @@ static gpuc_status grow(struct allocator *allocator, size_t size) {
     if (slab > room || slab > allocator->device->info.max_allocation)
         slab = size;
     bool was_refused = allocator->refused && slab >= allocator->refused;
-    if (slab > room || was_refused) {
-        allocator_trim(allocator, INT64_MAX);
-        allocator->refused = 0;
-        return allocator->busy ? PENDING : out_of_memory(allocator, size);
-    }
+    if (slab > room || was_refused)
+        return make_room(allocator, size);
 
     allocator->incoming = malloc(sizeof(struct block));
     if (!allocator->incoming)
@@ -167,6 +170,15 @@ static void cut(struct allocator *allocator, struct block *block, size_t size) {
     add_free(allocator, rest);
 }
 
+static struct block *hand_out(struct allocator *allocator, struct block *block) {
+    struct allocator_statistics *statistics = &allocator->statistics;
+    statistics->allocations++;
+    statistics->used += block->size;
+    if (statistics->used > statistics->peak)
+        statistics->peak = statistics->used;
+    return block_ref(block);
+}
+
 gpuc_status allocator_take(struct allocator *allocator, size_t size, struct block **out) {
     size = round_up(size ? size : 1, allocator->slab_size ? DEVICE_ALIGNMENT : 1);
     allocator->used_at = now_ns();
@@ -177,12 +189,25 @@ gpuc_status allocator_take(struct allocator *allocator, size_t size, struct bloc
     if (size <= allocator->slab_size)
         cut(allocator, block, size);
 
+    *out = hand_out(allocator, block);
+    return GPUC_OK;
+}
+
+gpuc_status allocator_adopt(struct allocator *allocator, struct segment *segment, size_t size,
+                            struct block **out) {
     struct allocator_statistics *statistics = &allocator->statistics;
-    statistics->allocations++;
-    statistics->used += block->size;
-    if (statistics->used > statistics->peak)
-        statistics->peak = statistics->used;
-    *out = block_ref(block);
+    size_t incoming = allocator->incoming ? allocator->incoming->size : 0;
+    if (size > statistics->limit - statistics->reserved - incoming)
+        return make_room(allocator, size);
+    void *slab;
+    TRY(segment_wrap(segment, allocator->device, &slab));
+    struct block *block = malloc(sizeof *block);
+    if (!block)
+        return FAIL_NO_MEMORY();
+    *block =
+        (struct block){{slab, 0}, size, .allocator = allocator, .segment = segment_ref(segment)};
+    statistics->reserved += size;
+    *out = hand_out(allocator, block);
     return GPUC_OK;
 }
 
@@ -201,6 +226,12 @@ void block_unref(struct block *block) {
     struct allocator *allocator = block->allocator;
     allocator->statistics.used -= block->size;
     allocator->used_at = now_ns();
+    if (block->segment) {
+        allocator->statistics.reserved -= block->size;
+        segment_unref(block->segment);
+        free(block);
+        return;
+    }
     if (!allocator->slab_size) {
         LIST_INSERT_HEAD(&allocator->surplus, block, link);
         start_driver(allocator);

@@ -3,9 +3,7 @@
  * next. For the engine thread only. */
 #pragma once
 
-#include "daemon/device/device.h"
-#include "daemon/engine/promise.h"
-#include "daemon/engine/workers.h"
+#include "daemon/memory/segment.h"
 
 #define ALLOCATOR_BINS 64
 
@@ -14,6 +12,7 @@ struct block {
     size_t size;
     int references; /* 0 while it is free */
     struct allocator *allocator;
+    struct segment *segment;      /* a reference, if the block is that and not part of a slab */
     struct block *before, *after; /* in its slab */
     LIST_ENTRY(block) link;
 };
@@ -49,6 +48,10 @@ struct allocator {
 /* Fails with GPUC_OUT_OF_MEMORY only if nothing short of freeing other blocks would help. */
 MUST_CHECK gpuc_status allocator_take(struct allocator *allocator, size_t size,
                                       struct block **block);
+/* The same for a block that is the start of a ready segment, on a unified device. It counts towards
+ * the limit like any other. */
+MUST_CHECK gpuc_status allocator_adopt(struct allocator *allocator, struct segment *segment,
+                                       size_t size, struct block **block);
 /* Gives the unused slabs back, if no block has been taken or freed since the time `idle_since`. */
 void allocator_trim(struct allocator *allocator, int64_t idle_since);
 

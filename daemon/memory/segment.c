@@ -7,6 +7,8 @@
 #define SMALLEST_SEGMENT (128 * KIB)
 /* Each is a mapping, of which a process has some 65,000. */
 #define MAX_SEGMENTS 16384
+/* One that the client has never been lent also takes a descriptor. */
+#define MAX_HOMES 512
 
 /* Eight sizes to each doubling, so that similar values can share a segment and little is wasted. */
 static size_t size_class(size_t size) {
@@ -47,6 +49,8 @@ static void created(struct task *task) {
 static gpuc_status destroy(struct task *task) {
     struct segment *segment = CONTAINER_OF(task, struct segment, task);
     struct device *pinner = segment->source->pinner;
+    for (size_t i = 0; i < COUNT_OF(segment->wraps) && segment->wraps[i].device; i++)
+        segment->wraps[i].device->ops->unwrap(segment->wraps[i].device, segment->wraps[i].slab);
     if (segment->pinned)
         pinner->ops->unpin(pinner, segment->data);
     /* A sleeping client still has it mapped. Otherwise it may hold a result, which must stay. */
@@ -74,6 +78,8 @@ static void leave_pool(struct segment *segment) {
 
 static struct segment *take_idle(struct segment_pool *pool, struct segment *segment) {
     TAILQ_REMOVE(&pool->idle, segment, link);
+    pool->idle_bytes -= segment->size;
+    pool->idle_count--;
     return segment_ref(segment);
 }
 
@@ -83,6 +89,8 @@ void segment_unref(struct segment *segment) {
     if (segment->pool && segment->ready.status == GPUC_OK) {
         segment->idle_since = now_ns();
         TAILQ_INSERT_HEAD(&segment->pool->idle, segment, link);
+        segment->pool->idle_bytes += segment->size;
+        segment->pool->idle_count++;
         return;
     }
     if (segment->pool)
@@ -100,10 +108,11 @@ void segment_pool_done(struct segment_pool *pool) {
     for (struct segment *segment; (segment = TABLE_OWNER(pool->segments.first, struct segment));) {
         if (segment->references == 0)
             take_idle(pool, segment);
-        else if (!segment->leased)
-            segment_ref(segment);
+        else
+            segment->references += 1 - segment->leases;
+        segment->leases = 0;
         leave_pool(segment);
-        segment_end_lease(segment);
+        segment_unref(segment);
     }
 }
 
@@ -166,16 +175,32 @@ gpuc_status segment_acquire(struct segment_pool *pool, size_t wanted, struct tas
 gpuc_status segment_find_leased(const struct segment_pool *pool, uint64_t id,
                                 struct segment **segment) {
     *segment = TABLE_OWNER(table_find(&pool->segments, &id, sizeof id), struct segment);
-    if (!*segment || !(*segment)->leased)
+    if (!*segment || (*segment)->leases == 0)
         return FAIL(GPUC_INVALID, "unknown segment %" PRIu64, id);
     return GPUC_OK;
 }
 
+bool segment_pool_is_roomy(const struct segment_pool *pool, size_t size) {
+    return pool->bytes - pool->idle_bytes + size <= pool->source->pool_limit / 2 &&
+           table_count(&pool->segments) - pool->idle_count < MAX_HOMES;
+}
+
+gpuc_status segment_wrap(struct segment *segment, struct device *device, void **slab) {
+    size_t i = 0;
+    while (segment->wraps[i].device && segment->wraps[i].device != device)
+        i++;
+    if (!segment->wraps[i].device)
+        TRY(device->ops->wrap(device, segment->data, segment->size, &segment->wraps[i].slab));
+    segment->wraps[i].device = device;
+    *slab = segment->wraps[i].slab;
+    return GPUC_OK;
+}
+
 void segment_lease(struct segment *segment) {
-    segment_ref(segment)->leased = true;
+    segment_ref(segment)->leases++;
 }
 
 void segment_end_lease(struct segment *segment) {
-    segment->leased = false;
+    segment->leases--;
     segment_unref(segment);
 }

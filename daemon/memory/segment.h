@@ -25,11 +25,15 @@ struct segment {
     void *data;
     int fd; /* -1 once it has been passed on */
     bool pinned;
+    struct {
+        struct device *device;
+        void *slab;
+    } wraps[DEVICE_LIMIT]; /* for the unified devices that have worked in it */
 
     uint64_t id;
     size_t size;
     int references;
-    bool leased; /* one of the references is the client's */
+    int leases; /* how many of the references are the client's */
     bool retired;
     int64_t idle_since;
     struct segment_source *source;
@@ -44,7 +48,7 @@ struct segment_pool {
     struct table segments;      /* by id */
     TAILQ_HEAD(, segment) idle; /* the latest first */
     struct segment *in_making;
-    size_t bytes;
+    size_t bytes, idle_bytes, idle_count;
     uint64_t last_id;
     /* Tells the client that it can unmap a segment. */
     void (*retired)(struct segment_pool *pool, uint64_t id);
@@ -64,6 +68,10 @@ MUST_CHECK gpuc_status segment_acquire(struct segment_pool *pool, size_t size, s
 /* Borrows the segment that the client holds under this id. */
 MUST_CHECK gpuc_status segment_find_leased(const struct segment_pool *pool, uint64_t id,
                                            struct segment **segment);
+/* Whether the pool can spare a segment to be a tensor's home, and still serve for transport. */
+bool segment_pool_is_roomy(const struct segment_pool *pool, size_t size);
+/* The ready segment as a slab of a unified device. */
+MUST_CHECK gpuc_status segment_wrap(struct segment *segment, struct device *device, void **slab);
 void segment_lease(struct segment *segment);
 void segment_end_lease(struct segment *segment);
 

@@ -14,6 +14,9 @@ void tensor_unref(struct tensor *tensor) {
         return;
     for (int device = 0; device < DEVICE_LIMIT; device++)
         block_unref(tensor->copies[device]);
+    if (tensor->budget)
+        budget_refund(tensor->budget, tensor->charge);
+    budget_unref(tensor->budget);
     promise_done(&tensor->ready);
     free(tensor);
 }

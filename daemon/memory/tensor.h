@@ -3,10 +3,14 @@
 #pragma once
 
 #include "daemon/memory/allocator.h"
+#include "daemon/memory/budget.h"
 
 struct tensor {
     struct promise ready; /* the rest is set once it is */
     int references;
+    bool has_handle;       /* one of the references is the client's */
+    struct budget *budget; /* a reference, or NULL */
+    size_t charge;
     gpuc_type type;
     int home;                           /* the device that made it */
     struct block *copies[DEVICE_LIMIT]; /* by device: its home's, and any made since */

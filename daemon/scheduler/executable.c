@@ -77,6 +77,10 @@ static bool needs_routine(const struct device *device, const struct step *step) 
     return step->kind == STEP_KERNEL ? step->kernel.source != NULL : device->ops->load != NULL;
 }
 
+static size_t recording_count(const struct executable *executable) {
+    return (size_t)executable->builder->streams * RECORDINGS_PER_STREAM;
+}
+
 static gpuc_status plan(struct task *task) {
     struct executable *executable = CONTAINER_OF(task, struct executable, task);
     const struct device *device = executable->builder->device;
@@ -87,11 +91,14 @@ static gpuc_status plan(struct task *task) {
     executable->routines = ARENA_NEW(&plan->arena, struct routine *, plan->step_count);
     if (!executable->digests || !executable->routines)
         return FAIL_NO_MEMORY();
+    if (device->ops->record && plan->step_count > 1)
+        executable->recordings =
+            ARENA_NEW(&plan->arena, struct recording, recording_count(executable));
     for (int i = 0; i < plan->step_count; i++) {
         const struct step *step = &plan->steps[i];
         if (step->kind == STEP_MATMUL)
             executable->digests[i] = digest_of(&step->matmul, sizeof step->matmul, NULL);
-        else if (step->kernel.source)
+        else if (step->kind == STEP_KERNEL && step->kernel.source)
             executable->digests[i] =
                 digest_of(step->kernel.source, strlen(step->kernel.source), NULL);
     }
@@ -134,12 +141,27 @@ static void planned(struct task *task) {
     await_routines(task);
 }
 
-static void destroy_executable(struct cached *item) {
-    struct executable *executable = (struct executable *)item;
+static gpuc_status unload_recordings(struct task *task) {
+    struct executable *executable = CONTAINER_OF(task, struct executable, task);
+    struct device *device = executable->builder->device;
+    for (size_t i = 0; executable->recordings && i < recording_count(executable); i++)
+        if (executable->recordings[i].routine)
+            device->ops->unload(device, executable->recordings[i].routine);
+    return GPUC_OK;
+}
+
+static void free_executable(struct task *task) {
+    struct executable *executable = CONTAINER_OF(task, struct executable, task);
     for (int i = 0; executable->routines && i < executable->plan->step_count; i++)
         cached_unref((struct cached *)executable->routines[i]);
     plan_free(executable->plan);
     free(executable);
+}
+
+static void destroy_executable(struct cached *item) {
+    struct executable *executable = (struct executable *)item;
+    workers_submit(executable->builder->planners, &executable->task, unload_recordings,
+                   free_executable);
 }
 
 gpuc_status executable_get(struct builder *builder, struct program *program,

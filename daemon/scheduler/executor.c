@@ -11,7 +11,8 @@ static void memory_changed(struct allocator *allocator) {
 gpuc_status executor_init(struct executor *executor, struct device *device, int streams) {
     executor->device = executor->builder.device = executor->allocator.device = device;
     executor->allocator.changed = memory_changed;
-    TAILQ_INIT(&executor->rota);
+    for (int level = 0; level < PRIORITY_LEVELS; level++)
+        TAILQ_INIT(&executor->rotas[level]);
     pthread_mutex_init(&executor->ferry.lock, NULL);
     TRY(stream_init(&executor->ferry.stream, device));
 
@@ -22,6 +23,7 @@ gpuc_status executor_init(struct executor *executor, struct device *device, int 
     for (struct stream *stream = executor->streams; stream < executor->streams + streams;
          stream++) {
         TRY(stream_init(stream, device));
+        stream->number = (int)(stream - executor->streams);
         TRY(workers_new(device->info.name, 1, &stream->thread));
     }
     return GPUC_OK;
@@ -37,28 +39,58 @@ void executor_done(struct executor *executor) {
 
 /* ---- Turns ---- */
 
+static struct turn *turn_of(const struct job *job) {
+    return &job->account->turns[job->placement.device][job->policy.level];
+}
+
 void executor_enqueue(struct executor *executor, struct job *job) {
-    struct turn *turn = &job->account->turns[job->placement.device];
+    struct turn *turn = turn_of(job);
     if (TAILQ_EMPTY(&turn->jobs))
-        TAILQ_INSERT_TAIL(&executor->rota, turn, link);
-    TAILQ_INSERT_TAIL(&turn->jobs, job, link);
+        TAILQ_INSERT_TAIL(&executor->rotas[job->policy.level], turn, link);
+    TAILQ_INSERT_TAIL(&turn->jobs, job, in_turn);
+    job->state = JOB_QUEUED;
     dispatch(executor);
 }
 
+static void woken(struct task *task) {
+    task->resume = NULL;
+    dispatch(CONTAINER_OF(task, struct executor, wake));
+}
+
+void executor_withdraw(struct executor *executor, struct job *job) {
+    struct turn *turn = turn_of(job);
+    if (job != executor->admitting) {
+        TAILQ_REMOVE(&turn->jobs, job, in_turn);
+        if (TAILQ_EMPTY(&turn->jobs))
+            TAILQ_REMOVE(&executor->rotas[job->policy.level], turn, link);
+        return;
+    }
+    executor->admitting = NULL;
+    if (!executor->wake.resume) {
+        executor->wake.resume = woken;
+        loop_post(&executor->wake);
+    }
+}
+
 static struct job *next_job(struct executor *executor) {
-    struct turn *turn = TAILQ_FIRST(&executor->rota);
-    if (!turn)
-        return NULL;
-    struct job *job = TAILQ_FIRST(&turn->jobs);
-    TAILQ_REMOVE(&turn->jobs, job, link);
-    TAILQ_REMOVE(&executor->rota, turn, link);
-    if (!TAILQ_EMPTY(&turn->jobs))
-        TAILQ_INSERT_TAIL(&executor->rota, turn, link);
-    return job;
+    for (struct rota *rota = executor->rotas; rota < executor->rotas + PRIORITY_LEVELS; rota++) {
+        struct turn *turn = TAILQ_FIRST(rota);
+        if (!turn)
+            continue;
+        struct job *job = TAILQ_FIRST(&turn->jobs);
+        TAILQ_REMOVE(&turn->jobs, job, in_turn);
+        TAILQ_REMOVE(rota, turn, link);
+        if (!TAILQ_EMPTY(&turn->jobs))
+            TAILQ_INSERT_TAIL(rota, turn, link);
+        return job;
+    }
+    return NULL;
 }
 
 /* Some stream must be free. */
-static struct stream *next_stream(struct executor *executor) {
+static struct stream *next_stream(struct executor *executor, const struct line *line) {
+    if (line && line->last_stream >= 0 && !executor->streams[line->last_stream].job)
+        return &executor->streams[line->last_stream];
     for (;;) {
         struct stream *stream = &executor->streams[executor->next_stream];
         executor->next_stream = (executor->next_stream + 1) % executor->stream_count;
@@ -70,28 +102,26 @@ static struct stream *next_stream(struct executor *executor) {
 /* ---- Memory ---- */
 
 static gpuc_status reserve_buffer(struct executor *executor, struct job *job, size_t buffer) {
-    struct argument *argument = buffer < job->argument_count ? &job->arguments[buffer] : NULL;
+    struct holding *holding = &job->holdings[buffer];
+    struct argument *argument = job_argument(job, holding);
     struct tensor *tensor = argument ? argument->tensor : NULL;
+    size_t bytes = job->executable->plan->buffers[buffer].bytes;
     if (tensor && tensor->copies[job->placement.device]) {
-        job->blocks[buffer] = block_ref(tensor->copies[job->placement.device]);
+        holding->block = block_ref(tensor->copies[job->placement.device]);
         return GPUC_OK;
     }
-    TRY(allocator_take(&executor->allocator, job->executable->plan->buffers[buffer].bytes,
-                       &job->blocks[buffer]));
-    if (tensor)
-        argument->elsewhere = tensor->copies[tensor->home];
-    return GPUC_OK;
+    if (argument)
+        argument->needs_copy = !holding->home || (!tensor && holding->home != argument->segment);
+    if (holding->home)
+        return allocator_adopt(&executor->allocator, holding->home, bytes, &holding->block);
+    return allocator_take(&executor->allocator, bytes, &holding->block);
 }
 
 /* Takes all the memory that the job will need, going on from `job->cursor`. */
 static gpuc_status reserve(struct executor *executor, struct job *job) {
     const struct plan *plan = job->executable->plan;
-    TRY(account_check_open(job->account));
-    if (!job->blocks && !(job->blocks = ARENA_NEW(job->arena, struct block *, plan->buffer_count)))
-        return FAIL_NO_MEMORY();
-    for (; job->cursor < (size_t)plan->buffer_count; job->cursor++)
-        if (plan->buffers[job->cursor].role != BUFFER_SCRATCH)
-            TRY(reserve_buffer(executor, job, job->cursor));
+    for (; job->cursor < job->holding_count; job->cursor++)
+        TRY(reserve_buffer(executor, job, job->cursor));
     if (!plan->step_count)
         return GPUC_OK;
     return allocator_take(&executor->allocator,
@@ -102,24 +132,27 @@ static gpuc_status reserve(struct executor *executor, struct job *job) {
 /* ---- Running ---- */
 
 static void count_job(struct executor *executor, struct stream *stream, struct job *job) {
-    job->stream = (int)(stream - executor->streams);
+    job->stream = stream->number;
+    executor->statistics.replays += job->recording && job->recording->routine;
     job->sequence = executor->statistics.jobs++;
     job->launched_at = now_ns();
     stream->jobs++;
     executor->statistics.launches += (uint64_t)job->executable->plan->step_count;
     for (size_t i = 0; i < job->argument_count; i++)
-        if (!job->arguments[i].tensor || job->arguments[i].elsewhere)
+        if (job->arguments[i].needs_copy)
             executor->statistics.uploaded_bytes += job->arguments[i].size;
     for (size_t i = 0; i < job->result_count; i++)
-        if (job->results[i].read)
+        if (job->results[i].needs_copy)
             executor->statistics.downloaded_bytes += job_result_bytes(job, i);
 }
 
 /* The stream is free only afterwards, since the reply is written from its staging. */
 static void complete(struct executor *executor, struct stream *stream) {
     struct job *job = stream->job;
-    job->executable->warm |= job->task.outcome.status == GPUC_OK;
-    job_finish(job, error_raise(&job->task.outcome));
+    gpuc_status status = error_raise(&job->task.outcome);
+    job->executable->warm |= status == GPUC_OK;
+    job_finish(job,
+               status == GPUC_OK ? plan_check_indices(job->executable->plan, job->checks) : status);
     stream->job = NULL;
     executor->running--;
 }
@@ -140,9 +173,12 @@ static void ran_to_end(struct task *task) {
 }
 
 static gpuc_status launch(struct executor *executor, struct job *job) {
-    struct stream *stream = next_stream(executor);
+    struct stream *stream = next_stream(executor, job->policy.line);
     TRY(stream_bind(stream, job));
     count_job(executor, stream, job);
+    if (job->policy.line)
+        job->policy.line->last_stream = stream->number;
+    job->state = JOB_STARTED;
     stream->job = job;
     executor->running++;
     if (stream_is_quick(stream, job)) {

@@ -12,13 +12,14 @@ struct executor {
     int stream_count, next_stream;
     int running, polled; /* how many streams have a job, and how many of those are polled */
 
-    TAILQ_HEAD(, turn) rota;
+    TAILQ_HEAD(rota, turn) rotas[PRIORITY_LEVELS];
     /* The job whose turn it is. It keeps the blocks it has while it waits for more, and nothing
      * overtakes it, so a large job is not starved by small ones. */
     struct job *admitting;
+    struct task wake; /* for when that job has been withdrawn; posted if it has a `resume` */
 
     struct {
-        uint64_t jobs, launches, uploaded_bytes, downloaded_bytes;
+        uint64_t jobs, launches, replays, uploaded_bytes, downloaded_bytes;
     } statistics;
 };
 
@@ -29,5 +30,7 @@ void executor_done(struct executor *executor);
 
 /* Takes a job that lacks only memory and a stream. */
 void executor_enqueue(struct executor *executor, struct job *job);
+/* Takes it back, before it has started. */
+void executor_withdraw(struct executor *executor, struct job *job);
 /* Finishes the polled jobs that have ended. */
 void executor_poll(struct executor *executor);

@@ -2,11 +2,7 @@
 
 #include "daemon/scheduler/scheduler.h"
 
-void account_init(struct account *account, struct scheduler *scheduler) {
-    *account = (struct account){.scheduler = scheduler};
-    for (int device = 0; device < DEVICE_LIMIT; device++)
-        TAILQ_INIT(&account->turns[device].jobs);
-}
+#include <inttypes.h>
 
 /* ---- The stages before the queue. One that is PENDING runs again, from `job->cursor`. ---- */
 
@@ -60,7 +56,9 @@ static gpuc_status await_arguments(struct job *job) {
 static gpuc_status place(struct job *job) {
     const struct graph *graph = job->program->graph;
     struct placer *placer = &job->account->scheduler->placer;
-    struct demand demand = {.size = graph->work, .needs_float64 = graph->uses_float64};
+    struct demand demand = {.size = graph->work,
+                            .needs_float64 = graph->uses_float64,
+                            .needs_atomics = graph->uses_atomics};
     for (size_t i = 0; i < job->argument_count; i++) {
         const struct tensor *tensor = job->arguments[i].tensor;
         /* So that a large upload goes where large jobs will want it. */
@@ -70,8 +68,9 @@ static gpuc_status place(struct job *job) {
             demand.resident[device] += tensor->copies[device] ? job->arguments[i].size : 0;
     }
     job->size = demand.size;
-    if (*job->device_name)
-        return place_by_name(placer, &demand, job->device_name, &job->placement);
+    if (*job->policy.device)
+        return place_by_name(placer, &demand, job->policy.device, job->policy.may_fall_back,
+                             &job->placement);
     job->placement = place_by_demand(placer, &demand);
     return GPUC_OK;
 }
@@ -80,42 +79,65 @@ static gpuc_status find_executable(struct job *job) {
     return executable_get(&job_executor(job)->builder, job->program, &job->executable);
 }
 
-/* Before the wait for the executable, so that the two overlap. */
-static gpuc_status find_segments(struct job *job) {
-    for (size_t i; (i = job->cursor) < job->result_count; job->cursor++) {
-        struct result *result = &job->results[i];
-        size_t bytes = result->read ? job_result_bytes(job, i) : 0;
-        bool fits_inline = job->inline_bytes + bytes <= WIRE_MAX_MESSAGE;
-        if (job->account->segments && (bytes > WIRE_INLINE_BYTES || !fits_inline))
-            TRY(segment_acquire(job->account->segments, bytes, &job->task, &result->segment));
-        else if (fits_inline)
-            job->inline_bytes += bytes;
-        else
-            return FAIL(GPUC_OVER_LIMIT,
-                        "output %zu: without a side socket, a job can read %zu bytes", i,
-                        WIRE_MAX_MESSAGE);
-    }
+static gpuc_status await_executable(struct job *job) {
+    TRY(promise_await(&job->executable->cached.ready, &job->task));
+    const struct plan *plan = job->executable->plan;
+    size_t count = job->argument_count;
+    while (count < (size_t)plan->buffer_count && plan->buffers[count].role == BUFFER_OUTPUT)
+        count++;
+    job->holdings = ARENA_NEW(job->arena, struct holding, count);
+    if (!job->holdings)
+        return FAIL_NO_MEMORY();
+    job->holding_count = count;
+    for (size_t i = 0; i < job->result_count; i++)
+        job_result_holding(job, i)->is_kept |= job->results[i].tensor != NULL;
     return GPUC_OK;
 }
 
-static gpuc_status await_executable(struct job *job) {
-    return promise_await(&job->executable->cached.ready, &job->task);
+/* Only earlier jobs count, so there can be no cycle. */
+static gpuc_status await_predecessors(struct job *job) {
+    for (; job->cursor < job->policy.after_count; job->cursor++) {
+        const uint64_t *id = &job->policy.after[job->cursor];
+        struct job *other =
+            TABLE_OWNER(table_find(&job->account->jobs, id, sizeof *id), struct job);
+        if (other && other->arrival < job->arrival)
+            return promise_await(&other->ended, &job->task);
+    }
+    struct job *ahead = job->policy.line ? TAILQ_PREV(job, line_jobs, in_line) : NULL;
+    return ahead ? promise_await(&ahead->ended, &job->task) : GPUC_OK;
 }
 
-static gpuc_status await_segments(struct job *job) {
-    for (; job->cursor < job->result_count; job->cursor++)
-        if (job->results[job->cursor].segment)
-            TRY(promise_await(&job->results[job->cursor].segment->ready, &job->task));
+/* The bytes that a pool is charged for an input or output: none unless the job makes it a value. */
+static size_t cost_of(const struct job *job, const struct holding *holding) {
+    const struct argument *argument = job_argument(job, holding);
+    bool is_new = !argument || (!argument->tensor && holding->is_kept);
+    return is_new ? job->executable->plan->buffers[holding - job->holdings].bytes : 0;
+}
+
+static gpuc_status await_budget(struct job *job) {
+    if (!job->policy.budget)
+        return GPUC_OK;
+    job->charge = job->executable->plan->scratch_bytes;
+    for (size_t i = 0; i < job->holding_count; i++)
+        job->charge += cost_of(job, &job->holdings[i]);
+    TRY(budget_begin_job(job->policy.budget, job->charge, &job->task));
+    job->is_charged = true;
     return GPUC_OK;
 }
 
 static gpuc_status (*const stages[])(struct job *) = {
-    await_program, await_arguments,  place,          find_executable,
-    find_segments, await_executable, await_segments,
+    await_program,      await_arguments,  place,
+    find_executable,    await_executable, await_predecessors,
+    await_budget,       job_find_homes,   job_find_result_segments,
+    job_await_segments,
 };
 
 static gpuc_status run_stages(struct job *job) {
-    TRY(account_check_open(job->account));
+    if (job->stop == GPUC_TIMED_OUT)
+        return FAIL(job->stop, "the job had not started after its timeout of %g s",
+                    (double)job->policy.timeout / SECOND);
+    if (job->stop != GPUC_OK)
+        return FAIL(job->stop, "the job was cancelled");
     for (; job->stage < COUNT_OF(stages); job->stage++, job->cursor = 0) {
         TRY(stages[job->stage](job));
         if (job->place_only && stages[job->stage] == place)
@@ -133,32 +155,86 @@ static void advance(struct task *task) {
         job_finish(job, status);
 }
 
-void job_submit(struct job *job) {
+/* A job that is neither queued nor waiting for a promise has been posted, and will see `stop`. */
+void job_stop(struct job *job, gpuc_status why) {
+    if (job->state == JOB_STARTED || job->stop != GPUC_OK)
+        return;
+    job->stop = why;
+    if (job->state == JOB_QUEUED) {
+        executor_withdraw(job_executor(job), job);
+        loop_post(&job->task);
+    } else {
+        promise_interrupt(&job->task);
+    }
+}
+
+static void time_out(struct alarm *deadline) {
+    job_stop(CONTAINER_OF(deadline, struct job, deadline), GPUC_TIMED_OUT);
+}
+
+static gpuc_status enrol(struct job *job) {
+    struct account *account = job->account;
+    if (table_find(&account->jobs, &job->id, sizeof job->id))
+        return FAIL(GPUC_INVALID, "request %" PRIu64 " is still pending", job->id);
+    TRY(table_add(&account->jobs, &job->entry, &job->id, sizeof job->id));
+    job->state = JOB_PREPARING;
+    job->arrival = account->arrivals++;
     job->arrived_at = now_ns();
+    promise_init(&job->ended);
+    if (job->policy.line)
+        TAILQ_INSERT_TAIL(&job->policy.line->jobs, job, in_line);
+    if (job->policy.timeout)
+        loop_set_alarm(&job->deadline, job->arrived_at + job->policy.timeout, time_out);
+    return GPUC_OK;
+}
+
+void job_submit(struct job *job) {
+    gpuc_status status = enrol(job);
     job->task.resume = advance;
-    advance(&job->task);
+    if (status == GPUC_OK)
+        advance(&job->task);
+    else
+        job_finish(job, status);
 }
 
 /* ---- The end ---- */
 
-static void keep_values(struct job *job) {
-    int device = job->placement.device;
-    for (size_t i = 0; i < job->argument_count; i++) {
-        struct tensor *tensor = job->arguments[i].tensor;
-        if (tensor && !tensor->copies[device])
-            tensor->copies[device] = block_ref(job->blocks[i]);
-    }
-    for (size_t i = 0; i < job->result_count; i++) {
-        struct tensor *tensor = job->results[i].tensor;
-        if (!tensor)
-            continue;
-        tensor->type = *graph_output_type(job->program->graph, i);
-        tensor->home = device;
-        tensor->copies[device] = block_ref(job->blocks[job->executable->plan->outputs[i]]);
+static void withdraw(struct job *job) {
+    table_remove(&job->account->jobs, &job->entry);
+    if (job->policy.line)
+        TAILQ_REMOVE(&job->policy.line->jobs, job, in_line);
+    loop_clear_alarm(&job->deadline);
+    promise_settle(&job->ended, GPUC_OK);
+}
+
+static void keep_result(struct job *job, size_t result) {
+    struct tensor *tensor = job->results[result].tensor;
+    struct holding *holding = job_result_holding(job, result);
+    tensor->type = *graph_output_type(job->program->graph, result);
+    tensor->home = job->placement.device;
+    tensor->copies[tensor->home] = block_ref(holding->block);
+    if (job->is_charged && holding->is_kept) {
+        tensor->budget = budget_ref(job->policy.budget);
+        tensor->charge = cost_of(job, holding);
+        job->charge -= tensor->charge;
+        holding->is_kept = false; /* A second tensor of the same block costs nothing. */
     }
 }
 
+static void keep_values(struct job *job) {
+    for (size_t i = 0; i < job->argument_count; i++) {
+        struct tensor *tensor = job->arguments[i].tensor;
+        if (tensor && !tensor->copies[job->placement.device])
+            tensor->copies[job->placement.device] = block_ref(job->holdings[i].block);
+    }
+    for (size_t i = 0; i < job->result_count; i++)
+        if (job->results[i].tensor)
+            keep_result(job, i);
+}
+
 void job_finish(struct job *job, gpuc_status status) {
+    if (job->state != JOB_UNKNOWN)
+        withdraw(job);
     if (status == GPUC_OK && !job->place_only)
         keep_values(job);
     for (size_t i = 0; i < job->result_count; i++)
@@ -176,9 +252,15 @@ void job_done(struct job *job) {
         tensor_unref(job->results[i].tensor);
         segment_unref(job->results[i].segment);
     }
-    for (int i = 0; job->blocks && i < job->executable->plan->buffer_count; i++)
-        block_unref(job->blocks[i]);
+    for (size_t i = 0; i < job->holding_count; i++) {
+        block_unref(job->holdings[i].block);
+        segment_unref(job->holdings[i].home);
+    }
     block_unref(job->scratch);
+    if (job->is_charged)
+        budget_end_job(job->policy.budget, job->charge);
+    budget_unref(job->policy.budget);
+    line_unref(job->policy.line);
     cached_unref((struct cached *)job->executable);
     cached_unref((struct cached *)job->program);
 }

@@ -12,8 +12,15 @@ static const gpuc_device_class fallbacks[CLASS_COUNT][CLASS_COUNT] = {
     [GPUC_ACCELERATOR] = {GPUC_ACCELERATOR, GPUC_GPU, GPUC_CPU},
 };
 
+/* NULL if it has all that the job needs. */
+static const char *lack_of(const struct device_info *device, const struct demand *demand) {
+    if (demand->needs_float64 && !device->target.has_float64)
+        return "float64";
+    return demand->needs_atomics && !device->target.has_atomics ? "64-bit atomics" : NULL;
+}
+
 static bool can_run(const struct device_info *device, const struct demand *demand) {
-    return device->target.has_float64 || !demand->needs_float64;
+    return !lack_of(device, demand);
 }
 
 static int first_for_size(const struct placer *placer, const struct demand *demand) {
@@ -21,7 +28,7 @@ static int first_for_size(const struct placer *placer, const struct demand *dema
                                   : demand->size >= placer->gpu_threshold       ? GPUC_GPU
                                                                                 : GPUC_CPU;
     for (int choice = 0; choice < CLASS_COUNT; choice++)
-        for (int device = 0; device < placer->device_count; device++)
+        for (int device = placer->spares_host; device < placer->device_count; device++)
             if (placer->devices[device]->device_class == fallbacks[preferred][choice] &&
                 can_run(placer->devices[device], demand))
                 return device;
@@ -54,13 +61,17 @@ struct placement place_by_demand(struct placer *placer, const struct demand *dem
 }
 
 gpuc_status place_by_name(const struct placer *placer, const struct demand *demand,
-                          const char *name, struct placement *placement) {
+                          const char *name, bool may_fall_back, struct placement *placement) {
     for (int device = 0; device < placer->device_count; device++) {
         if (strcmp(placer->devices[device]->name, name) != 0)
             continue;
-        if (!can_run(placer->devices[device], demand))
-            return FAIL(GPUC_BAD_TYPE, "%s has no float64", name);
-        *placement = (struct placement){device, "requested"};
+        const char *lack = lack_of(placer->devices[device], demand);
+        if (lack && !may_fall_back)
+            return FAIL(GPUC_BAD_TYPE,
+                        "%s has no %s, and the policy forbids falling back to the host", name,
+                        lack);
+        *placement =
+            lack ? (struct placement){0, "fallback"} : (struct placement){device, "requested"};
         return GPUC_OK;
     }
 

@@ -7,21 +7,23 @@ struct placer {
     const struct device_info *devices[DEVICE_LIMIT]; /* within a class, the earlier is preferred */
     int device_count;
     int64_t gpu_threshold, accelerator_threshold;
-    unsigned turn; /* among identical devices */
+    bool spares_host; /* the first device then takes only what no other can */
+    unsigned turn;    /* among identical devices */
 };
 
 struct demand {
     int64_t size; /* element operations */
-    bool needs_float64;
+    bool needs_float64, needs_atomics;
     size_t resident[DEVICE_LIMIT]; /* bytes of the job's tensors that each device has */
 };
 
 struct placement {
     int device;
-    const char *reason; /* "requested", "residence" or "size" */
+    const char *reason; /* "requested", "fallback", "residence" or "size" */
 };
 
-/* Some device must be able to run the job, as the host always is. */
+/* The first device must be able to run any job, as the host is. */
 struct placement place_by_demand(struct placer *placer, const struct demand *demand);
 MUST_CHECK gpuc_status place_by_name(const struct placer *placer, const struct demand *demand,
-                                     const char *name, struct placement *placement);
+                                     const char *name, bool may_fall_back,
+                                     struct placement *placement);

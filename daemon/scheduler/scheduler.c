@@ -29,13 +29,17 @@ static size_t memory_limit(const struct config *config, const struct device_info
 static gpuc_status add_device(struct scheduler *scheduler, struct device *device) {
     const struct config *config = scheduler->config;
     struct executor *executor = &scheduler->executors[scheduler->executor_count++];
+    if (device->info.target.dialect == DIALECT_OPENCL && !config->opencl_float64)
+        device->info.target.has_float64 = false;
     executor->allocator = (struct allocator){
         .workers = scheduler->chores,
         .slab_size = round_up((size_t)config->slab, DEVICE_ALIGNMENT),
         .statistics.limit = memory_limit(config, &device->info),
     };
-    executor->builder = (struct builder){
-        .planners = scheduler->chores, .compilers = scheduler->compilers, .disk = &scheduler->disk};
+    executor->builder = (struct builder){.planners = scheduler->chores,
+                                         .compilers = scheduler->compilers,
+                                         .disk = &scheduler->disk,
+                                         .streams = (int)config->streams};
     builder_init(&executor->builder, (size_t)config->cached_programs,
                  (size_t)config->cached_kernels);
     TRY(executor_init(executor, device, (int)config->streams));
@@ -66,6 +70,7 @@ gpuc_status scheduler_new(const struct config *config, const char *cache_dir,
                     &scheduler->compilers));
     scheduler->segments.workers = scheduler->chores;
     scheduler->segments.pool_limit = (size_t)config->shared_limit;
+    scheduler->placer.spares_host = !config->place_on_host;
     scheduler->placer.gpu_threshold = config->gpu_threshold;
     scheduler->placer.accelerator_threshold = config->accelerator_threshold;
 

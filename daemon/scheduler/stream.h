@@ -10,7 +10,9 @@
 
 struct stream {
     struct device *device;
+    int number;
     void *handle;
+    void *table; /* a slab, for the argument table of jobs that replay: it must not move */
     char *staging;
     bool pinned;
     struct workers *thread; /* issues the jobs that would hold the engine up */

@@ -39,9 +39,10 @@ static json_t *device_status(const struct executor *executor) {
     json_t *kernels =
         json_pack("{sI sI sI}", NUMBER("loaded", table_count(&builder->routines.entries)),
                   NUMBER("compiled", builder->compiled), NUMBER("from_disk", builder->from_disk));
-    return json_pack("{ss sI so sI sI sI sI so so}", "name", executor->device->info.name,
+    return json_pack("{ss sI so sI sI sI sI sI so so}", "name", executor->device->info.name,
                      NUMBER("jobs", executor->statistics.jobs), "stream_jobs", streams,
                      NUMBER("launches", executor->statistics.launches),
+                     NUMBER("replays", executor->statistics.replays),
                      NUMBER("uploaded_bytes", executor->statistics.uploaded_bytes),
                      NUMBER("downloaded_bytes", executor->statistics.downloaded_bytes),
                      NUMBER("plans", builder->executables.misses), "kernels", kernels, "memory",
@@ -89,21 +90,30 @@ static json_t *describe_buffer(const struct buffer *buffer) {
 }
 
 static json_t *describe_kernel(const struct kernel *kernel) {
-    static const char *const schedules[] = {
-        [SCHEDULE_MAP] = "map", [SCHEDULE_ROW] = "row", [SCHEDULE_COLUMN] = "column"};
+    static const char *const schedules[] = {[SCHEDULE_MAP] = "map",
+                                            [SCHEDULE_ROW] = "row",
+                                            [SCHEDULE_COLUMN] = "column",
+                                            [SCHEDULE_SORT] = "sort"};
+    static const char *const verbs[] = {[INSTR_CAST] = "astype",
+                                        [INSTR_REDUCE] = "reduce",
+                                        [INSTR_SCAN] = "scan",
+                                        [INSTR_GATHER] = "gather",
+                                        [INSTR_SCATTER] = "scatter"};
     json_t *operations = json_array(), *reads = json_array(), *writes = json_array();
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];
-        if (instruction->kind == INSTR_LOAD)
+        enum instruction_kind kind = instruction->kind;
+        if (kind == INSTR_LOAD || kind == INSTR_GATHER)
             reads = append(reads, json_integer(instruction->buffer));
-        else if (instruction->kind == INSTR_STORE)
+        if (kind == INSTR_STORE || kind == INSTR_SCATTER)
             writes = append(writes, json_integer(instruction->buffer));
-        else if (instruction->kind == INSTR_CAST)
-            operations = append(operations, json_string(ops[OP_astype].name));
-        else if (instruction->kind == INSTR_APPLY)
+        if (kind == INSTR_APPLY)
             operations = append(operations, json_string(ops[instruction->op].name));
-        else if (instruction->kind == INSTR_REDUCE)
-            operations = append(operations, json_sprintf("reduce(%s)", ops[instruction->op].name));
+        else if (verbs[kind] && instruction->op)
+            operations =
+                append(operations, json_sprintf("%s(%s)", verbs[kind], ops[instruction->op].name));
+        else if (verbs[kind])
+            operations = append(operations, json_string(verbs[kind]));
     }
     json_t *groups = kernel->source ? json_integer(kernel->groups) : NULL;
     json_t *group_size = kernel->source ? json_integer(kernel->group_size) : NULL;
@@ -116,6 +126,11 @@ static json_t *describe_kernel(const struct kernel *kernel) {
 static json_t *describe_step(const struct step *step) {
     if (step->kind == STEP_KERNEL)
         return describe_kernel(&step->kernel);
+    if (step->kind == STEP_SORT)
+        return json_pack("{ss sI sI sI s[] s[i] s[i]}", "kind", "sort",
+                         NUMBER("rows", step->sort.rows), NUMBER("length", step->sort.length),
+                         NUMBER("splits", 1), "ops", "reads", step->buffers[SORT_KEYS], "writes",
+                         step->buffers[SORT_POSITIONS]);
     const struct matmul *matmul = &step->matmul;
     return json_pack("{ss ss sI sI sI sI s[ii] s[i]}", "kind", "matmul", "dtype",
                      dtypes[matmul->dtype].name, NUMBER("batch", matmul->batch),

@@ -93,7 +93,7 @@ static gpuc_status take_argument(struct session *session, const Gpuc__Argument *
     struct segment *segment;
     switch (message->source_case) {
     case GPUC__ARGUMENT__SOURCE_TENSOR:
-        return session_get_tensor(session, message->tensor, &argument->tensor);
+        return session_get_handle(session, message->tensor, HANDLE_TENSOR, &argument->tensor);
     case GPUC__ARGUMENT__SOURCE_SEGMENT:
         TRY(segment_find_leased(&session->segments, message->segment, &segment));
         *argument = (struct argument){
@@ -107,8 +107,28 @@ static gpuc_status take_argument(struct session *session, const Gpuc__Argument *
     }
 }
 
+static gpuc_status take_policy(struct session *session, const Gpuc__Run *message,
+                               struct policy *policy) {
+    if (message->priority < -1 || message->priority > 1)
+        return FAIL(GPUC_INVALID, "a priority is -1, 0 or 1, not %d", message->priority);
+    *policy = (struct policy){
+        .device = message->device,
+        .may_fall_back = !message->forbid_fallback,
+        .level = 1 - message->priority,
+        .timeout = message->timeout_ns < INT64_MAX / 2 ? (int64_t)message->timeout_ns : 0,
+        .after = message->after,
+        .after_count = message->n_after,
+    };
+    if (message->stream)
+        TRY(session_get_handle(session, message->stream, HANDLE_STREAM, &policy->line));
+    if (message->pool)
+        TRY(session_get_handle(session, message->pool, HANDLE_POOL, &policy->budget));
+    return GPUC_OK;
+}
+
 static gpuc_status take_inputs(struct session *session, const Gpuc__Run *message, struct job *job) {
-    TRY(session_get_program(session, message->program, &job->program));
+    TRY(session_get_handle(session, message->program, HANDLE_PROGRAM, &job->program));
+    TRY(take_policy(session, message, &job->policy));
     for (size_t i = 0; i < message->n_arguments; i++) {
         gpuc_status status = take_argument(session, message->arguments[i], &job->arguments[i]);
         if (status != GPUC_OK)
@@ -120,10 +140,14 @@ static gpuc_status take_inputs(struct session *session, const Gpuc__Run *message
 static gpuc_status name_results(struct session *session, const Gpuc__Run *message,
                                 struct job *job) {
     for (size_t i = 0; i < message->n_outputs && !message->explain; i++) {
-        job->results[i].read = message->outputs[i]->read;
-        if (message->outputs[i]->tensor) {
-            TRY(tensor_new(&job->results[i].tensor));
-            TRY(session_add_tensor(session, message->outputs[i]->tensor, job->results[i].tensor));
+        const Gpuc__Output *output = message->outputs[i];
+        struct result *result = &job->results[i];
+        *result = (struct result){.read = output->read, .sharing = output->sharing};
+        if (output->tensor) {
+            TRY(tensor_new(&result->tensor));
+            result->tensor->has_handle = true;
+            TRY(session_add_handle(session, output->tensor, HANDLE_TENSOR,
+                                   tensor_ref(result->tensor)));
         }
     }
     return GPUC_OK;
@@ -142,6 +166,7 @@ gpuc_status run_start(struct session *session, struct request **request) {
     run->request = TAKE(*request);
     struct job *job = &run->job;
     *job = (struct job){
+        .id = run->request->message->id,
         .account = &session->account,
         .arena = arena,
         .arguments = arguments,
@@ -149,7 +174,6 @@ gpuc_status run_start(struct session *session, struct request **request) {
         .argument_count = message->n_arguments,
         .result_count = message->n_outputs,
         .scalars = message->scalars,
-        .device_name = message->device,
         .place_only = message->explain,
         .finished = message->explain ? placed : ran,
     };

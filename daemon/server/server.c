@@ -15,6 +15,19 @@ void server_send(struct server *server, const struct session_key *key, const Gpu
         log_line("a reply was lost: %s", error_message());
 }
 
+static bool has_reply(const Gpuc__Request *message) {
+    switch (message->body_case) {
+    case GPUC__REQUEST__BODY_DEFINE:
+    case GPUC__REQUEST__BODY_FREE:
+    case GPUC__REQUEST__BODY_NEW_STREAM:
+    case GPUC__REQUEST__BODY_NEW_POOL:
+    case GPUC__REQUEST__BODY_CANCEL:
+        return false;
+    default:
+        return true;
+    }
+}
+
 void server_answer(struct server *server, const struct request *request, gpuc_status status,
                    Gpuc__Reply *reply) {
     Gpuc__Reply refusal = GPUC__REPLY__INIT;
@@ -23,10 +36,7 @@ void server_answer(struct server *server, const struct request *request, gpuc_st
         refusal.error = (char *)error_message();
         reply = &refusal;
     }
-    const Gpuc__Request *message = request->message;
-    bool is_awaited = message && message->body_case != GPUC__REQUEST__BODY_DEFINE &&
-                      message->body_case != GPUC__REQUEST__BODY_FREE;
-    reply->id = is_awaited ? message->id : 0;
+    reply->id = request->message && has_reply(request->message) ? request->message->id : 0;
     server_send(server, &request->key, reply);
 }
 
@@ -70,9 +80,19 @@ static gpuc_status define(struct session *session, struct request *request) {
     struct program *program;
     TRY(program_get(&scheduler->programs, scheduler->chores, &request->digest, message.graph,
                     &request->arena, &program));
-    gpuc_status status = session_add_program(session, message.program, program);
-    cached_unref(&program->cached);
-    return status;
+    return session_add_handle(session, message.program, HANDLE_PROGRAM, program);
+}
+
+static gpuc_status new_stream(struct session *session, const Gpuc__NewStream *message) {
+    struct line *line;
+    TRY(line_new(&line));
+    return session_add_handle(session, message->stream, HANDLE_STREAM, line);
+}
+
+static gpuc_status new_pool(struct session *session, const Gpuc__NewPool *message) {
+    struct budget *budget;
+    TRY(budget_new(message->capacity, &budget));
+    return session_add_handle(session, message->pool, HANDLE_POOL, budget);
 }
 
 /* Frees all that it can, and reports the last that it could not. */
@@ -168,6 +188,13 @@ static gpuc_status serve(struct server *server, struct request **request) {
         return free_all(session, message->free);
     case GPUC__REQUEST__BODY_STATUS:
         return send_status(server, *request);
+    case GPUC__REQUEST__BODY_NEW_STREAM:
+        return new_stream(session, message->new_stream);
+    case GPUC__REQUEST__BODY_NEW_POOL:
+        return new_pool(session, message->new_pool);
+    case GPUC__REQUEST__BODY_CANCEL:
+        account_cancel(&session->account, message->cancel->request);
+        return GPUC_OK;
     default:
         return FAIL(GPUC_INVALID, "the request is empty or of an unknown kind");
     }

@@ -1,16 +1,51 @@
 #include "daemon/server/session.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-/* It has one of the two. */
 struct handle {
     uint64_t id;
-    struct program *program;
-    struct tensor *tensor;
+    enum handle_kind kind;
+    void *object;
     struct table_entry entry;
 };
 
 /* ---- Handles ---- */
+
+static void object_ref(enum handle_kind kind, void *object) {
+    switch (kind) {
+    case HANDLE_PROGRAM:
+        cached_ref(object);
+        break;
+    case HANDLE_TENSOR:
+        tensor_ref(object);
+        break;
+    case HANDLE_STREAM:
+        line_ref(object);
+        break;
+    case HANDLE_POOL:
+        budget_ref(object);
+        break;
+    }
+}
+
+static void object_unref(enum handle_kind kind, void *object) {
+    switch (kind) {
+    case HANDLE_PROGRAM:
+        cached_unref(object);
+        break;
+    case HANDLE_TENSOR:
+        ((struct tensor *)object)->has_handle = false;
+        tensor_unref(object);
+        break;
+    case HANDLE_STREAM:
+        line_unref(object);
+        break;
+    case HANDLE_POOL:
+        budget_unref(object);
+        break;
+    }
+}
 
 static struct handle *find_handle(const struct session *session, uint64_t id) {
     return TABLE_OWNER(table_find(&session->handles, &id, sizeof id), struct handle);
@@ -34,38 +69,29 @@ static gpuc_status add_handle(struct session *session, struct handle contents) {
 
 static void drop_handle(struct session *session, struct handle *handle) {
     table_remove(&session->handles, &handle->entry);
-    cached_unref((struct cached *)handle->program);
-    tensor_unref(handle->tensor);
+    object_unref(handle->kind, handle->object);
     free(handle);
 }
 
-gpuc_status session_add_program(struct session *session, uint64_t id, struct program *program) {
-    TRY(add_handle(session, (struct handle){id, .program = program}));
-    cached_ref(&program->cached);
-    return GPUC_OK;
+gpuc_status session_add_handle(struct session *session, uint64_t id, enum handle_kind kind,
+                               void *object) {
+    gpuc_status status = add_handle(session, (struct handle){id, kind, .object = object});
+    if (status != GPUC_OK)
+        object_unref(kind, object);
+    return status;
 }
 
-gpuc_status session_add_tensor(struct session *session, uint64_t id, struct tensor *tensor) {
-    TRY(add_handle(session, (struct handle){id, .tensor = tensor}));
-    tensor_ref(tensor);
-    return GPUC_OK;
-}
-
-gpuc_status session_get_program(const struct session *session, uint64_t id,
-                                struct program **program) {
+gpuc_status session_get_handle(const struct session *session, uint64_t id, enum handle_kind kind,
+                               void *object) {
+    static const char *const names[] = {[HANDLE_PROGRAM] = "program",
+                                        [HANDLE_TENSOR] = "tensor",
+                                        [HANDLE_STREAM] = "stream",
+                                        [HANDLE_POOL] = "pool"};
     const struct handle *handle = find_handle(session, id);
-    if (!handle || !handle->program)
-        return FAIL(GPUC_INVALID, "unknown program handle %" PRIu64, id);
-    cached_ref(&handle->program->cached);
-    *program = handle->program;
-    return GPUC_OK;
-}
-
-gpuc_status session_get_tensor(const struct session *session, uint64_t id, struct tensor **tensor) {
-    const struct handle *handle = find_handle(session, id);
-    if (!handle || !handle->tensor)
-        return FAIL(GPUC_INVALID, "unknown tensor handle %" PRIu64, id);
-    *tensor = tensor_ref(handle->tensor);
+    if (!handle || handle->kind != kind)
+        return FAIL(GPUC_INVALID, "unknown %s handle %" PRIu64, names[kind], id);
+    object_ref(kind, handle->object);
+    memcpy(object, &handle->object, sizeof handle->object);
     return GPUC_OK;
 }
 
@@ -125,7 +151,7 @@ static void free_if_finished(struct session *session) {
 
 void session_close(struct session *session) {
     table_remove(&session->server->sessions, &session->entry);
-    session->account.closed = true;
+    account_close(&session->account);
     side_free(TAKE(session->side));
     segment_pool_done(&session->segments);
     while (session->handles.first)

@@ -29,14 +29,12 @@ void session_end_request(struct session *session);
 /* Leases the segment to the client, and sees that it has the descriptor. */
 MUST_CHECK gpuc_status session_lease(struct session *session, struct segment *segment);
 
-/* Both take a reference of their own. */
-MUST_CHECK gpuc_status session_add_program(struct session *session, uint64_t handle,
-                                           struct program *program);
-MUST_CHECK gpuc_status session_add_tensor(struct session *session, uint64_t handle,
-                                          struct tensor *tensor);
-/* Both give a new reference. */
-MUST_CHECK gpuc_status session_get_program(const struct session *session, uint64_t handle,
-                                           struct program **program);
-MUST_CHECK gpuc_status session_get_tensor(const struct session *session, uint64_t handle,
-                                          struct tensor **tensor);
-MUST_CHECK gpuc_status session_remove_handle(struct session *session, uint64_t handle);
+enum handle_kind { HANDLE_PROGRAM, HANDLE_TENSOR, HANDLE_STREAM, HANDLE_POOL };
+
+/* `object` is a program, tensor, line or budget. Takes over a reference to it, even on failure. */
+MUST_CHECK gpuc_status session_add_handle(struct session *session, uint64_t id,
+                                          enum handle_kind kind, void *object);
+/* Gives a new reference, through the address of a pointer of the kind's type. */
+MUST_CHECK gpuc_status session_get_handle(const struct session *session, uint64_t id,
+                                          enum handle_kind kind, void *object);
+MUST_CHECK gpuc_status session_remove_handle(struct session *session, uint64_t id);

@@ -66,3 +66,19 @@ INLINE f32 native_minimum(f32 a, f32 b) {
     return a;
 }
 #endif
+
+/* Copied member by member: NVRTC 13.0 never finishes some kernels that copy such a struct whole. */
+#define DEFINE_COMPLEX(name, part)                                                                 \
+    struct name {                                                                                  \
+        part re, im;                                                                               \
+        name() = default;                                                                          \
+        __device__ name(part real, part imag = 0) : re(real), im(imag) {                           \
+        }                                                                                          \
+        __device__ name(const name &other) : re(other.re), im(other.im) {                          \
+        }                                                                                          \
+        __device__ name &operator=(const name &other) {                                            \
+            re = other.re;                                                                         \
+            im = other.im;                                                                         \
+            return *this;                                                                          \
+        }                                                                                          \
+    }

@@ -28,3 +28,6 @@ template <typename Value> INLINE Value exchange_in_warp(Value value, int distanc
     memcpy(&value, words, sizeof value);
     return value;
 }
+
+#define atomic_add_i64(at, value) atomicAdd((u64 *)(at), (u64)(value))
+#define atomic_maximum_i64(at, value) atomicMax(at, value)

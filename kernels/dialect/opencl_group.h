@@ -20,3 +20,10 @@
 /* OpenCL 1.2 has no sub-groups. */
 #define WARP 1
 #define exchange_in_warp(value, distance) (value)
+
+#if defined cl_khr_int64_base_atomics && defined cl_khr_int64_extended_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+#define atomic_add_i64(at, value) atom_add(at, value)
+#define atomic_maximum_i64(at, value) atom_max(at, value)
+#endif

@@ -9,16 +9,16 @@ typedef u8 b8;    /* 0 or 1 */
 typedef u16 f16;  /* a bit pattern */
 typedef u16 bf16; /* a bit pattern */
 
-/* Not aligned beyond their parts: with that attribute, NVRTC 13.0 never finishes some reductions.
- */
-typedef struct {
-    f32 re, im;
-} c64;
+#ifndef DEFINE_COMPLEX
+#define DEFINE_COMPLEX(name, part)                                                                 \
+    typedef struct {                                                                               \
+        part re, im;                                                                               \
+    } name
+#endif
 
+DEFINE_COMPLEX(c64, f32);
 #if HAS_F64
-typedef struct {
-    f64 re, im;
-} c128;
+DEFINE_COMPLEX(c128, f64);
 #endif
 
 #define JOIN(a, b) JOIN_EXPANDED(a, b)

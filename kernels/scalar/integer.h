@@ -18,8 +18,8 @@ BINARY(multiply) { return (T)((u64)a * (u64)b); }
 UNARY(negative) { return FN(subtract)(0, a); }
 UNARY(positive) { return a; }
 UNARY(square) { return FN(multiply)(a, a); }
-UNARY(abs) { return FN(is_negative)(a) ? FN(negative)(a) : a; }
 UNARY(sign) { return (T)((a > 0) - FN(is_negative)(a)); }
+UNARY(abs) { return FN(multiply)(a, FN(sign)(a)); } /* Oclgrind lacks what a choice compiles to. */
 UNARY(relu) { return FN(maximum)(a, 0); }
 UNARY(round) { return a; }
 UNARY(round_away) { return a; }

@@ -80,38 +80,5 @@ INLINE idx peel(idx *position, idx extent) {
         *(GLOBAL struct pack *)(at) = packed;                                                      \
     } while (0)
 
-/* A sum that stays accurate at any length. A step adds its terms to sum_low, and then carries into
- * the sum what that can hold, so that the rounding error stays behind for the next step. */
-#define BEGIN_SUM(T, sum)                                                                          \
-    T sum##_low[ROW_LANES];                                                                        \
-    EACH_ROW_LANE sum##_low[r] = sum[r]
-#define CARRY_SUM(T, sum)                                                                          \
-    EACH_ROW_LANE {                                                                                \
-        const T total = add_##T(sum[r], sum##_low[r]), zero = {0};                                 \
-        const T lost = subtract_##T(sum##_low[r], subtract_##T(total, sum[r]));                    \
-        sum##_low[r] = where_##T(isfinite_##T(lost), lost, zero);                                  \
-        sum[r] = total;                                                                            \
-    }
-
-#define TEAM_EXTENT (TEAM * TEAM_STRIDE)
-#define FAN_IN 16
-
-/* Gives every thread of a team the fold of their values, in a fixed order: first within warps, then
- * FAN_IN at a time through local memory. */
-#define TEAM_REDUCE(T, fold, values)                                                               \
-    EACH_ROW_LANE {                                                                                \
-        LOCAL T *const shared = (LOCAL T *)exchanged;                                              \
-        UNROLLED for (int apart = TEAM_STRIDE; apart < WARP && apart < TEAM_EXTENT; apart *= 2)    \
-            values[r] = fold(values[r], exchange_in_warp(values[r], apart));                       \
-        UNROLLED for (int apart = TEAM_STRIDE > WARP ? TEAM_STRIDE : WARP; apart < TEAM_EXTENT;    \
-                      apart *= FAN_IN) {                                                           \
-            const int count = TEAM_EXTENT / apart < FAN_IN ? TEAM_EXTENT / apart : FAN_IN;         \
-            const int first = THREAD & ~((count - 1) * apart);                                     \
-            shared[THREAD] = values[r];                                                            \
-            BARRIER();                                                                             \
-            values[r] = shared[first];                                                             \
-            UNROLLED for (int k = 1; k < count; k++) values[r] =                                   \
-                fold(values[r], shared[first + k * apart]);                                        \
-            BARRIER();                                                                             \
-        }                                                                                          \
-    }
+#include "schedule/folds.h"
+#include "schedule/lookups.h"

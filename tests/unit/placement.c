@@ -81,9 +81,10 @@ START_TEST(float64_passes_over_a_device_without_it) {
 START_TEST(an_unknown_name_lists_the_devices) {
     MACHINE(&cpu, &gpu);
     struct placement placement;
-    ASSERT_OK(place_by_name(&placer, &(struct demand){0}, "gpu", &placement));
+    ASSERT_OK(place_by_name(&placer, &(struct demand){0}, "gpu", true, &placement));
     ck_assert_int_eq(placement.device, 1);
-    ck_assert_int_eq(place_by_name(&placer, &(struct demand){0}, "tpu", &placement), GPUC_INVALID);
+    ck_assert_int_eq(place_by_name(&placer, &(struct demand){0}, "tpu", true, &placement),
+                     GPUC_INVALID);
     ck_assert_str_eq(error_message(), "there is no device \"tpu\"; the devices are cpu, gpu");
 }
 

@@ -30,6 +30,12 @@
     X(cuModuleGetFunction)                                                                         \
     X(cuModuleUnload)                                                                              \
     X(cuLaunchKernel)                                                                              \
+    X(cuGraphInstantiateWithFlags)                                                                 \
+    X(cuGraphLaunch)                                                                               \
+    X(cuGraphDestroy)                                                                              \
+    X(cuGraphExecDestroy)                                                                          \
+    X(cuStreamBeginCapture)                                                                        \
+    X(cuStreamEndCapture)                                                                          \
     X(cuStreamCreate)                                                                              \
     X(cuStreamDestroy)                                                                             \
     X(cuStreamQuery)                                                                               \
@@ -45,11 +51,12 @@ struct cuda {
     struct blas blas;
 };
 
-/* A kernel, or else a matrix product. */
+/* A kernel, a matrix product or a recording. */
 struct routine {
     CUmodule module;
     CUfunction function;
     struct product *product;
+    CUgraphExec recording;
 };
 
 static gpuc_status check(CUresult result, const char *call) {
@@ -119,6 +126,8 @@ static void cuda_unload(struct device *device, void *loaded) {
     enter(device);
     if (routine->module)
         api.cuModuleUnload(routine->module);
+    if (routine->recording)
+        api.cuGraphExecDestroy(routine->recording);
     product_free(routine->product);
     free(routine);
 }
@@ -186,6 +195,32 @@ static gpuc_status cuda_launch(struct device *device, void *stream, const struct
                 (unsigned)kernel->group_size, 1, 1, 0, stream, arguments, NULL);
 }
 
+static gpuc_status cuda_record(struct device *device, void *stream, const struct launch *launches,
+                               size_t count, void **recorded) {
+    enter(device);
+    AUTO(free) struct routine *routine = calloc(1, sizeof *routine);
+    if (!routine)
+        return FAIL_NO_MEMORY();
+    /* Relaxed, so that other threads may go on allocating and loading. */
+    TRY(CALL(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    gpuc_status status = GPUC_OK;
+    for (size_t i = 0; i < count && status == GPUC_OK; i++)
+        status = cuda_launch(device, stream, &launches[i]);
+    CUgraph graph;
+    TRY(CALL(cuStreamEndCapture, stream, &graph));
+    if (status == GPUC_OK)
+        status = CALL(cuGraphInstantiateWithFlags, &routine->recording, graph, 0);
+    api.cuGraphDestroy(graph);
+    TRY(status);
+    *recorded = TAKE(routine);
+    return GPUC_OK;
+}
+
+static gpuc_status cuda_replay(struct device *device, void *stream, void *routine) {
+    enter(device);
+    return CALL(cuGraphLaunch, ((struct routine *)routine)->recording, stream);
+}
+
 static gpuc_status cuda_finish(struct device *device, void *stream, bool *done) {
     enter(device);
     if (!done)
@@ -209,6 +244,8 @@ static const struct device_ops cuda_ops = {
     .upload = cuda_upload,
     .download = cuda_download,
     .launch = cuda_launch,
+    .record = cuda_record,
+    .replay = cuda_replay,
     .finish = cuda_finish,
 };
 
@@ -237,6 +274,7 @@ static gpuc_status add_device(int number, struct device_list *list) {
         .units = units,
         .max_group_size = MAX_GROUP_SIZE,
         .has_float64 = true,
+        .has_atomics = true,
         .matmul_dtypes = BLAS_DTYPES,
         .matmul_workspace = BLAS_WORKSPACE,
     };

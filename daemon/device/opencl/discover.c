@@ -58,6 +58,8 @@ static gpuc_status describe_target(cl_device_id id, gpuc_device_class class,
     cl_uint units;
     size_t group_limit, axis_limits[16];
     cl_device_fp_config float64;
+    char extensions[16 * KIB];
+    TRY(QUERY(id, CL_DEVICE_EXTENSIONS, extensions));
     TRY(QUERY(id, CL_DEVICE_MAX_COMPUTE_UNITS, units));
     TRY(QUERY(id, CL_DEVICE_MAX_WORK_GROUP_SIZE, group_limit));
     TRY(QUERY(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, axis_limits));
@@ -73,6 +75,8 @@ static gpuc_status describe_target(cl_device_id id, gpuc_device_class class,
         .units = (int)units,
         .max_group_size = (int)group_size,
         .has_float64 = float64 != 0,
+        .has_atomics = strstr(extensions, "cl_khr_int64_base_atomics") &&
+                       strstr(extensions, "cl_khr_int64_extended_atomics"),
         .matmul_dtypes = float64 ? singles | doubles : singles,
     };
     return GPUC_OK;
@@ -112,6 +116,8 @@ static gpuc_status device_init(struct opencl_device *device, cl_platform_id plat
     TRY(check_usable(device->id));
     TRY(describe(device->id, &device->base.info));
     TRY(describe_toolchain(device));
+    /* Only a CPU is known to use the host's memory as it is, with no map or unmap around it. */
+    device->base.unified = device->base.info.device_class == GPUC_CPU;
     device->single_threaded = strstr(device->base.info.description, "Oclgrind") != NULL;
 
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};

@@ -51,6 +51,18 @@ static void release(struct device *base, void *slab, UNUSED size_t size) {
     clReleaseMemObject(slab);
 }
 
+static gpuc_status wrap(struct device *base, void *host, size_t size, void **slab) {
+    ENTER(base);
+    cl_int code;
+    *slab =
+        clCreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size, host, &code);
+    return opencl_status(code, "clCreateBuffer");
+}
+
+static void unwrap(struct device *base, void *slab) {
+    release(base, slab, 0);
+}
+
 static gpuc_status compile(struct device *base, const char *source, struct binary *binary) {
     ENTER(base);
     return opencl_compile(device, source, binary);
@@ -131,6 +143,8 @@ const struct device_ops opencl_ops = {
     .close = close_device,
     .allocate = allocate,
     .release = release,
+    .wrap = wrap,
+    .unwrap = unwrap,
     .compile = compile,
     .load = load,
     .unload = unload,

@@ -1,0 +1,249 @@
+/* Joining arrays, and reading and writing them at positions that are known only at run time. */
+#include "daemon/compiler/passes.h"
+
+#include <math.h>
+
+#define NO_CHECK (-1)
+
+struct value *lower_concat(struct compiler *c, const struct lowering *node) {
+    const gpuc_type *type = &node->outcome.type;
+    struct along whole = along_axis(&type->shape, node->outcome.axis);
+    struct value *joined = NULL;
+    int64_t filled = 0;
+    for (size_t i = 0; i < node->operand_count; i++) {
+        struct value *part = lower_convert(c, node->operands[i].value, type->dtype);
+        int64_t length = node->operands[i].shape->dims[node->outcome.axis];
+        struct layout place = along_range(whole, filled, length);
+        if (length == whole.length)
+            return part;
+        if (length > 0)
+            joined = ir_write(&c->ir, joined, shape_size(&type->shape), &place, part);
+        filled += length;
+    }
+    return joined;
+}
+
+/* ---- Lookups ---- */
+
+static struct value *broadcast(struct compiler *c, struct operand operand, gpuc_dtype dtype,
+                               const gpuc_shape *shape) {
+    struct layout layout = layout_broadcast(operand.shape, shape);
+    return ir_view(&c->ir, lower_convert(c, operand.value, dtype), &layout);
+}
+
+/* The node's positions as int64. The largest unsigned ones must not come out negative. */
+static struct value *positions_of(struct compiler *c, const struct lowering *node,
+                                  const gpuc_shape *shape) {
+    struct operand positions = node->operands[1];
+    if (positions.value->is.dtype == GPUC_UINT64)
+        positions.value = ir_binary(&c->ir, OP_minimum, positions.value,
+                                    ir_integer_like(&c->ir, positions.value, INT64_MAX));
+    return broadcast(c, positions, GPUC_INT64, shape);
+}
+
+static int add_check(struct compiler *c, const struct lowering *node) {
+    int64_t length = node->operands[0].shape->dims[node->outcome.axis];
+    return table_add_check(c->plan, (struct check){node->node, node->op, length});
+}
+
+/* Where each of some positions points in an array. */
+struct places {
+    struct value *positions;
+    struct layout layout; /* as if every position were 0 */
+    struct lookup lookup;
+};
+
+static struct places places_in(const struct layout *array, int axis, struct value *positions,
+                               const gpuc_shape *shape, int check) {
+    struct places places = {
+        positions, *array, {array->shape.dims[axis], array->strides[axis], check}};
+    places.layout.shape = *shape;
+    for (int other = 0; other < shape->rank; other++)
+        if (other == axis || array->shape.dims[other] == 1)
+            places.layout.strides[other] = 0;
+    return places;
+}
+
+static struct value *gather(struct compiler *c, struct operand source, int axis,
+                            struct value *positions, const gpuc_shape *shape, struct value *fill,
+                            int check) {
+    struct layout array = layout_contiguous(source.shape);
+    if (source.value->is.size == 0) { /* Nothing will be read, but the kernel needs an address. */
+        source.value = ir_constant(&c->ir, source.value->is.dtype, 0);
+        array = (struct layout){.shape = *source.shape};
+    } else if (source.value->is.kind == VALUE_VIEW &&
+               layout_reshape(source.value->is.layout, source.shape, &array)) {
+        source.value = source.value->is.operands[0];
+    }
+    struct places places = places_in(&array, axis, positions, shape, check);
+    return ir_gather(&c->ir, source.value, &places.layout, places.lookup, positions, fill);
+}
+
+static struct value *scatter(struct compiler *c, enum op op, struct value *base,
+                             const struct places *places, struct value *values) {
+    return ir_scatter(&c->ir, op, base, &places->layout, places->lookup, places->positions, values);
+}
+
+struct value *lower_take(struct compiler *c, const struct lowering *node) {
+    const gpuc_type *type = &node->outcome.type;
+    bool fills = node->op == OP_take_or_fill;
+    return gather(c, node->operands[0], node->outcome.axis, positions_of(c, node, &type->shape),
+                  &type->shape,
+                  fills ? broadcast(c, node->operands[2], type->dtype, &type->shape) : NULL,
+                  fills ? NO_CHECK : add_check(c, node));
+}
+
+/* ---- Putting ---- */
+
+static struct value *integers(struct compiler *c, int64_t number, int64_t size) {
+    return ir_repeat(&c->ir, ir_constant(&c->ir, GPUC_INT64, (uint64_t)number), size);
+}
+
+/* Whether the positions are known now, in range and distinct: a view of the numbers 0, 1, 2... */
+static bool is_plain_view(const struct value *positions, int64_t length, struct layout *layout) {
+    *layout = (struct layout){{1, {positions->is.size}}, {1}, 0};
+    if (positions->is.kind == VALUE_VIEW) {
+        *layout = *positions->is.layout;
+        positions = positions->is.operands[0];
+    }
+    return positions->is.kind == VALUE_IOTA && positions->is.size <= length &&
+           layout_is_distinct(layout);
+}
+
+/* So that the last of several puts wins in whatever order threads run, each place first learns the
+ * highest number of a put that is aimed at it. The result then gathers from those. */
+struct value *lower_put(struct compiler *c, const struct lowering *node) {
+    const gpuc_type *type = &node->outcome.type;
+    const gpuc_shape *puts = &node->outcome.positions, *stated = node->operands[1].shape;
+    struct value *base = node->operands[0].value;
+    int axis = node->outcome.axis;
+    if (shape_size(puts) == 0)
+        return base;
+    struct value *values = broadcast(c, node->operands[2], type->dtype, puts);
+    struct value *positions = positions_of(c, node, stated);
+    struct layout view;
+    if (base->is.size == type->shape.dims[axis] && is_plain_view(positions, base->is.size, &view))
+        return ir_write(&c->ir, values->is.size < base->is.size ? base : NULL, base->is.size, &view,
+                        values);
+
+    gpuc_shape aimed_at = *stated;
+    aimed_at.dims[axis] = type->shape.dims[axis];
+    struct layout array = layout_contiguous(&aimed_at), numbering = {.shape = *stated};
+    numbering.strides[axis] = 1;
+    struct places places = places_in(&array, axis, positions, stated,
+                                     node->attributes[1] ? NO_CHECK : add_check(c, node));
+    struct value *winners =
+        scatter(c, OP_maximum, integers(c, INT64_MIN, shape_size(&aimed_at)), &places,
+                ir_view(&c->ir, ir_iota(&c->ir, stated->dims[axis]), &numbering));
+    winners = broadcast(c, (struct operand){winners, &aimed_at}, GPUC_INT64, &type->shape);
+    return gather(c, (struct operand){values, puts}, axis, winners, &type->shape, base, NO_CHECK);
+}
+
+/* ---- Adding ----
+ *
+ * Floats added atomically would round differently from run to run. So each place first learns the
+ * largest exponent aimed at it, and its terms are then added as integers on that scale, in as many
+ * limbs as the type's precision needs. */
+
+/* Beyond the exponents of finite numbers. */
+enum { UNTOUCHED = -4096, OF_ZERO = -2048, NOT_FINITE = 4096 };
+/* The first limb of a place with a term that is not finite counts such terms. A NaN is both. */
+#define PLUS_INFINITY ((int64_t)1)
+#define MINUS_INFINITY ((int64_t)1 << 32)
+
+static struct value *choose(struct ir *ir, struct value *condition, struct value *a,
+                            struct value *b) {
+    return ir_apply(ir, OP_where, condition, a, b);
+}
+
+static struct value *with_integer(struct ir *ir, enum op op, struct value *a, int64_t b) {
+    return ir_binary(ir, op, a, ir_integer_like(ir, a, b));
+}
+
+static struct value *with_float(struct ir *ir, enum op op, struct value *a, double b) {
+    return ir_binary(ir, op, a, ir_float_like(ir, a, b));
+}
+
+static struct value *count_infinities(struct compiler *c, struct value *terms) {
+    struct ir *ir = &c->ir;
+    int64_t size = terms->is.size;
+    return choose(ir, with_float(ir, OP_greater, terms, 0), integers(c, PLUS_INFINITY, size),
+                  choose(ir, with_float(ir, OP_less, terms, 0), integers(c, MINUS_INFINITY, size),
+                         integers(c, PLUS_INFINITY + MINUS_INFINITY, size)));
+}
+
+static struct value *sum_of_infinities(struct ir *ir, struct value *counts,
+                                       const struct value *like) {
+    struct value *plus = with_integer(ir, OP_bitwise_and, counts, MINUS_INFINITY - 1);
+    struct value *zero = ir_float_like(ir, like, 0);
+    return ir_binary(ir, OP_add,
+                     choose(ir, with_integer(ir, OP_not_equal, plus, 0),
+                            ir_float_like(ir, like, INFINITY), zero),
+                     choose(ir, ir_binary(ir, OP_not_equal, plus, counts),
+                            ir_float_like(ir, like, -INFINITY), zero));
+}
+
+static struct value *add_floats(struct compiler *c, struct value *base, const struct places *places,
+                                struct value *terms, int64_t terms_per_place) {
+    struct ir *ir = &c->ir;
+    gpuc_dtype dtype = base->is.dtype;
+    int carry_bits = __builtin_ctzll((uint64_t)ceil_pow2(terms_per_place)),
+        limb_bits = 61 - carry_bits;
+
+    struct value *finite = ir_unary(ir, OP_isfinite, terms);
+    struct value *exponents =
+        choose(ir, finite, with_float(ir, OP_maximum, ir_unary(ir, OP_logb, terms), OF_ZERO),
+               ir_float_like(ir, terms, NOT_FINITE));
+    struct value *top = scatter(c, OP_maximum, integers(c, UNTOUCHED, base->is.size), places,
+                                lower_convert(c, exponents, GPUC_INT64));
+    struct lookup unchecked = {places->lookup.length, places->lookup.stride, NO_CHECK};
+    struct value *own_top = ir_gather(ir, top, &places->layout, unchecked, places->positions,
+                                      integers(c, NOT_FINITE, terms->is.size));
+    struct value *shift = with_float(ir, OP_subtract, lower_convert(c, own_top, dtype), limb_bits);
+    struct value *rest = ir_binary(ir, OP_ldexp, terms, ir_unary(ir, OP_negative, shift));
+
+    struct value *first_limb = NULL, *sum = NULL;
+    for (int bits = 0; bits <= dtypes[dtype].digits + carry_bits; bits += limb_bits) {
+        struct value *whole = ir_unary(ir, OP_round, rest),
+                     *digits = lower_convert(c, whole, GPUC_INT64);
+        if (bits == 0)
+            digits = choose(ir, finite, digits, count_infinities(c, terms));
+        struct value *limb = scatter(c, OP_add, integers(c, 0, base->is.size), places, digits);
+        struct value *part = with_float(ir, OP_ldexp, lower_convert(c, limb, dtype), -bits);
+        first_limb = first_limb ? first_limb : limb;
+        sum = sum ? ir_binary(ir, OP_add, sum, part) : part;
+        rest = with_float(ir, OP_ldexp, ir_binary(ir, OP_subtract, rest, whole), limb_bits);
+    }
+    sum = ir_binary(ir, OP_ldexp, sum,
+                    with_float(ir, OP_subtract, lower_convert(c, top, dtype), limb_bits));
+    sum = choose(ir, with_integer(ir, OP_equal, top, NOT_FINITE),
+                 sum_of_infinities(ir, first_limb, base), sum);
+    return choose(ir, with_integer(ir, OP_equal, top, UNTOUCHED), base,
+                  ir_binary(ir, OP_add, base, sum));
+}
+
+struct value *lower_add_at(struct compiler *c, const struct lowering *node) {
+    struct ir *ir = &c->ir;
+    const gpuc_type *type = &node->outcome.type;
+    const gpuc_shape *shape = &node->outcome.positions;
+    if (shape_size(shape) == 0)
+        return node->operands[0].value;
+    struct layout array = layout_contiguous(&type->shape);
+    struct places places = places_in(&array, node->outcome.axis, positions_of(c, node, shape),
+                                     shape, node->attributes[1] ? NO_CHECK : add_check(c, node));
+    enum dtype_kind kind = dtypes[type->dtype].kind;
+    gpuc_dtype working = kind < KIND_FLOAT ? GPUC_INT64 : working_dtype(OP_add, type->dtype);
+    struct value *base = lower_convert(c, node->operands[0].value, working);
+    struct value *terms =
+        lower_convert(c, broadcast(c, node->operands[2], type->dtype, shape), working);
+    int64_t count = shape->dims[node->outcome.axis];
+    if (kind < KIND_FLOAT)
+        return scatter(c, OP_add, base, &places, terms);
+    if (kind == KIND_FLOAT)
+        return add_floats(c, base, &places, terms, count);
+    struct value *real =
+        add_floats(c, ir_unary(ir, OP_real, base), &places, ir_unary(ir, OP_real, terms), count);
+    struct value *imag =
+        add_floats(c, ir_unary(ir, OP_imag, base), &places, ir_unary(ir, OP_imag, terms), count);
+    return ir_binary(ir, OP_make_complex, real, imag);
+}

@@ -1,0 +1,48 @@
+/* A session as the scheduler sees it: its jobs, and the order among them. */
+#pragma once
+
+#include "daemon/memory/segment.h"
+
+#define PRIORITY_LEVELS 3
+
+/* A session's place in one round-robin of one device. */
+struct turn {
+    TAILQ_HEAD(, job) jobs; /* ready to run; the turn is in the device's rota unless it is empty */
+    TAILQ_ENTRY(turn) link;
+};
+
+/* It must outlive its jobs. */
+struct account {
+    struct scheduler *scheduler;
+    struct table jobs; /* the unfinished ones, by id */
+    uint64_t arrivals;
+    struct turn turns[DEVICE_LIMIT][PRIORITY_LEVELS]; /* the most urgent first */
+    struct segment_pool *segments;                    /* NULL if results must travel inline */
+    bool closed;
+};
+
+void account_init(struct account *account, struct scheduler *scheduler);
+/* Both stop jobs only if they have not started. The jobs finish later. */
+void account_cancel(struct account *account, uint64_t id);
+void account_close(struct account *account);
+
+static inline gpuc_status account_check_open(const struct account *account) {
+    return account->closed ? FAIL(GPUC_CANCELLED, "the session has ended") : GPUC_OK;
+}
+
+/* What clients call a stream: jobs that run one at a time, in order. It takes any free stream of
+ * the device, but the same as last time if it can. */
+struct line {
+    int references;
+    TAILQ_HEAD(line_jobs, job) jobs;
+    int last_stream; /* -1 at first */
+};
+
+MUST_CHECK gpuc_status line_new(struct line **line);
+
+static inline struct line *line_ref(struct line *line) {
+    line->references++;
+    return line;
+}
+
+void line_unref(struct line *line);

@@ -1,0 +1,101 @@
+/* Which of a job's values lie or travel in segments.
+ *
+ * Large results travel in them on every device. A unified device also works in them: its large
+ * arguments are read where they are, and its large results are made where the client can map them.
+ * A tensor's segment is lent to the client only if that asked to share it.
+ */
+#include "daemon/scheduler/scheduler.h"
+
+static bool is_unified(const struct job *job) {
+    return job->account->segments && job_executor(job)->device->unified;
+}
+
+static gpuc_status find_result_home(struct job *job, size_t position) {
+    const struct result *result = &job->results[position];
+    struct holding *holding = job_result_holding(job, position);
+    const struct argument *argument = job_argument(job, holding);
+    size_t bytes = job_result_bytes(job, position);
+    if (holding->home || bytes <= WIRE_INLINE_BYTES ||
+        (argument && (argument->tensor || !result->tensor)))
+        return GPUC_OK;
+    if (argument && argument->segment && result->sharing == GPUC__SHARING__SHARE)
+        holding->home = segment_ref(argument->segment);
+    else if (segment_pool_is_roomy(job->account->segments, bytes))
+        TRY(segment_acquire(job->account->segments, bytes, &job->task, &holding->home));
+    return GPUC_OK;
+}
+
+gpuc_status job_find_homes(struct job *job) {
+    if (!is_unified(job))
+        return GPUC_OK;
+    for (; job->cursor < job->result_count; job->cursor++)
+        TRY(find_result_home(job, job->cursor));
+    for (size_t i = 0; i < job->argument_count; i++) {
+        const struct argument *argument = &job->arguments[i];
+        const struct tensor *tensor = argument->tensor;
+        struct segment *home = tensor                     ? tensor->copies[tensor->home]->segment
+                               : job->holdings[i].is_kept ? NULL
+                                                          : argument->segment;
+        if (home)
+            job->holdings[i].home = segment_ref(home);
+    }
+    return GPUC_OK;
+}
+
+/* Whether nothing but this job, and the handle that the client is giving up, can see the tensor. */
+static bool is_sole_user(const struct tensor *tensor) {
+    const struct block *block = tensor->copies[tensor->home];
+    enum { THE_BLOCK_AND_THE_JOB = 2 };
+    return tensor->references == 1 + tensor->has_handle && block->references == 1 &&
+           block->segment->references == THE_BLOCK_AND_THE_JOB;
+}
+
+static bool may_lend_home(const struct job *job, const struct result *result,
+                          const struct holding *holding) {
+    const struct argument *argument = job_argument(job, holding);
+    if (result->sharing == GPUC__SHARING__SHARE)
+        return true;
+    if (holding->is_kept || holding->is_lent)
+        return false;
+    return !argument || (result->sharing == GPUC__SHARING__TAKE && argument->tensor &&
+                         is_sole_user(argument->tensor));
+}
+
+static gpuc_status find_result_segment(struct job *job, size_t position) {
+    struct result *result = &job->results[position];
+    struct holding *holding = job_result_holding(job, position);
+    size_t bytes = job_result_bytes(job, position);
+    if (holding->home && may_lend_home(job, result, holding)) {
+        holding->is_lent = true;
+        result->segment = segment_ref(holding->home);
+        return GPUC_OK;
+    }
+
+    result->needs_copy = true;
+    bool fits_inline = job->inline_bytes + bytes <= WIRE_MAX_MESSAGE;
+    if (job->account->segments && (bytes > WIRE_INLINE_BYTES || !fits_inline))
+        return segment_acquire(job->account->segments, bytes, &job->task, &result->segment);
+    if (!fits_inline)
+        return FAIL(GPUC_OVER_LIMIT, "output %zu: without a side socket, a job can read %zu bytes",
+                    position, WIRE_MAX_MESSAGE);
+    job->inline_bytes += bytes;
+    return GPUC_OK;
+}
+
+gpuc_status job_find_result_segments(struct job *job) {
+    for (; job->cursor < job->result_count; job->cursor++)
+        if (job->results[job->cursor].read)
+            TRY(find_result_segment(job, job->cursor));
+    return GPUC_OK;
+}
+
+gpuc_status job_await_segments(struct job *job) {
+    for (; job->cursor < job->result_count; job->cursor++) {
+        struct segment *segments[] = {job->results[job->cursor].segment,
+                                      job_result_holding(job, job->cursor)->home};
+        for (size_t i = 0; i < COUNT_OF(segments); i++)
+            if (segments[i])
+                TRY(promise_await(&segments[i]->ready, &job->task));
+    }
+    return GPUC_OK;
+}

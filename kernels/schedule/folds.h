@@ -1,0 +1,65 @@
+/* Reductions and scans. The order in which terms meet depends on the tiling alone. Part of loops.h.
+ */
+
+#define BEGIN_FOLD(T, values, identity)                                                            \
+    T values[ROW_LANES];                                                                           \
+    EACH_ROW_LANE values[r] = identity
+
+/* A sum that stays accurate at any length. A step adds its terms to sum_low, and then carries into
+ * the sum what that can hold, so that the rounding error stays behind for the next step. */
+#define CARRY_SUM(T, sum)                                                                          \
+    EACH_ROW_LANE {                                                                                \
+        const T total = add_##T(sum[r], sum##_low[r]), zero = {0};                                 \
+        const T lost = subtract_##T(sum##_low[r], subtract_##T(total, sum[r]));                    \
+        sum##_low[r] = where_##T(isfinite_##T(lost), lost, zero);                                  \
+        sum[r] = total;                                                                            \
+    }
+
+#define TEAM_EXTENT (TEAM * TEAM_STRIDE)
+#define FAN_IN 16
+
+/* Makes `total` the fold over the whole team, and folds that of the threads before this one into
+ * `before`: first within warps, then FAN_IN at a time through local memory. */
+#define TEAM_FOLD(T, fold, total, before)                                                          \
+    UNROLLED for (int apart = TEAM_STRIDE; apart < WARP && apart < TEAM_EXTENT; apart *= 2) {      \
+        const T other = exchange_in_warp(total, apart);                                            \
+        before = where_##T((THREAD & apart) != 0, fold(other, before), before);                    \
+        total = fold(total, other);                                                                \
+    }                                                                                              \
+    UNROLLED for (int apart = TEAM_STRIDE > WARP ? TEAM_STRIDE : WARP; apart < TEAM_EXTENT;        \
+                  apart *= FAN_IN) {                                                               \
+        LOCAL T *const shared = (LOCAL T *)exchanged;                                              \
+        const int count = TEAM_EXTENT / apart < FAN_IN ? TEAM_EXTENT / apart : FAN_IN;             \
+        const int first = THREAD & ~((count - 1) * apart);                                         \
+        shared[THREAD] = total;                                                                    \
+        BARRIER();                                                                                 \
+        total = shared[first];                                                                     \
+        UNROLLED for (int k = 1; k < count; k++) {                                                 \
+            before = where_##T(first + k * apart == THREAD, fold(total, before), before);          \
+            total = fold(total, shared[first + k * apart]);                                        \
+        }                                                                                          \
+        BARRIER();                                                                                 \
+    }
+
+#define TEAM_REDUCE(T, fold, values)                                                               \
+    EACH_ROW_LANE {                                                                                \
+        T unused = values[r];                                                                      \
+        TEAM_FOLD(T, fold, values[r], unused)                                                      \
+    }
+
+/* Scans one step's items: along each thread's lanes, then across the team, then on from the carry.
+ */
+#define TEAM_SCAN(T, fold, results, terms, identity)                                               \
+    UNROLLED for (int u = 0; u < UNROLL; u++) {                                                    \
+        BEGIN_FOLD(T, own, identity);                                                              \
+        BEGIN_FOLD(T, earlier, identity);                                                          \
+        if (POINT < me.end)                                                                        \
+            EACH_LANE results[u][l] = own[r] = fold(own[r], terms[u][l]);                          \
+        EACH_ROW_LANE {                                                                            \
+            TEAM_FOLD(T, fold, own[r], earlier[r])                                                 \
+            earlier[r] = fold(results##_carry[r], earlier[r]);                                     \
+            results##_carry[r] = fold(results##_carry[r], own[r]);                                 \
+        }                                                                                          \
+        if (POINT < me.end)                                                                        \
+            EACH_LANE results[u][l] = fold(earlier[r], results[u][l]);                             \
+    }
