@@ -1,9 +1,9 @@
 #include "client/gpuctl/calls.h"
 
 #include "client/gpuctl/element.h"
-#include "client/gpuctl/lexer.h"
 #include "client/gpuctl/memory.h"
 #include "client/gpuctl/spelling.h"
+#include "client/gpuctl/storage.h"
 
 #include <string.h>
 
@@ -26,21 +26,33 @@ static outcome unknown_function(const char *name) {
 /* The signature from its parameter at `position` on; empty past the last. */
 static const char *parameter_at(const gpuc_function *function, size_t position) {
     const char *parameter = function->signature;
-    for (; position > 0; position--) {
+    for (; position > 0 && *parameter != '*'; position--) {
         parameter += strcspn(parameter, ",");
         parameter += strspn(parameter, ", ");
     }
     return parameter;
 }
 
-/* Whether a list given for the parameter is a sequence of integers rather than an array. */
-static bool takes_integers(const char *parameter) {
-    static const char *const names[] = {"shape", "axis", "axes"};
-    size_t length = name_length(parameter);
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strlen(names[i]) == length && strncmp(parameter, names[i], length) == 0)
+static bool is_named(const char *parameter, const char *const *names) {
+    size_t length = strcspn(parameter, "=,");
+    for (; *names; names++)
+        if (strlen(*names) == length && strncmp(parameter, *names, length) == 0)
             return true;
     return false;
+}
+
+/* Whether a list given for the parameter is integers, or tuples of them, rather than an array. */
+static bool takes_integers(const char *parameter) {
+    static const char *const names[] = {
+        "shape",  "*shapes",     "window_shape", "size",      "sizes",       "axis",  "axes",
+        "source", "destination", "position",     "pad_width", "repetitions", "shift", NULL};
+    return is_named(parameter, names);
+}
+
+/* Whether it is several arrays. */
+static bool takes_arrays(const char *parameter) {
+    static const char *const names[] = {"arrays", "lists", "starts", NULL};
+    return is_named(parameter, names);
 }
 
 static outcome convert_item(const struct workspace *space, const struct value *value,
@@ -55,6 +67,8 @@ static outcome convert_item(const struct workspace *space, const struct value *v
         *out = (gpuc_value){.kind = GPUC_VALUE_FLOAT, .real = value->real};
     } else if (value->kind == VALUE_DTYPE) {
         *out = (gpuc_value){.kind = GPUC_VALUE_DTYPE, .dtype = value->dtype};
+    } else if (value->kind == VALUE_TEXT) {
+        *out = (gpuc_value){.kind = GPUC_VALUE_TEXT, .text = value->text};
     } else {
         *out = (gpuc_value){.kind = GPUC_VALUE_NODE};
         return value_to_node(space, value, &out->node);
@@ -62,28 +76,79 @@ static outcome convert_item(const struct workspace *space, const struct value *v
     return DONE;
 }
 
-static outcome convert_argument(const struct workspace *space, const struct value *value,
-                                const char *parameter, gpuc_value *out) {
-    if (value->kind != VALUE_TUPLE && !(value->kind == VALUE_LIST && takes_integers(parameter)))
+/* The outer `levels` of lists and tuples stay tuples, and any within them are arrays. */
+static outcome convert_nested(const struct workspace *space, const struct value *value, int levels,
+                              gpuc_value *out) {
+    if (levels == 0 || !value_has_items(value))
         return convert_item(space, value, out);
     gpuc_value *items = allocate(value->count, sizeof *items);
     for (size_t i = 0; i < value->count; i++)
-        TRY(convert_item(space, &value->items[i], &items[i]));
+        TRY(convert_nested(space, &value->items[i], levels - 1, &items[i]));
     *out = (gpuc_value){.kind = GPUC_VALUE_TUPLE, .tuple = {items, value->count}};
     return DONE;
+}
+
+static outcome convert_argument(const struct workspace *space, const struct value *value,
+                                const char *parameter, gpuc_value *out) {
+    int levels =
+        takes_integers(parameter) ? 2 : takes_arrays(parameter) || value->kind == VALUE_TUPLE;
+    return convert_nested(space, value, levels, out);
+}
+
+/* `source` is the array that a view function was given. */
+static outcome convert_result(const struct workspace *space, const gpuc_value *value,
+                              const struct value *source, gpuc_aliasing aliasing,
+                              struct value *result) {
+    switch (value->kind) {
+    case GPUC_VALUE_NODE:
+        return array_derive(space, source, value->node, aliasing, result);
+    case GPUC_VALUE_BOOL:
+        *result = BOOL_VALUE(value->boolean);
+        return DONE;
+    case GPUC_VALUE_INT:
+        *result = INT_VALUE(value->integer);
+        return DONE;
+    case GPUC_VALUE_DTYPE:
+        *result = (struct value){VALUE_DTYPE, .dtype = value->dtype};
+        return DONE;
+    case GPUC_VALUE_TUPLE: {
+        struct value *items = allocate(value->tuple.count, sizeof *items);
+        for (size_t i = 0; i < value->tuple.count; i++)
+            TRY(convert_result(space, &value->tuple.items[i], source, aliasing, &items[i]));
+        *result = TUPLE_VALUE(items, value->tuple.count);
+        return DONE;
+    }
+    default:
+        return FAIL(FAILED, "the function gives a value that programs cannot hold");
+    }
+}
+
+static bool is_random(const gpuc_function *function) {
+    const char *last = strrchr(function->signature, ' ');
+    return strcmp(last ? last + 1 : function->signature, "generator") == 0;
 }
 
 static outcome call_library(const struct workspace *space, const gpuc_function *function,
                             const struct named_value *arguments, size_t count,
                             struct value *result) {
-    gpuc_argument *converted = allocate(count, sizeof *converted);
+    gpuc_argument *converted = allocate(count + 1, sizeof *converted);
+    struct value source = {0};
     for (size_t i = 0; i < count; i++) {
         const char *keyword = converted[i].keyword = arguments[i].name;
-        TRY(convert_argument(space, &arguments[i].value,
-                             keyword ? keyword : parameter_at(function, i), &converted[i].value));
+        const char *parameter = keyword ? keyword : parameter_at(function, i);
+        const struct value *value = &arguments[i].value;
+        if (function->aliasing != GPUC_NEW_ARRAY &&
+            is_named(parameter, (const char *[]){"x", NULL})) {
+            TRY(value_to_array(space, value, &source));
+            value = &source;
+        }
+        TRY(convert_argument(space, value, parameter, &converted[i].value));
     }
-    return value_from_node(space, gpuc_call(space->graph, function->name, converted, count),
-                           result);
+    if (is_random(function))
+        converted[count++] =
+            (gpuc_argument){"generator", {GPUC_VALUE_GENERATOR, .generator = space->generator}};
+    gpuc_value value = gpuc_call_value(space->graph, function->name, converted, count);
+    return convert_result(space, &value, &source, function->aliasing, result);
 }
 
 /* As in x.reshape(2, 3), where the integers can only be meant for the last parameter. */

@@ -17,6 +17,13 @@ static const struct option_row {
     {OPTION_FILE, 'f', "file", "FILE", "read the program from FILE, or - for standard input"},
     {OPTION_OUTPUT, 'o', "output", "FILE", "write a result to a .npy or .json FILE, or to -"},
     {OPTION_DEVICE, 0, "device", "NAME", "use this device, not $GPUC_DEVICE or the daemon's pick"},
+    {OPTION_PRIORITY, 0, "priority", "LEVEL", "low, normal or high, among queued jobs"},
+    {OPTION_TIMEOUT, 0, "timeout", "SECONDS", "fail a job that has not started by then"},
+    {OPTION_POOL, 0, "pool", "SIZE", "cap results and scratch at SIZE bytes, such as 64M"},
+    {OPTION_STREAM, 0, "stream", NULL, "run the jobs on a stream of their own"},
+    {OPTION_NO_FALLBACK, 0, "no-fallback", NULL,
+     "fail, rather than run on the host what the device lacks"},
+    {OPTION_SEED, 0, "seed", "N", "seed the random functions, so that a run can be repeated"},
     {OPTION_JSON, 0, "json", NULL, "print JSON"},
     {OPTION_HELP, 'h', "help", NULL, "print this help"},
 };
@@ -101,6 +108,24 @@ outcome command_parse(const struct command *command, int argc, char **argv,
         case OPTION_DEVICE:
             options->device = optarg;
             break;
+        case OPTION_PRIORITY:
+            options->priority = optarg;
+            break;
+        case OPTION_TIMEOUT:
+            options->timeout = optarg;
+            break;
+        case OPTION_POOL:
+            options->pool = optarg;
+            break;
+        case OPTION_SEED:
+            options->seed = optarg;
+            break;
+        case OPTION_STREAM:
+            options->stream = true;
+            break;
+        case OPTION_NO_FALLBACK:
+            options->no_fallback = true;
+            break;
         case OPTION_JSON:
             options->json = true;
             break;
@@ -125,7 +150,7 @@ void command_print_help(const struct command *command) {
            command->summary);
     for (const struct option_row *row = option_rows; row < option_rows + OPTION_COUNT; row++)
         if (takes(command, row))
-            printf("  %3s --%-12s  %s\n", row->letter ? format_text("-%c,", row->letter) : "",
+            printf("  %3s --%-15s  %s\n", row->letter ? format_text("-%c,", row->letter) : "",
                    format_text("%s %s", row->name, row->argument ? row->argument : ""), row->help);
     printf("\n%s", command->details);
 }

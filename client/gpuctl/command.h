@@ -11,12 +11,18 @@ enum option_flag {
     OPTION_DEVICE = 1 << 10,
     OPTION_JSON = 1 << 11,
     OPTION_HELP = 1 << 12, /* every command takes it */
+    OPTION_PRIORITY = 1 << 13,
+    OPTION_TIMEOUT = 1 << 14,
+    OPTION_POOL = 1 << 15,
+    OPTION_STREAM = 1 << 16,
+    OPTION_NO_FALLBACK = 1 << 17,
+    OPTION_SEED = 1 << 18,
 };
 
 struct options {
     const char *program_file;
-    const char *device;
-    bool json, help;
+    const char *device, *priority, *timeout, *pool, *seed;
+    bool stream, no_fallback, json, help;
     const char **outputs;
     size_t output_count;
     const char **operands;

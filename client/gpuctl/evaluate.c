@@ -4,12 +4,21 @@
 #include "client/gpuctl/memory.h"
 #include "client/gpuctl/program.h"
 #include "client/gpuctl/scope.h"
+#include "client/gpuctl/storage.h"
 
 struct machine {
     const struct workspace *space;
     struct scope *scope;
     struct named_value *top; /* the first free place on the stack */
 };
+
+static struct value collect(enum value_kind kind, const struct named_value *operands,
+                            size_t count) {
+    struct value *items = allocate(count, sizeof *items);
+    for (size_t i = 0; i < count; i++)
+        items[i] = value_kept(operands[i].value);
+    return (struct value){kind, .items = items, .count = count};
+}
 
 static outcome compute(const struct machine *machine, const struct instruction *instruction,
                        const struct named_value *operands, struct value *result) {
@@ -23,13 +32,17 @@ static outcome compute(const struct machine *machine, const struct instruction *
         return scope_get(machine->scope, instruction->name, result);
     case DO_OPERATOR:
         return operator_apply(space, instruction->operation, values_of(operands, count), result);
+    case DO_UPDATE:
+        return array_update(space, instruction->operation, values_of(operands, count), result);
     case DO_TUPLE:
-        *result = TUPLE_VALUE(values_of(operands, count), count);
+        *result = collect(VALUE_TUPLE, operands, count);
         return DONE;
     case DO_LIST:
-        return list_new(values_of(operands, count), count, result);
+        if (list_new(values_of(operands, count), count, result) != DONE)
+            *result = collect(VALUE_SEQUENCE, operands, count);
+        return DONE;
     case DO_SLICE:
-        *result = (struct value){VALUE_SLICE, .items = values_of(operands, count), .count = count};
+        *result = collect(VALUE_SLICE, operands, count);
         return DONE;
     case DO_SUBSCRIPT:
         return subscript_get(space, &operands[0].value, &operands[1].value, result);
@@ -42,16 +55,22 @@ static outcome compute(const struct machine *machine, const struct instruction *
 }
 
 static void push(struct machine *machine, struct value value) {
-    *machine->top++ = (struct named_value){.value = value};
+    *machine->top++ = (struct named_value){.value = value_now(value)};
+}
+
+static struct value pop(struct machine *machine) {
+    return (--machine->top)->value;
 }
 
 static outcome unpack(struct machine *machine, struct value tuple, size_t count) {
-    if (tuple.kind != VALUE_TUPLE)
-        return FAIL(MISUSED, "several names need a tuple, not %s", value_description(&tuple));
+    if (!value_has_items(&tuple))
+        return FAIL(MISUSED, "several targets need a tuple or a list, not %s",
+                    value_description(&tuple));
     if (tuple.count != count)
-        return FAIL(MISUSED, "a tuple of %zu cannot be assigned to %zu names", tuple.count, count);
-    for (size_t i = 0; i < count; i++)
-        push(machine, tuple.items[i]);
+        return FAIL(MISUSED, "%s of %zu cannot be assigned to %zu targets",
+                    value_description(&tuple), tuple.count, count);
+    while (count-- > 0)
+        push(machine, tuple.items[count]);
     return DONE;
 }
 
@@ -62,9 +81,17 @@ static outcome execute(struct machine *machine, const struct instruction *instru
         machine->top[-1].name = instruction->name;
         return DONE;
     case DO_UNPACK:
-        return unpack(machine, (--machine->top)->value, instruction->count);
+        return instruction->count ? unpack(machine, pop(machine), instruction->count) : DONE;
     case DO_STORE:
-        return scope_set(machine->scope, instruction->name, (--machine->top)->value);
+        return scope_set(machine->scope, instruction->name, pop(machine));
+    case DO_STORE_ITEM:
+        machine->top -= 3;
+        return subscript_set(machine->space, &machine->top[1].value, &machine->top[2].value,
+                             &machine->top[0].value);
+    case DO_UPDATE_ITEM:
+        machine->top -= 2;
+        return array_update(machine->space, instruction->operation, values_of(machine->top, 2),
+                            NULL);
     case DO_DISCARD:
         machine->top--;
         return DONE;

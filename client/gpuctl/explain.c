@@ -12,6 +12,8 @@ static const char *member_text(const json_t *object, const char *key) {
 static const char *placement_text(const char *placement) {
     if (strcmp(placement, "requested") == 0)
         return "as requested";
+    if (strcmp(placement, "fallback") == 0)
+        return "as a fallback, since the chosen device lacks an operation or a type";
     return strcmp(placement, "residence") == 0 ? "where the inputs are" : "chosen by size";
 }
 
@@ -26,8 +28,9 @@ static void show_buffers(const json_t *buffers) {
 
 static void show_step(const json_t *step, size_t number) {
     printf("\nStep %zu: %s\n", number, report_string(step, "kind"));
-    if (json_object_get(step, "ops")) {
+    if (json_array_size(json_object_get(step, "ops")) > 0)
         printf("  ops      %s\n", member_text(step, "ops"));
+    if (json_object_get(step, "rows")) {
         printf("  work     %s of %s, in %s\n", count_text(report_number(step, "rows"), "row"),
                count_text(report_number(step, "length"), "element"),
                count_text(report_number(step, "splits"), "split"));
@@ -75,7 +78,7 @@ static outcome explain(const struct options *options) {
     TRY(job_parse(&job, options));
     TRY(job_build(&job));
     AUTO(free) char *plan = NULL;
-    TRY(library(gpuc_explain(job.space.graph, job.results, job.result_count, &job.policy, &plan)));
+    TRY(library(gpuc_explain(job.space.graph, job.results, job.result_count, NULL, &plan)));
     return report_print(plan, options->json, show_plan);
 }
 
@@ -83,8 +86,9 @@ const struct command explain_command = {
     .name = "explain",
     .summary = "Show the placement, buffers, kernels and source of a program",
     .operands = JOB_OPERANDS,
-    .options = OPTION_FILE | OPTION_DEVICE | OPTION_JSON,
-    .details = "Takes the same programs and arguments as 'gpuctl run', but runs nothing.\n"
+    .options = OPTION_FILE | SETTINGS_OPTIONS | OPTION_JSON,
+    .details = "Takes the same programs and arguments as 'gpuctl run', but runs nothing, except\n"
+               "the jobs that learn a size that depends on the data, as a mask's does.\n"
                "\n"
                "Examples:\n"
                "  gpuctl explain 'tanh(a * x + b)' a=2.0 x=x.npy b=b.npy\n"

@@ -88,6 +88,6 @@ outcome input_load(const struct input *input, const struct workspace *space, str
     /* Converted now, so that every use shares one array. */
     gpuc_node node;
     TRY(value_to_node(space, value, &node));
-    *value = ARRAY_VALUE(node);
+    *value = array_value(node);
     return DONE;
 }

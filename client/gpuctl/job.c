@@ -35,7 +35,7 @@ outcome job_parse(struct job *job, const struct options *options) {
     } else {
         return FAIL(MISUSED, "expected a program, such as 'x + 1', or -f FILE");
     }
-    job->policy.device = options->device;
+    TRY(settings_parse(&job->settings, options));
     TRY(program_parse(source, &job->program));
     return parse_inputs(job, words, count, is_standard_stream(options->program_file));
 }
@@ -55,6 +55,7 @@ static outcome collect_results(struct job *job, const struct value *last) {
 outcome job_build(struct job *job) {
     TRY(library(gpuc_connect(NULL, &job->space.client)));
     job->space.graph = gpuc_graph_new(job->space.client);
+    TRY(settings_apply(&job->settings, &job->space));
 
     struct named_value *arguments = allocate(job->input_count, sizeof *arguments);
     for (size_t i = 0; i < job->input_count; i++) {
@@ -67,6 +68,8 @@ outcome job_build(struct job *job) {
 }
 
 void job_done(struct job *job) {
+    settings_done(&job->settings);
+    gpuc_generator_free(job->space.generator);
     gpuc_graph_free(job->space.graph);
     gpuc_client_free(job->space.client);
 }

@@ -4,6 +4,7 @@
 #include "client/gpuctl/command.h"
 #include "client/gpuctl/input.h"
 #include "client/gpuctl/program.h"
+#include "client/gpuctl/settings.h"
 
 #define JOB_OPERANDS "(PROGRAM | -f FILE) [NAME=VALUE]..."
 
@@ -11,7 +12,7 @@ struct job {
     struct program program;
     struct input *inputs;
     size_t input_count;
-    gpuc_policy policy;
+    struct settings settings;
 
     /* From job_build. */
     struct workspace space;
@@ -22,7 +23,7 @@ struct job {
 
 /* Parses the program and the arguments, without the daemon. */
 outcome job_parse(struct job *job, const struct options *options);
-/* Connects, reads the files and evaluates the program. */
+/* Connects, reads the files and evaluates the program. The graph has the job's policy. */
 outcome job_build(struct job *job);
 /* Accepts a job that is zero or half built. */
 void job_done(struct job *job);

@@ -85,21 +85,33 @@ static outcome read_number(const char *text, struct value *number) {
 }
 
 static outcome reject_character(const char *at) {
-    if (*at == '\'' || *at == '"')
-        return FAIL(MISUSED, "programs have no strings; write a dtype without quotes");
     if (iscntrl((unsigned char)*at))
         return FAIL(MISUSED, "unexpected character 0x%02x", *at);
     return FAIL(MISUSED, "unexpected character '%.*s'%s", (int)(next_character(at) - at), at,
                 isascii(*at) ? "" : "; outside comments, programs are ASCII");
 }
 
+/* Strings name modes and dtypes, so they need no escapes. */
+static outcome read_string(const char *at, struct token *token) {
+    size_t length = strcspn(at + 1, *at == '"' ? "\"\r\n" : "'\r\n");
+    if (at[1 + length] != *at)
+        return FAIL(MISUSED, "the string is never closed");
+    *token = (struct token){.kind = TOKEN_LITERAL,
+                            .at = at,
+                            .text = copy_text(at, length + 2),
+                            .literal = {VALUE_TEXT, .text = copy_text(at + 1, length)}};
+    return DONE;
+}
+
 static outcome read_token(const char *at, struct token *token) {
+    if (*at == '\'' || *at == '"')
+        return read_string(at, token);
     size_t length = 1;
     enum token_kind kind;
     if (strchr(";\r\n", *at)) {
         kind = TOKEN_SEPARATOR;
     } else if (is_digit(at[0]) || (at[0] == '.' && is_digit(at[1]))) {
-        kind = TOKEN_NUMBER;
+        kind = TOKEN_LITERAL;
         length = number_length(at);
     } else if (is_name_character(*at)) {
         kind = TOKEN_NAME;
@@ -111,7 +123,7 @@ static outcome read_token(const char *at, struct token *token) {
     if (length == 0)
         return reject_character(at);
     *token = (struct token){.kind = kind, .at = at, .text = copy_text(at, length)};
-    return kind == TOKEN_NUMBER ? read_number(token->text, &token->number) : DONE;
+    return kind == TOKEN_LITERAL ? read_number(token->text, &token->literal) : DONE;
 }
 
 /* Skips spaces, comments and line ends that do not end a statement. */

@@ -6,7 +6,7 @@
 
 enum token_kind {
     TOKEN_NAME,
-    TOKEN_NUMBER,
+    TOKEN_LITERAL, /* a number or a string */
     TOKEN_SYMBOL,
     TOKEN_SEPARATOR, /* a semicolon, or a line end outside brackets */
     TOKEN_END,
@@ -16,7 +16,7 @@ struct token {
     enum token_kind kind;
     const char *at; /* in the source */
     const char *text;
-    struct value number;
+    struct value literal;
 };
 
 /* The last token is a TOKEN_END. */

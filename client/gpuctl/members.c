@@ -3,15 +3,28 @@
 #include "client/gpuctl/calls.h"
 #include "client/gpuctl/memory.h"
 #include "client/gpuctl/spelling.h"
+#include "client/gpuctl/storage.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum attribute { SHAPE, SIZE, NDIM, DTYPE, TRANSPOSE, MATRIX_TRANSPOSE, REAL, IMAG, ATTRIBUTES };
+enum attribute {
+    SHAPE,
+    SIZE,
+    NDIM,
+    DTYPE,
+    CONTIGUOUS,
+    TRANSPOSE,
+    MATRIX_TRANSPOSE,
+    REAL,
+    IMAG,
+    ATTRIBUTES
+};
 
 static const char *const attribute_names[ATTRIBUTES] = {
-    [SHAPE] = "shape", [SIZE] = "size",           [NDIM] = "ndim", [DTYPE] = "dtype",
-    [TRANSPOSE] = "T", [MATRIX_TRANSPOSE] = "mT", [REAL] = "real", [IMAG] = "imag",
+    [SHAPE] = "shape", [SIZE] = "size",   [NDIM] = "ndim",
+    [DTYPE] = "dtype", [TRANSPOSE] = "T", [MATRIX_TRANSPOSE] = "mT",
+    [REAL] = "real",   [IMAG] = "imag",   [CONTIGUOUS] = "contiguous",
 };
 
 static outcome attribute_find(const char *name, enum attribute *attribute) {
@@ -37,10 +50,11 @@ outcome attribute_get(const struct workspace *space, const struct value *object,
                       struct value *result) {
     gpuc_graph *graph = space->graph;
     enum attribute attribute;
-    gpuc_node x;
+    struct value array;
     gpuc_type type;
     TRY(attribute_find(name, &attribute));
-    TRY(value_to_node(space, object, &x));
+    TRY(value_to_array(space, object, &array));
+    gpuc_node x = array.node;
     TRY(library(gpuc_node_type(graph, x, &type)));
     switch (attribute) {
     case SHAPE:
@@ -55,10 +69,14 @@ outcome attribute_get(const struct workspace *space, const struct value *object,
     case DTYPE:
         *result = (struct value){VALUE_DTYPE, .dtype = type.dtype};
         return DONE;
+    case CONTIGUOUS:
+        *result = BOOL_VALUE(gpuc_is_contiguous(graph, array.base, x));
+        return DONE;
     case TRANSPOSE:
-        return value_from_node(space, gpuc_permute_dims(graph, x, GPUC_ALL_AXES), result);
+        return array_derive(space, &array, gpuc_permute_dims(graph, x, GPUC_ALL_AXES), GPUC_VIEW,
+                            result);
     case MATRIX_TRANSPOSE:
-        return value_from_node(space, gpuc_matrix_transpose(graph, x), result);
+        return array_derive(space, &array, gpuc_matrix_transpose(graph, x), GPUC_VIEW, result);
     case REAL:
         return value_from_node(space, gpuc_real(graph, x), result);
     default:
@@ -78,7 +96,8 @@ static outcome convert_bound(const struct value *bound, int64_t *out) {
     return DONE;
 }
 
-static outcome convert_subscript(const struct value *value, gpuc_subscript *out) {
+static outcome convert_subscript(const struct workspace *space, const struct value *value,
+                                 gpuc_subscript *out) {
     switch (value->kind) {
     case VALUE_INT:
         *out = (gpuc_subscript){.kind = GPUC_AT, .start = clamped(value->integer)};
@@ -94,8 +113,18 @@ static outcome convert_subscript(const struct value *value, gpuc_subscript *out)
         TRY(convert_bound(&value->items[0], &out->start));
         TRY(convert_bound(&value->items[1], &out->stop));
         return convert_bound(&value->items[2], &out->step);
+    case VALUE_BOOL:
+    case VALUE_ARRAY:
+    case VALUE_LIST:
+    case VALUE_SEQUENCE:
+    case VALUE_TUPLE:
+        out->kind = GPUC_ARRAY;
+        TRY(value_to_node(space, value, &out->array));
+        if (value_has_items(value) && value->count == 0) /* which would be float64 */
+            out->array = gpuc_astype(space->graph, out->array, GPUC_INT64);
+        return DONE;
     default:
-        return FAIL(MISUSED, "an index is an integer, a slice, None or '...', not %s",
+        return FAIL(MISUSED, "an index is an integer, a slice, an array, None or '...', not %s",
                     value_description(value));
     }
 }
@@ -106,11 +135,11 @@ static int64_t tuple_bound(int64_t bound, int64_t length, int64_t if_omitted) {
     return min64(max64(bound < 0 ? bound + length : bound, 0), length);
 }
 
-static outcome subscript_tuple(const struct value *tuple, const struct value *subscript,
-                               struct value *result) {
+static outcome subscript_tuple(const struct workspace *space, const struct value *tuple,
+                               const struct value *subscript, struct value *result) {
     int64_t length = (int64_t)tuple->count;
     gpuc_subscript item;
-    TRY(convert_subscript(subscript, &item));
+    TRY(convert_subscript(space, subscript, &item));
     if (item.kind == GPUC_AT) {
         if (item.start < -length || item.start >= length)
             return FAIL(FAILED, "index %" PRId64 " is out of range for a tuple of %" PRId64,
@@ -122,19 +151,63 @@ static outcome subscript_tuple(const struct value *tuple, const struct value *su
         return FAIL(MISUSED, "the index of a tuple is an integer, or a slice without a step");
     int64_t start = tuple_bound(item.start, length, 0);
     int64_t stop = tuple_bound(item.stop, length, length);
-    *result = TUPLE_VALUE(tuple->items + start, max64(stop - start, 0));
+    *result =
+        (struct value){tuple->kind, .items = tuple->items + start, .count = max64(stop - start, 0)};
     return DONE;
+}
+
+/* NumPy copies what arrays select, and a single element unless it is asked for with an ellipsis. */
+static gpuc_aliasing subscript_aliasing(const gpuc_subscript *items, size_t count, int rank) {
+    size_t integers = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (items[i].kind == GPUC_ARRAY)
+            return GPUC_COPIED_VIEW;
+        integers += items[i].kind == GPUC_AT;
+    }
+    return integers == count && count == (size_t)rank ? GPUC_COPIED_VIEW : GPUC_VIEW;
 }
 
 outcome subscript_get(const struct workspace *space, const struct value *object,
                       const struct value *subscript, struct value *result) {
-    if (object->kind == VALUE_TUPLE)
-        return subscript_tuple(object, subscript, result);
-    struct value tuple = value_as_tuple(subscript);
+    if (object->kind == VALUE_TUPLE || object->kind == VALUE_SEQUENCE)
+        return subscript_tuple(space, object, subscript, result);
+    struct value tuple = value_as_tuple(subscript), array;
     gpuc_subscript *items = allocate(tuple.count, sizeof *items);
     for (size_t i = 0; i < tuple.count; i++)
-        TRY(convert_subscript(&tuple.items[i], &items[i]));
-    gpuc_node x;
-    TRY(value_to_node(space, object, &x));
-    return value_from_node(space, gpuc_index(space->graph, x, items, tuple.count), result);
+        TRY(convert_subscript(space, &tuple.items[i], &items[i]));
+    gpuc_type type;
+    TRY(value_to_array(space, object, &array));
+    TRY(library(gpuc_node_type(space->graph, array.node, &type)));
+    return array_derive(space, &array, gpuc_index(space->graph, array.node, items, tuple.count),
+                        subscript_aliasing(items, tuple.count, type.shape.rank), result);
+}
+
+/* What `array` is after `array[mask] = value`, if `where` can say so without a job to count the
+ * mask: when one value goes under a mask of every element. Else an invalid node. */
+static gpuc_node masked(gpuc_graph *graph, gpuc_node array, gpuc_node mask, gpuc_node value) {
+    gpuc_type type, mask_type, value_type;
+    if (gpuc_node_type(graph, array, &type) != GPUC_OK ||
+        gpuc_node_type(graph, mask, &mask_type) != GPUC_OK ||
+        gpuc_node_type(graph, value, &value_type) != GPUC_OK || mask_type.dtype != GPUC_BOOL ||
+        !same_shape(&mask_type.shape, &type.shape) || value_type.shape.rank > 0)
+        return GPUC_OMITTED;
+    return gpuc_where(graph, mask, gpuc_full_like(graph, array, value), array);
+}
+
+outcome subscript_set(const struct workspace *space, const struct value *object,
+                      const struct value *subscript, const struct value *value) {
+    gpuc_node values, array, mask;
+    TRY(check_assignable(object));
+    TRY(value_to_node(space, value, &values));
+    if (subscript->kind == VALUE_ARRAY && object->kind == VALUE_ARRAY &&
+        object->node.id == object->base.id) {
+        TRY(value_to_node(space, object, &array));
+        TRY(value_to_node(space, subscript, &mask));
+        gpuc_node whole = masked(space->graph, array, mask, values);
+        if (whole.id)
+            return array_assign(space, object, whole);
+    }
+    struct value view;
+    TRY(subscript_get(space, object, subscript, &view));
+    return array_assign(space, &view, values);
 }

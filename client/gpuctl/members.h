@@ -8,3 +8,6 @@ outcome attribute_get(const struct workspace *space, const struct value *object,
 
 outcome subscript_get(const struct workspace *space, const struct value *object,
                       const struct value *subscript, struct value *result);
+/* object[subscript] = value */
+outcome subscript_set(const struct workspace *space, const struct value *object,
+                      const struct value *subscript, const struct value *value);

@@ -239,7 +239,7 @@ static outcome join_tuples(const struct value *a, const struct value *b, struct 
 }
 
 static bool is_array_or_list(const struct value *value) {
-    return value->kind == VALUE_ARRAY || value->kind == VALUE_LIST;
+    return value->kind == VALUE_ARRAY || value->kind == VALUE_LIST || value->kind == VALUE_SEQUENCE;
 }
 
 outcome operator_apply(const struct workspace *space, const struct operation *operation,

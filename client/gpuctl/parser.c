@@ -1,11 +1,12 @@
 /* Recursive descent over a subset of Python's grammar:
  *
- *     statement  = [name {"," name} "=" | name augmented] tuple
+ *     statement  = [target {"," target} "=" | target augmented] tuple
+ *     target     = name | primary "[" subscripts "]"
  *     tuple      = expression {"," expression} [","]
  *     expression = factor {binary factor}
  *     factor     = unary factor | primary ["**" factor]
  *     primary    = atom {"." name [call] | "[" subscripts "]"}
- *     atom       = number | "..." | name [call] | "(" [tuple] ")" | "[" [tuple] "]"
+ *     atom       = literal | "..." | name [call] | "(" [tuple] ")" | "[" [tuple] "]"
  */
 #include "client/gpuctl/lexer.h"
 #include "client/gpuctl/memory.h"
@@ -177,9 +178,9 @@ static outcome parse_atom(struct parser *p) {
         EMIT(p, DO_LIST, first, .count = count);
         return close_bracket(p, first);
     }
-    if (first->kind == TOKEN_NUMBER || is(first, "...")) {
+    if (first->kind == TOKEN_LITERAL || is(first, "...")) {
         p->next++;
-        EMIT(p, DO_CONSTANT, first, .constant = is(first, "...") ? &ellipsis : &first->number);
+        EMIT(p, DO_CONSTANT, first, .constant = is(first, "...") ? &ellipsis : &first->literal);
         return DONE;
     }
     if (first->kind != TOKEN_NAME || replacement_for(first))
@@ -255,37 +256,83 @@ static outcome parse_expression(struct parser *p) {
     return parse_binary(p, PRECEDENCE_COMPARISON);
 }
 
-/* The sign after the names that a statement begins with; NULL if it is not an assignment. */
-static const struct token *assignment_sign(const struct token *first) {
-    const struct token *token = first;
-    while (token->kind == TOKEN_NAME && is(token + 1, ","))
-        token += 2;
-    token += token->kind == TOKEN_NAME;
-    bool is_plain = token > first && is(token, "=");
-    return is_plain || (token == first + 1 && as_augmented(token)) ? token : NULL;
+/* The first sign of assignment outside brackets; NULL if the statement has none. */
+static const struct token *assignment_sign(const struct token *token) {
+    for (ptrdiff_t depth = 0; !ends_statement(token); token++) {
+        if (depth == 0 && (is(token, "=") || as_augmented(token)))
+            return token;
+        depth += (is(token, "(") || is(token, "[")) - (is(token, ")") || is(token, "]"));
+    }
+    return NULL;
 }
 
+static struct instruction *last_instruction(struct parser *p) {
+    return &p->program->code[p->program->length - 1];
+}
+
+/* Emits the code that reads the target. */
+static outcome parse_target(struct parser *p) {
+    const struct token *first = p->next;
+    TRY(parse_expression(p));
+    enum opcode last = last_instruction(p)->opcode;
+    if (last != DO_LOAD && last != DO_SUBSCRIPT)
+        return REJECT(p, first, "only a name or a subscript can be assigned to");
+    return DONE;
+}
+
+static outcome parse_stored_target(struct parser *p) {
+    TRY(parse_target(p));
+    struct instruction *last = last_instruction(p);
+    last->opcode = last->opcode == DO_LOAD ? DO_STORE : DO_STORE_ITEM;
+    return DONE;
+}
+
+static outcome parse_update(struct parser *p, const struct token *sign) {
+    TRY(parse_target(p));
+    if (p->next != sign)
+        return expected(p, format_text("'%s'", sign->text));
+    struct instruction read = *last_instruction(p);
+    p->next++;
+    TRY(parse_tuple(p, parse_expression));
+    EMIT(p, read.opcode == DO_LOAD ? DO_UPDATE : DO_UPDATE_ITEM, sign,
+         .operation = as_augmented(sign), .count = 2);
+    if (read.opcode == DO_LOAD)
+        emit(p, (struct instruction){.opcode = DO_STORE, .at = read.at, .name = read.name});
+    return DONE;
+}
+
+/* As in Python, the values are computed before any target is. */
 static outcome parse_assignment(struct parser *p, const struct token *sign) {
     const struct token *first = p->next;
-    const struct operation *operation = as_augmented(sign);
-    if (operation)
-        EMIT(p, DO_LOAD, first, .name = first->text);
     p->next = sign + 1;
     TRY(parse_tuple(p, parse_expression));
-    if (operation)
-        EMIT(p, DO_OPERATOR, sign, .operation = operation, .count = 2);
+    const struct token *end = p->next;
 
-    size_t names = (sign - first + 1) / 2; /* every other token is a comma */
-    if (sign > first + 1)
-        EMIT(p, DO_UNPACK, sign, .count = names);
-    while (names-- > 0)
-        EMIT(p, DO_STORE, &first[2 * names], .name = first[2 * names].text);
+    size_t unpacking = p->program->length, count = 0;
+    bool has_comma = false;
+    EMIT(p, DO_UNPACK, sign, .count = 0);
+    p->next = first;
+    do {
+        TRY(parse_stored_target(p));
+        count++;
+        has_comma |= is(p->next, ",");
+    } while (accept(p, ",") && p->next != sign);
+    if (p->next != sign)
+        return expected(p, "',' or '='");
+    p->program->code[unpacking].count = has_comma ? count : 0;
+    p->next = end;
     return DONE;
+}
+
+static outcome parse_statement(struct parser *p, const struct token *sign) {
+    if (!sign)
+        return parse_tuple(p, parse_expression);
+    return as_augmented(sign) ? parse_update(p, sign) : parse_assignment(p, sign);
 }
 
 static outcome end_statement(struct parser *p) {
     if (is(p->next, "=") || as_augmented(p->next))
-        return REJECT(p, p->next, "only a name at the start of a statement can be assigned to");
+        return REJECT(p, p->next, "a statement has only one assignment");
     if (!ends_statement(p->next))
         return expected(p, "an operator or the end of the statement");
     while (p->next->kind == TOKEN_SEPARATOR)
@@ -304,7 +351,7 @@ outcome program_parse(struct source source, struct program *program) {
 
     for (;;) {
         const struct token *first = p->next, *sign = assignment_sign(first);
-        TRY(sign ? parse_assignment(p, sign) : parse_tuple(p, parse_expression));
+        TRY(parse_statement(p, sign));
         TRY(end_statement(p));
         if (p->next->kind == TOKEN_END) {
             program->result_at = first->at;

@@ -17,10 +17,13 @@ enum opcode {
     DO_ATTRIBUTE,
     DO_CALL,
     DO_METHOD, /* the first operand is the array before the dot */
+    DO_UPDATE, /* `name += value` and its like, which gives what to store under the name */
 
     DO_KEYWORD, /* names the top value, for the call that will pop it */
-    DO_UNPACK,  /* replaces a tuple of `count` items with the items */
+    DO_UNPACK,  /* unless `count` is 0, replaces a tuple with its items, the first on top */
     DO_STORE,
+    DO_STORE_ITEM,  /* pops a value, an array and a subscript */
+    DO_UPDATE_ITEM, /* pops the result of a subscript, and a value */
     DO_DISCARD,
 };
 

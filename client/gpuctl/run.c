@@ -57,7 +57,7 @@ static outcome run(const struct options *options) {
     TRY(open_outputs(outputs, options->output_count, &job));
 
     AUTO(gpuc_future_free) gpuc_future *future = NULL;
-    TRY(library(gpuc_submit(job.space.graph, job.results, job.result_count, &job.policy, &future)));
+    TRY(library(gpuc_submit(job.space.graph, job.results, job.result_count, NULL, &future)));
     TRY(library(gpuc_wait(future)));
     if (options->output_count > 0)
         return write_results(future, outputs, options->output_count);
@@ -68,7 +68,7 @@ const struct command run_command = {
     .name = "run",
     .summary = "Run a program and print or save its results",
     .operands = JOB_OPERANDS,
-    .options = OPTION_FILE | OPTION_OUTPUT | OPTION_DEVICE | OPTION_JSON,
+    .options = OPTION_FILE | OPTION_OUTPUT | SETTINGS_OPTIONS | OPTION_JSON,
     .details = "A PROGRAM is NumPy-style statements, split by ';' or newlines. Its last\n"
                "expression is the result; a tuple is several, and takes one -o for each.\n"
                "A VALUE is a .npy or .json file, - for standard input, or a JSON literal.\n"
@@ -78,6 +78,7 @@ const struct command run_command = {
                "  gpuctl run 'softmax(x @ w, axis=-1)' x=batch.npy w=w.npy -o scores.npy\n"
                "  gpuctl run 'd = x - mean(x); sqrt(mean(d * d))' x='[1, 2, 3, 4]' --json\n"
                "  gpuctl run 'x.min(axis=0), x.max(axis=0)' x=x.npy -o low.npy -o high.json\n"
+               "  gpuctl run 'x[x < 0] = 0; x[:, ::2] += 1; x' x=x.npy --priority low\n"
                "  gpuctl run -f program.gpuc x=- --device cuda:0 -o - < batch.npy > result.npy\n",
     .run = run,
 };

@@ -4,6 +4,7 @@
 #include "client/gpuctl/element.h"
 #include "client/gpuctl/memory.h"
 #include "client/gpuctl/spelling.h"
+#include "client/gpuctl/storage.h"
 
 #include <math.h>
 #include <search.h>
@@ -22,7 +23,7 @@ static int compare_names(const void *a, const void *b) {
 
 outcome scope_set(struct scope *scope, const char *name, struct value value) {
     struct named_value *variable = allocate(1, sizeof *variable);
-    *variable = (struct named_value){name, value};
+    *variable = (struct named_value){name, value_kept(value)};
     struct named_value **slot = tsearch(variable, &scope->variables, compare_names);
     if (!slot)
         return FAIL(FAILED, "out of memory");

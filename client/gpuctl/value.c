@@ -2,6 +2,7 @@
 
 #include "client/gpuctl/element.h"
 #include "client/gpuctl/memory.h"
+#include "client/gpuctl/storage.h"
 
 #include <string.h>
 
@@ -24,11 +25,12 @@ double complex value_complex(const struct value *value) {
 
 const char *value_description(const struct value *value) {
     static const char *const descriptions[] = {
-        [VALUE_BOOL] = "a bool",   [VALUE_INT] = "an integer",
-        [VALUE_FLOAT] = "a float", [VALUE_COMPLEX] = "a complex number",
-        [VALUE_LIST] = "a list",   [VALUE_ARRAY] = "an array",
-        [VALUE_TUPLE] = "a tuple", [VALUE_SLICE] = "a slice",
-        [VALUE_NONE] = "None",     [VALUE_ELLIPSIS] = "'...'",
+        [VALUE_BOOL] = "a bool",     [VALUE_INT] = "an integer",
+        [VALUE_FLOAT] = "a float",   [VALUE_COMPLEX] = "a complex number",
+        [VALUE_LIST] = "a list",     [VALUE_ARRAY] = "an array",
+        [VALUE_TUPLE] = "a tuple",   [VALUE_SLICE] = "a slice",
+        [VALUE_NONE] = "None",       [VALUE_ELLIPSIS] = "'...'",
+        [VALUE_SEQUENCE] = "a list", [VALUE_TEXT] = "a string",
     };
     if (value->kind == VALUE_DTYPE)
         return format_text("the dtype %s", gpuc_dtype_name(value->dtype));
@@ -48,7 +50,7 @@ static const gpuc_type *item_type(const struct value *item) {
     return item->kind == VALUE_LIST ? item->type : NULL;
 }
 
-static bool same_shape(const gpuc_shape *a, const gpuc_shape *b) {
+bool same_shape(const gpuc_shape *a, const gpuc_shape *b) {
     return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0;
 }
 
@@ -123,12 +125,36 @@ static outcome integer_to_node(gpuc_graph *graph, wide_int integer, gpuc_node *n
     return DONE;
 }
 
-outcome value_to_node(const struct workspace *space, const struct value *value, gpuc_node *node) {
+static bool has_only_literals(const struct value *sequence) {
+    for (size_t i = 0; i < sequence->count; i++)
+        if (!item_type(&sequence->items[i]) || value_now(sequence->items[i]).kind == VALUE_ARRAY)
+            return false;
+    return true;
+}
+
+/* A tuple or a sequence, inside `depth` others. */
+static outcome items_to_node(const struct workspace *space, const struct value *sequence, int depth,
+                             gpuc_node *node) {
     struct value list;
+    if (depth == GPUC_MAX_RANK)
+        return FAIL(MISUSED, "an array has at most %d axes", GPUC_MAX_RANK);
+    if (has_only_literals(sequence)) {
+        TRY(list_new(sequence->items, sequence->count, &list));
+        return list_to_node(space, &list, node);
+    }
+    gpuc_node *rows = allocate(sequence->count, sizeof *rows);
+    for (size_t i = 0; i < sequence->count; i++) {
+        const struct value *item = &sequence->items[i];
+        bool is_nested = item->kind == VALUE_SEQUENCE || item->kind == VALUE_TUPLE;
+        TRY(is_nested ? items_to_node(space, item, depth + 1, &rows[i])
+                      : value_to_node(space, item, &rows[i]));
+    }
+    *node = gpuc_stack(space->graph, rows, sequence->count, 0);
+    return library(gpuc_graph_status(space->graph));
+}
+
+outcome literal_to_node(const struct workspace *space, const struct value *value, gpuc_node *node) {
     switch (value->kind) {
-    case VALUE_ARRAY:
-        *node = value->node;
-        break;
     case VALUE_BOOL:
         *node = gpuc_bool(space->graph, value->integer);
         break;
@@ -144,10 +170,9 @@ outcome value_to_node(const struct workspace *space, const struct value *value, 
     case VALUE_LIST:
         TRY(list_to_node(space, value, node));
         break;
+    case VALUE_SEQUENCE:
     case VALUE_TUPLE:
-        TRY(concerning("a tuple used as an array", list_new(value->items, value->count, &list)));
-        TRY(list_to_node(space, &list, node));
-        break;
+        return items_to_node(space, value, 0, node);
     default:
         return FAIL(MISUSED, "expected an array or a number, not %s", value_description(value));
     }
@@ -156,6 +181,6 @@ outcome value_to_node(const struct workspace *space, const struct value *value, 
 
 outcome value_from_node(const struct workspace *space, gpuc_node node, struct value *value) {
     TRY(library(gpuc_graph_status(space->graph)));
-    *value = ARRAY_VALUE(node);
+    *value = array_value(node);
     return DONE;
 }

@@ -1,4 +1,5 @@
-/* The values of the expression language. All are immutable, so copies share their items. */
+/* The values of the expression language. Copies share their items, and only the elements of an
+ * array can change: see storage.h. */
 #pragma once
 
 #include "client/gpuctl/failure.h"
@@ -20,21 +21,29 @@ enum value_kind {
     VALUE_COMPLEX,
 
     VALUE_ARRAY,
-    VALUE_LIST, /* a rectangular nest of plain numbers */
+    VALUE_LIST,     /* a rectangular nest of plain numbers */
+    VALUE_SEQUENCE, /* any other list, such as one of arrays */
     VALUE_TUPLE,
     VALUE_SLICE, /* three items: start, stop and step */
     VALUE_DTYPE,
+    VALUE_TEXT,
     VALUE_NONE,
     VALUE_ELLIPSIS,
 };
 
 struct value {
     enum value_kind kind;
+    bool is_copy; /* a view that NumPy would have copied, which later writes leave as it is */
+    struct storage *storage; /* of an array, and of a list that was kept */
     union {
         wide_int integer; /* also of a bool */
         double real;
         double complex number;
-        gpuc_node node;
+        struct {
+            gpuc_node node; /* perhaps out of date; value_to_node gives the current one */
+            gpuc_node base; /* the contents of the storage that `node` views */
+        };
+        const char *text;
         gpuc_dtype dtype;
         struct {
             const struct value *items;
@@ -48,7 +57,6 @@ struct value {
 #define INT_VALUE(x) ((struct value){VALUE_INT, .integer = (x)})
 #define FLOAT_VALUE(x) ((struct value){VALUE_FLOAT, .real = (x)})
 #define COMPLEX_VALUE(x) ((struct value){VALUE_COMPLEX, .number = (x)})
-#define ARRAY_VALUE(x) ((struct value){VALUE_ARRAY, .node = (x)})
 #define TUPLE_VALUE(values, n) ((struct value){VALUE_TUPLE, .items = (values), .count = (n)})
 
 struct named_value {
@@ -60,10 +68,15 @@ struct named_value {
 struct workspace {
     gpuc_client *client;
     gpuc_graph *graph;
+    gpuc_generator *generator;
 };
 
 static inline bool value_is_number(const struct value *value) {
     return value->kind <= VALUE_COMPLEX;
+}
+
+static inline bool value_has_items(const struct value *value) {
+    return value->kind == VALUE_LIST || value->kind == VALUE_SEQUENCE || value->kind == VALUE_TUPLE;
 }
 
 static inline bool fits_int64(wide_int integer) {
@@ -85,10 +98,16 @@ double complex value_complex(const struct value *value);
 /* For messages: "a tuple", "None". */
 const char *value_description(const struct value *value);
 
+bool same_shape(const gpuc_shape *a, const gpuc_shape *b);
+
 /* Keeps `items`. Fails unless they are numbers, or lists of one shape. */
 outcome list_new(const struct value *items, size_t count, struct value *list);
 
-/* Makes an array of a number, a list or a tuple of numbers. A number stays weakly typed. */
+/* Makes an array of a number, which stays weakly typed, or of a value that has items. */
+outcome literal_to_node(const struct workspace *space, const struct value *value, gpuc_node *node);
+/* The same, or the current elements of an array. */
 outcome value_to_node(const struct workspace *space, const struct value *value, gpuc_node *node);
+/* An array with a storage of its own. */
+struct value array_value(gpuc_node node);
 /* Takes what a builder returned, which is invalid if the builder failed. */
 outcome value_from_node(const struct workspace *space, gpuc_node node, struct value *value);

@@ -1,5 +1,6 @@
 /* Arrays that are computed from their positions, and so cost no memory until they are stored. */
 #include "client/lib/number.h"
+#include "client/lib/view.h"
 
 #include <math.h>
 
@@ -9,6 +10,20 @@ gpuc_node gpuc_full(gpuc_graph *g, gpuc_shape shape, gpuc_node value, gpuc_dtype
     TRY_BUILD(g, "full", gpuc_type_bytes(&(gpuc_type){dtype, shape}, &bytes));
     TRY_BUILD(g, "full", number_check_fit(&g->nodes[value.id], dtype));
     return gpuc_broadcast_to(g, gpuc_astype(g, value, dtype), shape);
+}
+
+gpuc_node gpuc_full_like(gpuc_graph *g, gpuc_node x, gpuc_node value) {
+    const gpuc_type *type;
+    TRY_BUILD(g, "full_like", graph_type(g, x, &type));
+    return gpuc_full(g, type->shape, value, type->dtype);
+}
+
+gpuc_node gpuc_zeros(gpuc_graph *g, gpuc_shape shape, gpuc_dtype dtype) {
+    return gpuc_full(g, shape, gpuc_int(g, 0), dtype);
+}
+
+gpuc_node gpuc_ones(gpuc_graph *g, gpuc_shape shape, gpuc_dtype dtype) {
+    return gpuc_full(g, shape, gpuc_int(g, 1), dtype);
 }
 
 gpuc_node gpuc_iota(gpuc_graph *g, int64_t length) {
@@ -68,10 +83,44 @@ gpuc_node gpuc_linspace(gpuc_graph *g, double start, double stop, int64_t count,
     return gpuc_where(g, is_end, gpuc_float(g, stop), points);
 }
 
+/* Which diagonal each element of a matrix is on. */
+static gpuc_node diagonals(gpuc_graph *g, int64_t rows, int64_t columns) {
+    gpuc_node row = gpuc_expand_dims(g, gpuc_iota(g, rows), GPUC_AXES(1));
+    return gpuc_subtract(g, gpuc_iota(g, columns), row);
+}
+
 gpuc_node gpuc_eye(gpuc_graph *g, int64_t rows, int64_t columns, int64_t diagonal,
                    gpuc_dtype dtype) {
     TRY_BUILD(g, "eye", shape_check(&GPUC_SHAPE(rows, columns)));
-    gpuc_node row = gpuc_expand_dims(g, gpuc_iota(g, rows), GPUC_AXES(1));
-    gpuc_node offset = gpuc_subtract(g, gpuc_iota(g, columns), row);
-    return gpuc_astype(g, gpuc_equal(g, offset, gpuc_int(g, diagonal)), dtype);
+    gpuc_node is_one = gpuc_equal(g, diagonals(g, rows, columns), gpuc_int(g, diagonal));
+    return gpuc_astype(g, is_one, dtype);
+}
+
+static gpuc_node triangle(gpuc_graph *g, gpuc_node x, int64_t diagonal, bool is_lower) {
+    const char *name = is_lower ? "tril" : "triu";
+    const gpuc_type *type;
+    TRY_BUILD(g, name, graph_type(g, x, &type));
+    TRY_BUILD(g, name, check_matrices(&type->shape));
+    const int64_t *matrix = &type->shape.dims[type->shape.rank - 2];
+    gpuc_node is_kept = (is_lower ? gpuc_less_equal : gpuc_greater_equal)(
+        g, diagonals(g, matrix[0], matrix[1]), gpuc_int(g, diagonal));
+    return gpuc_where(g, is_kept, x, gpuc_bool(g, false)); /* which promotes no type */
+}
+
+gpuc_node gpuc_tril(gpuc_graph *g, gpuc_node x, int64_t diagonal) {
+    return triangle(g, x, diagonal, true);
+}
+
+gpuc_node gpuc_triu(gpuc_graph *g, gpuc_node x, int64_t diagonal) {
+    return triangle(g, x, diagonal, false);
+}
+
+void gpuc_meshgrid(gpuc_graph *g, const gpuc_node *vectors, size_t count, bool cartesian,
+                   gpuc_node *grids) {
+    bool fits = graph_require(g, "meshgrid", check_rank((int64_t)count));
+    for (size_t i = 0; i < count; i++) {
+        int axis = cartesian && count > 1 && i < 2 ? !i : (int)i;
+        grids[i] = fits ? gpuc_reshape(g, vectors[i], shape_along((int)count, axis, -1)) : NO_NODE;
+    }
+    gpuc_broadcast_arrays(g, grids, count);
 }

@@ -12,16 +12,26 @@ gpuc_status indices_check(const gpuc_graph *g, gpuc_node indices, const gpuc_typ
     return GPUC_OK;
 }
 
-gpuc_node position_term(gpuc_graph *g, gpuc_node indices, int64_t length, int64_t stride,
-                        int64_t outside) {
+gpuc_node from_the_end(gpuc_graph *g, gpuc_node indices, int64_t length) {
     const gpuc_type *type;
     TRY_BUILD(g, "index", indices_check(g, indices, &type));
-    gpuc_node index = gpuc_astype(g, indices, GPUC_INT64), end = gpuc_int(g, length);
-    if (dtypes[type->dtype].kind == KIND_SIGNED)
-        index = gpuc_where(g, gpuc_less(g, index, gpuc_int(g, 0)), gpuc_add(g, index, end), index);
-    gpuc_node is_inside = gpuc_less(g, gpuc_astype(g, index, GPUC_UINT64), end);
-    return gpuc_where(g, is_inside, gpuc_multiply(g, index, gpuc_int(g, stride)),
-                      gpuc_int(g, outside));
+    if (dtypes[type->dtype].kind == KIND_UNSIGNED)
+        return indices;
+    gpuc_node index = gpuc_astype(g, indices, GPUC_INT64);
+    return gpuc_where(g, gpuc_less(g, index, gpuc_int(g, 0)),
+                      gpuc_add(g, index, gpuc_int(g, length)), index);
+}
+
+gpuc_node position_term(gpuc_graph *g, gpuc_node indices, int64_t length, int64_t stride,
+                        int64_t outside) {
+    gpuc_node index = from_the_end(g, indices, length);
+    gpuc_node is_inside = gpuc_less(g, gpuc_astype(g, index, GPUC_UINT64), gpuc_int(g, length));
+    gpuc_node term = gpuc_multiply(g, gpuc_astype(g, index, GPUC_INT64), gpuc_int(g, stride));
+    return gpuc_where(g, is_inside, term, gpuc_int(g, outside));
+}
+
+gpuc_node whole_axis_term(gpuc_graph *g, int64_t length, int64_t stride) {
+    return gpuc_multiply(g, gpuc_iota(g, length), gpuc_int(g, stride));
 }
 
 gpuc_node values_to_fit(gpuc_graph *g, gpuc_node values, const gpuc_type *places) {
@@ -37,8 +47,7 @@ gpuc_node values_to_fit(gpuc_graph *g, gpuc_node values, const gpuc_type *places
 
 /* ---- Along an axis: the wire's own ops ---- */
 
-/* For the functions whose axis may be GPUC_NONE. */
-static gpuc_node flattened_if_asked(gpuc_graph *g, gpuc_node x, int64_t *axis) {
+gpuc_node flattened_if_asked(gpuc_graph *g, gpuc_node x, int64_t *axis) {
     if (*axis != GPUC_NONE)
         return x;
     *axis = 0;
@@ -203,10 +212,9 @@ gpuc_node gpuc_take_axes(gpuc_graph *g, gpuc_node x, const gpuc_node *lists, siz
     gpuc_node positions = NO_NODE;
     for (int axis = first; axis <= last; axis++) {
         int64_t length = shape->dims[axis], stride = shape_span(shape, axis + 1, last - axis);
-        gpuc_node term =
-            lists[axis].id
-                ? position_term(g, lists[axis], length, stride, shape_span(shape, first, rank))
-                : gpuc_multiply(g, gpuc_iota(g, length), gpuc_int(g, stride));
+        gpuc_node term = lists[axis].id ? position_term(g, lists[axis], length, stride,
+                                                        shape_span(shape, first, rank))
+                                        : whole_axis_term(g, length, stride);
         term = gpuc_reshape(g, term, shape_along(rank, axis - first, -1));
         positions = axis == first ? term : gpuc_add(g, positions, term);
     }

@@ -1,19 +1,19 @@
-/* Every view is some of the wire's four: reshape, broadcast_to, permute_dims and slice. */
+/* The views that have a stride for each axis, made of the wire's six. */
 #include "client/lib/view.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* The attributes of a slice for one axis. */
-struct range {
-    int64_t start, stop, step;
-};
-
-#define WHOLE_AXIS ((struct range){GPUC_NONE, GPUC_NONE, GPUC_NONE})
-
-static gpuc_status check_rank(int64_t rank) {
+gpuc_status check_rank(int64_t rank) {
     if (rank < 0 || rank > GPUC_MAX_RANK)
         return FAIL(GPUC_INVALID, "an array has 0 to %d axes, not %" PRId64, GPUC_MAX_RANK, rank);
+    return GPUC_OK;
+}
+
+gpuc_status check_one_each(const char *things, int64_t count, int axes) {
+    if (count != axes)
+        return FAIL(GPUC_INVALID, "needs as many %s as axes, which is %d, not %" PRId64, things,
+                    axes, count);
     return GPUC_OK;
 }
 
@@ -30,6 +30,20 @@ gpuc_status axes_resolve(const gpuc_shape *shape, const gpuc_axes *axes, axis_se
         if (axis_is_in(*set, axis))
             return FAIL(GPUC_INVALID, "axis %d is named twice", axis);
         *set |= 1U << axis;
+    }
+    return GPUC_OK;
+}
+
+gpuc_status axes_list(const gpuc_shape *shape, gpuc_axes *axes) {
+    bool is_all = axes->count == GPUC_ALL_AXES.count;
+    if (is_all)
+        axes->count = shape->rank;
+    TRY(check_rank(axes->count));
+    for (int i = 0; i < axes->count; i++) {
+        int axis = i;
+        if (!is_all)
+            TRY(shape_axis(shape, axes->axes[i], &axis));
+        axes->axes[i] = axis;
     }
     return GPUC_OK;
 }
@@ -74,7 +88,7 @@ static gpuc_node add_view_per_axis(gpuc_graph *g, enum op op, gpuc_node x, const
     return add_view(g, op, x, values, (size_t)rank);
 }
 
-static gpuc_node add_slice(gpuc_graph *g, gpuc_node x, const struct range *ranges, int rank) {
+gpuc_node add_slice(gpuc_graph *g, gpuc_node x, const struct range *ranges, int rank) {
     int64_t attributes[3 * GPUC_MAX_RANK];
     size_t count = 0;
     for (int axis = 0; axis < rank; axis++) {
@@ -83,6 +97,15 @@ static gpuc_node add_slice(gpuc_graph *g, gpuc_node x, const struct range *range
         attributes[count++] = ranges[axis].step;
     }
     return add_view(g, OP_slice, x, attributes, count);
+}
+
+gpuc_node slice_axis(gpuc_graph *g, gpuc_node x, int axis, struct range range) {
+    const gpuc_type *type;
+    TRY_BUILD(g, "slice", graph_type(g, x, &type));
+    struct range ranges[GPUC_MAX_RANK];
+    for (int other = 0; other < type->shape.rank; other++)
+        ranges[other] = other == axis ? range : WHOLE_AXIS;
+    return add_slice(g, x, ranges, type->shape.rank);
 }
 
 /* ---- Shapes ---- */
@@ -103,6 +126,23 @@ gpuc_node gpuc_ravel(gpuc_graph *g, gpuc_node x) {
 
 gpuc_node gpuc_broadcast_to(gpuc_graph *g, gpuc_node x, gpuc_shape shape) {
     return add_view_per_axis(g, OP_broadcast_to, x, shape.dims, shape.rank);
+}
+
+static gpuc_status common_shape(const gpuc_graph *g, const gpuc_node *arrays, size_t count,
+                                gpuc_shape *shape) {
+    for (size_t i = 0; i < count; i++) {
+        const gpuc_type *type;
+        TRY(graph_type(g, arrays[i], &type));
+        TRY(shape_broadcast(shape, &type->shape, shape));
+    }
+    return GPUC_OK;
+}
+
+void gpuc_broadcast_arrays(gpuc_graph *g, gpuc_node *arrays, size_t count) {
+    gpuc_shape shape = {0};
+    graph_require(g, "broadcast_arrays", common_shape(g, arrays, count, &shape));
+    for (size_t i = 0; i < count; i++)
+        arrays[i] = gpuc_broadcast_to(g, arrays[i], shape);
 }
 
 gpuc_node restore_axes(gpuc_graph *g, gpuc_node reduced, const gpuc_shape *shape, axis_set axes) {
@@ -185,17 +225,47 @@ gpuc_node gpuc_swapaxes(gpuc_graph *g, gpuc_node x, int64_t first, int64_t secon
     return gpuc_permute_dims(g, x, order);
 }
 
+static gpuc_status moved_order(const gpuc_shape *shape, const gpuc_axes *source,
+                               const gpuc_axes *destination, gpuc_axes *order) {
+    if (source->count < 0 || source->count != destination->count)
+        return FAIL(GPUC_INVALID, "each axis to move needs a source and a destination");
+    axis_set moved, taken;
+    TRY(axes_resolve(shape, source, &moved));
+    TRY(axes_resolve(shape, destination, &taken));
+    order->count = shape->rank;
+    for (int i = 0; i < source->count; i++)
+        order->axes[(destination->axes[i] + shape->rank) % shape->rank] = source->axes[i];
+    for (int axis = 0, old = 0; axis < shape->rank; axis++) {
+        while (axis_is_in(moved, old))
+            old++;
+        if (!axis_is_in(taken, axis))
+            order->axes[axis] = old++;
+    }
+    return GPUC_OK;
+}
+
+gpuc_node gpuc_moveaxis(gpuc_graph *g, gpuc_node x, gpuc_axes source, gpuc_axes destination) {
+    const gpuc_type *type;
+    gpuc_axes order = {0};
+    TRY_BUILD(g, "moveaxis", graph_type(g, x, &type));
+    TRY_BUILD(g, "moveaxis", moved_order(&type->shape, &source, &destination, &order));
+    return gpuc_permute_dims(g, x, order);
+}
+
+gpuc_status check_matrices(const gpuc_shape *shape) {
+    if (shape->rank < 2)
+        return FAIL(GPUC_INVALID, "shape %s has fewer than two axes", shape_text(shape).text);
+    return GPUC_OK;
+}
+
 gpuc_node gpuc_matrix_transpose(gpuc_graph *g, gpuc_node x) {
     const gpuc_type *type;
     TRY_BUILD(g, "matrix_transpose", graph_type(g, x, &type));
-    if (type->shape.rank < 2)
-        return graph_fail(
-            g, "matrix_transpose",
-            FAIL(GPUC_INVALID, "shape %s has fewer than two axes", shape_text(&type->shape).text));
+    TRY_BUILD(g, "matrix_transpose", check_matrices(&type->shape));
     return gpuc_swapaxes(g, x, -2, -1);
 }
 
-/* ---- Subscripts ---- */
+/* ---- Parts ---- */
 
 gpuc_node gpuc_flip(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
     const gpuc_type *type;
@@ -208,77 +278,23 @@ gpuc_node gpuc_flip(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
     return add_slice(g, x, ranges, type->shape.rank);
 }
 
-/* A subscript is a slice, then the removal of some axes and the insertion of others. */
-struct indexing {
-    struct range ranges[GPUC_MAX_RANK];
-    gpuc_axes dropped; /* of the slice */
-    gpuc_axes added;   /* of the result */
-};
-
-/* Also works out how many axes the ellipsis stands for. */
-static gpuc_status check_subscripts(const gpuc_shape *shape, const gpuc_subscript *items,
-                                    size_t count, int *skipped) {
-    int64_t of_kind[GPUC_ELLIPSIS + 1] = {0};
-    for (size_t i = 0; i < count; i++) {
-        if ((unsigned)items[i].kind >= COUNT_OF(of_kind))
-            return FAIL(GPUC_INVALID, "subscript %zu is of no known kind", i);
-        of_kind[items[i].kind]++;
-    }
-    int64_t used = of_kind[GPUC_AT] + of_kind[GPUC_RANGE];
-    if (of_kind[GPUC_ELLIPSIS] > 1)
-        return FAIL(GPUC_BAD_INDEX, "an index has at most one ellipsis");
-    if (used > shape->rank)
-        return FAIL(GPUC_BAD_INDEX, "%" PRId64 " indices are too many for shape %s", used,
-                    shape_text(shape).text);
-    *skipped = shape->rank - (int)used;
-    return check_rank(shape->rank - of_kind[GPUC_AT] + of_kind[GPUC_NEW_AXIS]);
-}
-
-static gpuc_status range_at(const gpuc_shape *shape, int axis, int64_t index, struct range *range) {
-    int64_t length = shape->dims[axis];
-    if (index < -length || index >= length)
-        return FAIL(GPUC_BAD_INDEX, "index %" PRId64 " is out of range for axis %d of shape %s",
-                    index, axis, shape_text(shape).text);
-    int64_t start = index < 0 ? index + length : index;
-    *range = (struct range){start, start + 1, 1};
-    return GPUC_OK;
-}
-
-static gpuc_status plan_indexing(const gpuc_shape *shape, const gpuc_subscript *items, size_t count,
-                                 struct indexing *plan) {
-    int skipped, axis = 0;
-    TRY(check_subscripts(shape, items, count, &skipped));
-    for (int i = 0; i < shape->rank; i++)
-        plan->ranges[i] = WHOLE_AXIS;
-    for (size_t i = 0; i < count; i++) {
-        const gpuc_subscript *item = &items[i];
-        int result_axis = axis - plan->dropped.count + plan->added.count;
-        switch (item->kind) {
-        case GPUC_AT:
-            TRY(range_at(shape, axis, item->start, &plan->ranges[axis]));
-            plan->dropped.axes[plan->dropped.count++] = axis++;
-            break;
-        case GPUC_RANGE:
-            plan->ranges[axis++] = (struct range){item->start, item->stop, item->step};
-            break;
-        case GPUC_NEW_AXIS:
-            plan->added.axes[plan->added.count++] = result_axis;
-            break;
-        default:
-            axis += skipped;
-            break;
-        }
-    }
-    return GPUC_OK;
-}
-
-gpuc_node gpuc_index(gpuc_graph *g, gpuc_node x, const gpuc_subscript *items, size_t count) {
+gpuc_node gpuc_diagonal(gpuc_graph *g, gpuc_node x, int64_t offset, int64_t first, int64_t second) {
     const gpuc_type *type;
-    struct indexing plan = {0};
-    TRY_BUILD(g, "index", graph_type(g, x, &type));
-    TRY_BUILD(g, "index", plan_indexing(&type->shape, items, count, &plan));
-    x = add_slice(g, x, plan.ranges, type->shape.rank);
-    if (plan.dropped.count > 0)
-        x = gpuc_squeeze(g, x, plan.dropped);
-    return plan.added.count > 0 ? gpuc_expand_dims(g, x, plan.added) : x;
+    gpuc_axes axes = GPUC_AXES(first, second), order = {0};
+    TRY_BUILD(g, "diagonal", graph_type(g, x, &type));
+    TRY_BUILD(g, "diagonal", check_matrices(&type->shape));
+    TRY_BUILD(g, "diagonal", moved_order(&type->shape, &axes, &GPUC_AXES(-2, -1), &order));
+    struct range rest = {llabs(max64(offset, -INT64_MAX)), GPUC_NONE, 1};
+    x = slice_axis(g, gpuc_permute_dims(g, x, order), order.count - 1 - (offset < 0), rest);
+    return add_view(g, OP_diagonal, x, NULL, 0);
+}
+
+gpuc_node gpuc_sliding_window_view(gpuc_graph *g, gpuc_node x, gpuc_shape window, gpuc_axes axes) {
+    const gpuc_type *type;
+    TRY_BUILD(g, "sliding_window_view", graph_type(g, x, &type));
+    TRY_BUILD(g, "sliding_window_view", axes_list(&type->shape, &axes));
+    TRY_BUILD(g, "sliding_window_view", check_one_each("lengths", window.rank, axes.count));
+    for (int i = 0; i < axes.count; i++)
+        x = add_view(g, OP_sliding_window, x, (int64_t[]){axes.axes[i], window.dims[i]}, 2);
+    return x;
 }
