@@ -200,8 +200,9 @@ typedef struct gpuc_job_info {
 gpuc_status gpuc_read(gpuc_graph *g, gpuc_node x, const gpuc_policy *policy, gpuc_buffer **buffer);
 gpuc_status gpuc_eval(gpuc_graph *g, gpuc_node x, const gpuc_policy *policy, gpuc_tensor **tensor);
 
-/* Sends one job and returns. It waits only when 1,024 of the client's jobs are unfinished. The
- * graph may be extended, submitted again or freed at once. */
+/* Sends one job and returns. It waits only when 1,024 of the client's jobs are unfinished, or for
+ * the callbacks of a future in `after`. The graph may be extended, submitted again or freed at
+ * once. */
 gpuc_status gpuc_submit(gpuc_graph *g, const gpuc_output *outputs, size_t count,
                         const gpuc_policy *policy, gpuc_future **future);
 /* Fails with GPUC_BUSY where gpuc_submit would wait. */
@@ -243,8 +244,7 @@ typedef gpuc_status gpuc_callback(gpuc_future *done, const gpuc_policy *same, vo
 /* Adds a callback after any others. The future is then ready only when they, and the jobs they add,
  * have ended. Callbacks run inside gpuc_dispatch and the calls that wait for or test the future. */
 gpuc_status gpuc_then(gpuc_future *future, gpuc_callback *callback, void *context);
-/* Waits, then makes `buffer`, of any type, the value of a GPUC_READ output. Takes a new reference.
- */
+/* Waits, then makes a new reference to `buffer`, of any type, the value of a GPUC_READ output. */
 gpuc_status gpuc_future_replace(gpuc_future *future, size_t output, gpuc_buffer *buffer);
 
 /* A descriptor, which the client owns, that is readable when gpuc_dispatch should be called. */

@@ -51,7 +51,7 @@ struct node {
     /* For walk.c and encode.c. */
     uint64_t walk;     /* the last one that reached this node */
     uint32_t link;     /* an id: the consumer while on the walk's stack, then the next in order */
-    uint32_t position; /* in the serialised graph; while on the stack, its next operand */
+    uint32_t position; /* on the stack, its next operand; then in the order; then its slot */
 };
 
 static inline uint32_t node_arity(const struct node *node) {
@@ -73,7 +73,7 @@ struct variable {
 
 struct gpuc_graph {
     gpuc_client *client; /* a reference */
-    struct node *nodes;  /* by id, so the first is unused; they move when one is added */
+    struct node *nodes;  /* by id, so the first is unused; recording or submitting moves them */
     uint32_t next_id, capacity;
     uint64_t walks;
     struct table sources;

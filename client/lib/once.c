@@ -18,17 +18,14 @@ struct stack {
     } * top;
 };
 
-/* Of those nodes that are in no group and have not run. NULL if out of memory. */
-static struct group *group_new(gpuc_graph *g, const gpuc_node *nodes, size_t count) {
-    struct group *group = arena_alloc(&g->arena, 1, sizeof *group + count * sizeof *group->outputs);
-    for (size_t i = 0; group && i < count; i++) {
-        struct node *node = &g->nodes[nodes[i].id];
-        if (!node->group && !node->stand_in) {
-            node->group = group;
-            group->outputs[group->count++] = (gpuc_output){nodes[i], GPUC_REUSE};
-        }
-    }
-    return group;
+/* NULL if out of memory. */
+static struct group *group_new(gpuc_graph *g, size_t capacity) {
+    return arena_alloc(&g->arena, 1, sizeof(struct group) + capacity * sizeof(gpuc_output));
+}
+
+static void join(gpuc_graph *g, struct group *group, gpuc_node x) {
+    g->nodes[x.id].group = group;
+    group->outputs[group->count++] = (gpuc_output){x, GPUC_REUSE};
 }
 
 gpuc_status gpuc_once(gpuc_graph *g, const gpuc_node *nodes, size_t count) {
@@ -37,8 +34,14 @@ gpuc_status gpuc_once(gpuc_graph *g, const gpuc_node *nodes, size_t count) {
         REQUIRE(nodes);
     for (size_t i = 0; i < count; i++)
         TRY(graph_check(g, nodes[i]));
+    struct group *group = group_new(g, count);
+    if (!group)
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < count; i++)
+        if (!g->nodes[nodes[i].id].group && !g->nodes[nodes[i].id].stand_in)
+            join(g, group, nodes[i]);
     g->has_groups = true;
-    return group_new(g, nodes, count) ? GPUC_OK : FAIL_NO_MEMORY();
+    return GPUC_OK;
 }
 
 /* Drops the nodes that have been sent, or have left for another group. */
@@ -51,19 +54,18 @@ static void prune(const gpuc_graph *g, struct group *group) {
 }
 
 static gpuc_status push_group_of(gpuc_graph *g, gpuc_node x, struct stack *stack) {
-    struct node *node = &g->nodes[x.id];
-    struct group *group = node->group;
-    /* Two groups can need each other though their nodes cannot. This node then goes first, alone.
-     */
+    struct group *group = g->nodes[x.id].group;
+    /* Two groups can need each other, though nodes cannot. This node then goes first, alone. */
     if (group->waiting) {
-        node->group = NULL;
-        if (!group_new(g, &x, 1))
-            node->group = group;
+        group = group_new(g, 1);
+        if (!group)
+            return FAIL_NO_MEMORY();
+        join(g, group, x);
     }
     struct frame *frame = ARENA_NEW(&stack->arena, struct frame, 1);
-    if (!frame || node->group->waiting)
+    if (!frame)
         return FAIL_NO_MEMORY();
-    *frame = (struct frame){stack->top, node->group};
+    *frame = (struct frame){stack->top, group};
     stack->top = frame;
     return GPUC_OK;
 }

@@ -17,9 +17,9 @@
 
 /* What a callback saw. */
 struct sighting {
+    long double value;
     atomic_int calls;
     gpuc_status status;
-    long double value;
     int stream;
 };
 
