@@ -30,6 +30,15 @@ static void host_release(UNUSED struct device *device, void *slab, size_t size) 
     munmap(slab, size);
 }
 
+static gpuc_status host_wrap(UNUSED struct device *device, void *host, UNUSED size_t size,
+                             void **slab) {
+    *slab = host;
+    return GPUC_OK;
+}
+
+static void host_unwrap(UNUSED struct device *device, UNUSED void *slab) {
+}
+
 static gpuc_status host_upload(UNUSED struct device *device, UNUSED void *stream, struct region to,
                                const void *from, size_t size) {
     memcpy((char *)to.slab + to.offset, from, size);
@@ -65,6 +74,8 @@ static const struct device_ops host_ops = {
     .close = host_close,
     .allocate = host_allocate,
     .release = host_release,
+    .wrap = host_wrap,
+    .unwrap = host_unwrap,
     .upload = host_upload,
     .download = host_download,
     .launch = host_launch,
@@ -90,7 +101,9 @@ gpuc_status host_discover(UNUSED const char *cache_dir, struct device_list *list
                             .units = threads_available(),
                             .max_group_size = 1,
                             .has_float64 = true,
+                            .has_atomics = true,
                             .matmul_dtypes = has_blas ? HOST_BLAS_DTYPES : 0}},
+        .unified = true,
         .host_slabs = true,
         .engine_work_limit = ENGINE_WORK_LIMIT,
     };

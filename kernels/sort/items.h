@@ -1,0 +1,133 @@
+/* A merge sort. tiles.h sorts tiles in local memory. Then splits.h and merge.h take turns to merge
+ * pairs of runs, until a row is one run. Each kernel is given:
+ *
+ *   KEY_BITS    32 or 64
+ *   GROUP_SIZE  threads
+ *   TEAM        the threads that share a tile; all of the group if a row has several tiles
+ *   ITEMS       for each thread; odd, so that neighbours' items start in different banks
+ *   IS_LAST     whether it writes the result, which is the positions alone
+ *
+ * An item is a key and its position in the row. No two are equal, so any order of comparisons gives
+ * the stable result. */
+
+#include "sort/words.h"
+
+#define TILE (TEAM * ITEMS)
+#define EACH_ITEM UNROLLED for (int i = 0; i < ITEMS; i++)
+#define ARGUMENTS (table + first_word + (u64)JOB * row_words)
+
+#if KEY_BITS == 32
+typedef u32 key;
+typedef u64 item;
+
+INLINE item item_of(key value, u32 position) {
+    return (u64)value << 32 | position;
+}
+
+INLINE u32 position_of(item a) {
+    return (u32)a;
+}
+
+INLINE bool precedes(item a, item b) {
+    return a < b;
+}
+
+INLINE item choose(bool condition, item a, item b) {
+    return condition ? a : b;
+}
+#else
+typedef u64 key;
+/* With the key in two halves, it needs no padding. */
+typedef struct {
+    u32 position, lower, upper;
+} item;
+
+INLINE item item_of(key value, u32 position) {
+    const item a = {position, (u32)value, (u32)(value >> 32)};
+    return a;
+}
+
+INLINE u32 position_of(item a) {
+    return a.position;
+}
+
+INLINE bool precedes(item a, item b) {
+    const key left = (u64)a.upper << 32 | a.lower, right = (u64)b.upper << 32 | b.lower;
+    return (left < right) | ((left == right) & (a.position < b.position));
+}
+
+/* Member by member: NVRTC 13.0 never finishes a kernel that chooses between whole structs. */
+INLINE item choose(bool condition, item a, item b) {
+    const item chosen = {condition ? a.position : b.position, condition ? a.lower : b.lower,
+                         condition ? a.upper : b.upper};
+    return chosen;
+}
+#endif
+
+/* Comes after every real item. */
+#define PADDING item_of(~(key)0, ~0u)
+
+#if IS_LAST
+typedef i64 result;
+#define RESULT_OF(a) position_of(a)
+#else
+typedef item result;
+#define RESULT_OF(a) (a)
+#endif
+
+/* Defines a function that tells how many of the first `count` items of a merge come from its first
+ * run. The second run follows that in memory. */
+#define DEFINE_SPLIT(name, SPACE)                                                                  \
+    INLINE u32 name(SPACE const item *runs, u32 first_length, u32 second_length, u32 count) {      \
+        u32 least = count - min(count, second_length), most = min(count, first_length);            \
+        while (least < most) {                                                                     \
+            const u32 middle = (least + most) / 2;                                                 \
+            if (precedes(runs[first_length + (count - 1 - middle)], runs[middle]))                 \
+                most = middle;                                                                     \
+            else                                                                                   \
+                least = middle + 1;                                                                \
+        }                                                                                          \
+        return least;                                                                              \
+    }
+
+DEFINE_SPLIT(split_local, LOCAL)
+DEFINE_SPLIT(split_global, GLOBAL)
+
+INLINE item item_before(LOCAL const item *runs, u32 place, u32 end) {
+    return choose(place < end, runs[place < end ? place : 0], PADDING);
+}
+
+/* Takes the items that follow the first `skipped` in the merge of two adjacent runs. */
+INLINE void merge_items(item *mine, LOCAL const item *runs, u32 first_length, u32 second_length,
+                        u32 skipped) {
+    const u32 end = first_length + second_length, count = min(skipped, end);
+    u32 left = split_local(runs, first_length, second_length, count);
+    u32 right = first_length + count - left;
+    item a = item_before(runs, left, first_length), b = item_before(runs, right, end);
+    EACH_ITEM {
+        const bool takes_right = precedes(b, a);
+        mine[i] = choose(takes_right, b, a);
+        left += !takes_right;
+        right += takes_right;
+        const item next =
+            item_before(runs, takes_right ? right : left, takes_right ? end : first_length);
+        a = choose(takes_right, a, next);
+        b = choose(takes_right, next, b);
+    }
+}
+
+/* Replaces the tile with its threads' items, in order. The whole group calls it. */
+INLINE void share_items(LOCAL item *tile, const item *mine, u32 member) {
+    BARRIER();
+    EACH_ITEM tile[member * ITEMS + i] = mine[i];
+    BARRIER();
+}
+
+/* Neighbouring threads write neighbouring results. */
+INLINE void write_tile(GLOBAL result *to, LOCAL const item *tile, u32 count, u32 member) {
+    EACH_ITEM {
+        const u32 place = i * TEAM + member;
+        if (place < count)
+            to[place] = RESULT_OF(tile[place]);
+    }
+}
