@@ -58,6 +58,8 @@ AS_IN_NUMPY = """
     reshape(x, [x.size // 2, 2])
     x.reshape(x.shape[:-1] + (2, 2))
     x.astype(int8)
+    abs(x).astype("uint8").astype('int16')[1]
+    m + [i[0], 2, m.sum()]
     i.astype(x.dtype)
     i.astype(float)
     float16(x)
@@ -98,6 +100,9 @@ def test_plain_numbers_divide_by_zero_as_arrays_do(gpuctl):
         ("rows, columns = [[1, 2, 3]].shape; columns, rows", [3, 1]),
         ("a = 1; b = 2; a, b = b, a; a", 2),
         ("e = 1; max = max([e, 5]); max", 5),
+        ("a, = [[1, 2]]; b, c = a; c", 2),
+        ("values, indices = top_k([3, 9, 4], 2); indices", [1, 2]),
+        ("a = [1, 2]; a += 0.5; a", [1.5, 2.5]),
         ("1,", [1]),
         ("[1, 2][0].shape", []),
     ],
@@ -153,10 +158,15 @@ def test_nesting_is_bounded(gpuctl, opening):
         ("`1e", MISUSED, "not a number"),
         ("`0b12", MISUSED, "not a number"),
         ("x `\u2212 1", MISUSED, "unexpected character '\u2212'"),
-        ("x.astype(`'int8')", MISUSED, "without quotes"),
+        ("x.astype(`'int8)", MISUSED, "never closed"),
+        ("x.`astype('int9')", FAILED, "unknown dtype 'int9'"),
         ("y `= x", MISUSED, "ends with an assignment"),
-        ("x[0] `= 1; x", MISUSED, "only a name"),
-        ("a, b `= x.shape; a", MISUSED, "a tuple of 1 cannot be assigned to 2 names"),
+        ("`x + 1 = 1; x", MISUSED, "only a name or a subscript"),
+        ("a = b `= x; a", MISUSED, "only one assignment"),
+        ("a`, b += x; a", MISUSED, "expected '+='"),
+        ("x.shape`[0] = 1; x", MISUSED, "not those of a tuple"),
+        ("x[1:] `+= 0.5; x", FAILED, "a view of int64 of shape (2,) cannot hold"),
+        ("a, b `= x.shape; a", MISUSED, "a tuple of 1 cannot be assigned to 2 targets"),
         ("sum(axis=0, `x)", MISUSED, "positional argument follows"),
         ("1 + `sofmax(x)", MISUSED, "did you mean 'softmax'?"),
         ("x.`maen()", MISUSED, "did you mean 'mean'?"),
@@ -166,10 +176,11 @@ def test_nesting_is_bounded(gpuctl, opening):
         ("x.astype(`flaot32)", MISUSED, "did you mean 'float32'?"),
         ("x + `y", MISUSED, "pass it as y=FILE"),
         ("`np.exp(x)", MISUSED, "no prefix"),
-        ("x + `[[1, 2], [3]]", MISUSED, "item 1 has shape (1,), but item 0 has shape (2,)"),
-        ("`[x, x]", MISUSED, "item 0 is an array"),
+        ("x `+ [[1, 2], [3]]", MISUSED, "item 1 has shape (1,), but item 0 has shape (2,)"),
+        ("`[x, x[1:]]", FAILED, "array 1 has shape [2], but array 0 has shape [3]"),
         ("x`[1.5]", MISUSED, "not a float"),
-        ("x`[x > 1]", MISUSED, "not an array"),
+        ("x`[x / 2]", FAILED, "indices are integers, not float64"),
+        ("x`['a']", MISUSED, "not a string"),
         ("x.shape `* 2", MISUSED, "does not apply to a tuple"),
         ("x `+ None", MISUSED, "not None"),
         ("x `* 10**20", MISUSED, "does not fit in int64"),
@@ -197,3 +208,8 @@ def test_a_long_line_is_cut_around_the_caret(gpuctl):
     _, shown, caret = gpuctl.error(MISUSED, "run", program).splitlines()
     assert shown[caret.index("^") :].startswith("oops")
     assert len(shown) < 140
+
+
+def test_sequences_nest_only_as_deep_as_arrays(gpuctl):
+    program = "t = x, x\n" + "t = t, t\n" * 1000 + "x + [t]"
+    assert "at most 16 axes" in gpuctl.error(MISUSED, "run", program, "x=[1]")
