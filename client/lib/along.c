@@ -2,9 +2,10 @@
 
 gpuc_node slice_along(gpuc_graph *g, gpuc_node x, int axis, int64_t start, int64_t stop) {
     gpuc_subscript items[GPUC_MAX_RANK];
-    for (int i = 0; i < axis; i++)
-        items[i] = (gpuc_subscript){GPUC_RANGE, GPUC_NONE, GPUC_NONE, GPUC_NONE, NO_NODE};
-    items[axis] = (gpuc_subscript){GPUC_RANGE, start, stop, GPUC_NONE, NO_NODE};
+    for (int i = 0; i <= axis; i++)
+        items[i] = (gpuc_subscript){.kind = GPUC_RANGE, .stop = GPUC_NONE, .step = 1};
+    items[axis].start = start;
+    items[axis].stop = stop;
     return gpuc_index(g, x, items, (size_t)axis + 1);
 }
 

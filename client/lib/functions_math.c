@@ -29,9 +29,12 @@ static gpuc_node call_reduction(const struct call *c) {
 static gpuc_node call_total(const struct call *c) {
     gpuc_node x = arg_node(c, 0);
     gpuc_axes axes = arg_axes(c, 1);
+    bool keepdims = arg_bool(c, 3);
     if (arg_is_none(c, 2))
-        return reduce(c->g, c->function->op, x, &axes, arg_bool(c, 3));
-    return total_as(c->g, c->function->op, x, &axes, arg_dtype(c, 2, GPUC_FLOAT64), arg_bool(c, 3));
+        return reduce(c->g, c->function->op, x, &axes, keepdims);
+    gpuc_dtype dtype = arg_dtype(c, 2, GPUC_FLOAT64);
+    return c->function->op == OP_sum ? gpuc_sum_as(c->g, x, axes, dtype, keepdims)
+                                     : gpuc_prod_as(c->g, x, axes, dtype, keepdims);
 }
 
 /* NumPy's name for the correction is ddof. */

@@ -86,7 +86,8 @@ gpuc_node gpuc_isin(gpuc_graph *g, gpuc_node x, gpuc_node members);
 /* ---- Results whose size depends on the data ----
  *
  * Each of these runs a job under the graph's policy and waits for the size. What that job computed
- * stays on the device, and its failure becomes the graph's error. */
+ * stays on the device, and its failure becomes the graph's error. A prepared program cannot
+ * repeat the job: the operand must not depend on a parameter, and its random draws are fixed. */
 
 /* The positions of the nonzero elements in row-major order, as one vector. */
 gpuc_node gpuc_flatnonzero(gpuc_graph *g, gpuc_node x);

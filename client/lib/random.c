@@ -15,6 +15,7 @@ struct bits {
 /* Takes the generator's next draw, so a builder calls it once its arguments have passed. */
 static gpuc_status draw(gpuc_graph *g, gpuc_generator *generator, const gpuc_shape *shape,
                         struct bits *bits) {
+    TRY(gpuc_graph_status(g));
     REQUIRE(generator);
     TRY(shape_check(shape));
     gpuc_node positions = gpuc_reshape(g, gpuc_iota(g, shape_size(shape)), *shape);
@@ -34,18 +35,14 @@ static gpuc_status expect_kind(gpuc_dtype dtype, enum dtype_kind least, enum dty
     return GPUC_OK;
 }
 
-static gpuc_status check_bound(const gpuc_graph *g, gpuc_node bound, enum dtype_kind most,
+static gpuc_status check_bound(gpuc_graph *g, gpuc_node bound, enum dtype_kind most,
                                const gpuc_shape *shape) {
     const gpuc_type *type;
-    gpuc_shape both;
     TRY(graph_type(g, bound, &type));
     if (dtypes[type->dtype].kind > most)
         return FAIL(GPUC_BAD_TYPE, "a bound cannot be %s", dtypes[type->dtype].name);
-    TRY(shape_check(shape));
-    if (shape_broadcast(&type->shape, shape, &both) != GPUC_OK || !shape_equal(&both, shape))
-        return FAIL(GPUC_INVALID, "a bound of shape %s does not broadcast to %s",
-                    shape_text(&type->shape).text, shape_text(shape).text);
-    return GPUC_OK;
+    gpuc_broadcast_to(g, bound, *shape); /* for its check alone */
+    return gpuc_graph_status(g);
 }
 
 /* A bound's value, or NaN, which no comparison objects to, if only the device will know it. */
@@ -79,7 +76,7 @@ gpuc_node gpuc_random(gpuc_graph *g, gpuc_generator *generator, gpuc_shape shape
     return fraction(g, bits.low, dtype);
 }
 
-static gpuc_status check_uniform(const gpuc_graph *g, gpuc_node low, gpuc_node high,
+static gpuc_status check_uniform(gpuc_graph *g, gpuc_node low, gpuc_node high,
                                  const gpuc_shape *shape, gpuc_dtype dtype) {
     TRY(expect_kind(dtype, KIND_FLOAT, KIND_FLOAT));
     TRY(check_bound(g, low, KIND_FLOAT, shape));
@@ -138,7 +135,7 @@ static gpuc_node below(gpuc_graph *g, const struct bits *bits, gpuc_node count) 
     return gpuc_where(g, count, offset, bits->high);
 }
 
-static gpuc_status check_integers(const gpuc_graph *g, gpuc_node low, gpuc_node high, bool endpoint,
+static gpuc_status check_integers(gpuc_graph *g, gpuc_node low, gpuc_node high, bool endpoint,
                                   const gpuc_shape *shape, gpuc_dtype dtype) {
     TRY(expect_kind(dtype, KIND_BOOL, KIND_SIGNED));
     TRY(check_bound(g, low, KIND_SIGNED, shape));
@@ -153,14 +150,19 @@ static gpuc_status check_integers(const gpuc_graph *g, gpuc_node low, gpuc_node 
     return GPUC_OK;
 }
 
+/* A number is given its own type first: a program refuses a negative parameter for a uint64. */
+static gpuc_node as_word(gpuc_graph *g, gpuc_node bound) {
+    return gpuc_astype(g, gpuc_astype(g, bound, common_dtype(g, &bound, 1)), GPUC_UINT64);
+}
+
 /* In uint64, whose wrapping arithmetic serves for every integer type. */
 gpuc_node gpuc_random_integers(gpuc_graph *g, gpuc_generator *generator, gpuc_node low,
                                gpuc_node high, bool endpoint, gpuc_shape shape, gpuc_dtype dtype) {
     struct bits bits;
     TRY_BUILD(g, "integers", check_integers(g, low, high, endpoint, &shape, dtype));
     TRY_BUILD(g, "integers", draw(g, generator, &shape, &bits));
-    gpuc_node first = gpuc_astype(g, low, GPUC_UINT64);
-    gpuc_node distance = gpuc_subtract(g, gpuc_astype(g, high, GPUC_UINT64), first);
+    gpuc_node first = as_word(g, low);
+    gpuc_node distance = gpuc_subtract(g, as_word(g, high), first);
     gpuc_node count = gpuc_add(g, distance, gpuc_int(g, endpoint));
     count = gpuc_where(g, gpuc_less(g, low, high), count, gpuc_int(g, 1));
     return gpuc_astype(g, gpuc_add(g, first, below(g, &bits, count)), dtype);

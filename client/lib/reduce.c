@@ -24,8 +24,8 @@ gpuc_node reduce(gpuc_graph *g, enum op op, gpuc_node x, const gpuc_axes *axes, 
     }
 #include "proto/gpuc_ops.def"
 
-gpuc_node total_as(gpuc_graph *g, enum op op, gpuc_node x, const gpuc_axes *axes, gpuc_dtype dtype,
-                   bool keepdims) {
+static gpuc_node total_as(gpuc_graph *g, enum op op, gpuc_node x, const gpuc_axes *axes,
+                          gpuc_dtype dtype, bool keepdims) {
     /* Integers are widened for the total, whose low bits are those of a narrow one. */
     return gpuc_astype(g, reduce(g, op, gpuc_astype(g, x, dtype), axes, keepdims), dtype);
 }

@@ -6,6 +6,3 @@
 gpuc_node reduce(gpuc_graph *g, enum op op, gpuc_node x, const gpuc_axes *axes, bool keepdims);
 /* The same for axes that have been resolved, which the result lacks. */
 gpuc_node reduce_set(gpuc_graph *g, enum op op, gpuc_node x, axis_set axes);
-/* A sum or product in a stated type. */
-gpuc_node total_as(gpuc_graph *g, enum op op, gpuc_node x, const gpuc_axes *axes, gpuc_dtype dtype,
-                   bool keepdims);
