@@ -31,19 +31,30 @@ INLINE u32 position_of(item a) {
 INLINE bool precedes(item a, item b) {
     return a < b;
 }
-
-INLINE item choose(bool condition, item a, item b) {
-    return condition ? a : b;
-}
 #else
 typedef u64 key;
 /* With the key in two halves, it needs no padding. */
-typedef struct {
+typedef struct item {
     u32 position, lower, upper;
+#ifdef __cplusplus
+    /* Copied member by member: NVRTC 13.0 never finishes these kernels if it is copied whole. */
+    item() = default;
+    __device__ item(const item &other) {
+        *this = other;
+    }
+    __device__ void operator=(const item &other) {
+        position = other.position;
+        lower = other.lower;
+        upper = other.upper;
+    }
+#endif
 } item;
 
 INLINE item item_of(key value, u32 position) {
-    const item a = {position, (u32)value, (u32)(value >> 32)};
+    item a;
+    a.position = position;
+    a.lower = (u32)value;
+    a.upper = (u32)(value >> 32);
     return a;
 }
 
@@ -54,13 +65,6 @@ INLINE u32 position_of(item a) {
 INLINE bool precedes(item a, item b) {
     const key left = (u64)a.upper << 32 | a.lower, right = (u64)b.upper << 32 | b.lower;
     return (left < right) | ((left == right) & (a.position < b.position));
-}
-
-/* Member by member: NVRTC 13.0 never finishes a kernel that chooses between whole structs. */
-INLINE item choose(bool condition, item a, item b) {
-    const item chosen = {condition ? a.position : b.position, condition ? a.lower : b.lower,
-                         condition ? a.upper : b.upper};
-    return chosen;
 }
 #endif
 
@@ -94,7 +98,7 @@ DEFINE_SPLIT(split_local, LOCAL)
 DEFINE_SPLIT(split_global, GLOBAL)
 
 INLINE item item_before(LOCAL const item *runs, u32 place, u32 end) {
-    return choose(place < end, runs[place < end ? place : 0], PADDING);
+    return place < end ? runs[place] : PADDING;
 }
 
 /* Takes the items that follow the first `skipped` in the merge of two adjacent runs. */
@@ -106,13 +110,13 @@ INLINE void merge_items(item *mine, LOCAL const item *runs, u32 first_length, u3
     item a = item_before(runs, left, first_length), b = item_before(runs, right, end);
     EACH_ITEM {
         const bool takes_right = precedes(b, a);
-        mine[i] = choose(takes_right, b, a);
+        mine[i] = takes_right ? b : a;
         left += !takes_right;
         right += takes_right;
         const item next =
             item_before(runs, takes_right ? right : left, takes_right ? end : first_length);
-        a = choose(takes_right, a, next);
-        b = choose(takes_right, next, b);
+        a = takes_right ? a : next;
+        b = takes_right ? next : b;
     }
 }
 

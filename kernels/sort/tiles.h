@@ -8,8 +8,8 @@ INLINE void sort_own_items(item *mine) {
         UNROLLED for (int i = 0; i + 1 < ITEMS; i++) {
             const item a = mine[i], b = mine[i + 1];
             const bool swaps = i % 2 == pass % 2 && precedes(b, a);
-            mine[i] = choose(swaps, b, a);
-            mine[i + 1] = choose(swaps, a, b);
+            mine[i] = swaps ? b : a;
+            mine[i + 1] = swaps ? a : b;
         }
     }
 }
@@ -29,8 +29,7 @@ KERNEL(SLAB(0) SLAB(1)) {
     item mine[ITEMS];
     EACH_ITEM {
         const u32 place = i * TEAM + member;
-        mine[i] =
-            choose(place < count, item_of(keys[place < count ? place : 0], start + place), PADDING);
+        mine[i] = place < count ? item_of(keys[place], start + place) : PADDING;
     }
     sort_own_items(mine);
 
