@@ -2,11 +2,6 @@
 #include "tests/reference/array.h"
 #include "tests/suites.h"
 
-static void assert_same_bits(const gpuc_buffer *a, const gpuc_buffer *b) {
-    ck_assert_uint_eq(gpuc_buffer_bytes(a), gpuc_buffer_bytes(b));
-    ck_assert(memcmp(gpuc_buffer_data(a), gpuc_buffer_data(b), gpuc_buffer_bytes(a)) == 0);
-}
-
 static gpuc_node fused(gpuc_node x) {
     return x;
 }
@@ -25,23 +20,14 @@ START_TEST(fused_equals_unfused) {
     gpuc_node b = noise(types[_i], GPUC_SHAPE(2000))->node;
     AUTO(gpuc_buffer_free) gpuc_buffer *together = read_node(g, formula(a, b, fused));
     AUTO(gpuc_buffer_free) gpuc_buffer *apart = read_node(g, formula(a, b, stored));
-    assert_same_bits(together, apart);
+    expect_same_bits(together, apart);
 }
 
 START_TEST(the_same_job_gives_the_same_bits) {
     gpuc_node x = stored(noise(GPUC_FLOAT32, GPUC_SHAPE(is_wrapped() ? 40 : 300, 1003))->node);
     gpuc_node jobs[] = {total(g, x), gpuc_sum(g, x, GPUC_AXES(0), false),
                         gpuc_matmul(g, x, gpuc_matrix_transpose(g, x))};
-    AUTO(gpuc_buffer_free) gpuc_buffer *alone = read_node(g, jobs[_i]);
-    gpuc_future *crowd[8];
-    for (size_t i = 0; i < COUNT_OF(crowd); i++)
-        crowd[i] = submit(g, jobs[_i], GPUC_READ);
-    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
-        AUTO(gpuc_buffer_free) gpuc_buffer *again = NULL;
-        ASSERT_OK(gpuc_future_buffer(crowd[i], 0, &again));
-        assert_same_bits(alone, again);
-        gpuc_future_free(crowd[i]);
-    }
+    expect_repeatable(jobs[_i], 8);
 }
 
 void determinism_tests(TCase *tests) {

@@ -45,10 +45,6 @@ START_TEST(every_op_agrees_with_the_reference) {
     expect_packed(results, count);
 }
 
-static int order_of(real a, real b) {
-    return isunordered(a, b) ? (isnan(a) != 0) - (isnan(b) != 0) : (a > b) - (a < b);
-}
-
 START_TEST(keys_order_as_their_values_do) {
     array pair[2];
     operands(_i, pair);
@@ -58,7 +54,7 @@ START_TEST(keys_order_as_their_values_do) {
     const uint64_t *a = gpuc_buffer_data(left), *b = gpuc_buffer_data(right);
     for (int64_t i = 0; i < pair[0]->size; i++) {
         real x = creall(pair[0]->at[i].value), y = creall(pair[1]->at[i].value);
-        REQUIRE(order_of(a[i], b[i]) == order_of(x, y), "the keys of %Lg and %Lg", x, y);
+        REQUIRE(real_order(a[i], b[i]) == real_order(x, y), "the keys of %Lg and %Lg", x, y);
         REQUIRE(dtypes[_i].size == 8 || a[i] <= UINT32_MAX, "the key of %Lg is wide", x);
     }
 }

@@ -66,6 +66,12 @@ START_TEST(nan_in_reductions) {
     EXPECT_VALUES(gpuc_argmax(g, FLOATS(NAN, 4.5), GPUC_ALL_AXES, false), GPUC_INT64, 0);
 }
 
+START_TEST(nan_and_zeros_in_sorts) {
+    EXPECT_VALUES(gpuc_sort(g, FLOATS(-NAN, NAN, -INFINITY, INFINITY, -1, 1), 0, false),
+                  GPUC_FLOAT32, -INFINITY, -1, 1, INFINITY, NAN, NAN);
+    EXPECT_VALUES(gpuc_argsort(g, FLOATS(0.0, -0.0), 0, false), GPUC_INT64, 0, 1);
+}
+
 START_TEST(integer_division) {
     EXPECT_VALUES(gpuc_floor_divide(g, INTS(0, 1, -1), gpuc_int(g, 0)), GPUC_INT32, 0, 0, 0);
     EXPECT_VALUES(gpuc_remainder(g, INTS(5), gpuc_int(g, 0)), GPUC_INT32, 0);
@@ -99,8 +105,8 @@ START_TEST(scalar_forms) {
 
 START_TEST(ranges_and_steps) {
     EXPECT_VALUES(slice(iota(5), 0, (struct range){0, 5, 2})->node, GPUC_INT64, 0, 2, 4);
-    EXPECT_VALUES(gpuc_multiply(g, gpuc_iota(g, 10), gpuc_float(g, 5.0 / 10)), GPUC_FLOAT64, 0, 0.5,
-                  1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5);
+    EXPECT_VALUES(gpuc_linspace(g, 0, 5, 10, false), GPUC_FLOAT64, 0, 0.5, 1, 1.5, 2, 2.5, 3, 3.5,
+                  4, 4.5);
 }
 
 START_TEST(negative_strides) {
@@ -112,8 +118,8 @@ START_TEST(negative_strides) {
 START_TEST(a_result_that_overlaps_its_operand) {
     gpuc_tensor *tensor = keep_node(g, gpuc_reshape(g, gpuc_iota(g, 10000), GPUC_SHAPE(100, 100)));
     gpuc_node x = gpuc_from_tensor(g, tensor);
-    AUTO(gpuc_future_free)
-    gpuc_future *future = submit(g, gpuc_add(g, x, gpuc_matrix_transpose(g, x)), GPUC_KEEP);
+    gpuc_node updated = gpuc_assign(g, x, x, gpuc_add(g, x, gpuc_matrix_transpose(g, x)));
+    AUTO(gpuc_future_free) gpuc_future *future = submit(g, updated, GPUC_KEEP);
     gpuc_tensor_free(tensor);
     new_graph();
     AUTO(gpuc_tensor_free) gpuc_tensor *sum = future_tensor(future);
@@ -130,6 +136,7 @@ void pitfalls_tests(TCase *tests) {
     tcase_add_test(tests, narrow_intermediates);
     tcase_add_test(tests, reduction_identities);
     tcase_add_test(tests, nan_in_reductions);
+    tcase_add_test(tests, nan_and_zeros_in_sorts);
     tcase_add_test(tests, integer_division);
     tcase_add_test(tests, integers_do_not_pass_through_floats);
     tcase_add_test(tests, division_is_not_approximate);

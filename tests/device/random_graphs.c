@@ -1,244 +1,36 @@
-/* Random graphs against the reference. Each grows by moves that use any of the earlier arrays, so
- * nodes are shared, and those that no output needs stay in the graph as dead code. */
-#include "tests/reference/array.h"
+/* Random graphs against the reference, and against themselves when nothing can fuse. The loop's
+ * index, which Check prints with a failure, is the seed. */
+#include "tests/reference/moves.h"
 #include "tests/suites.h"
 
-#define MAX_MOVES 24
-#define MAX_ELEMENTS 20000
-#define MAX_RANK 5
-#define CHOOSE(list) ((list)[random_below(COUNT_OF(list))])
-
-static array pool[MAX_MOVES + 1];
-static int pool_size;
-
-static bool one_in(int64_t count) {
-    return random_below(count) == 0;
+START_TEST(agrees_with_the_reference) {
+    struct outputs outputs = random_graph(_i, true);
+    expect_all(outputs.arrays, outputs.count);
 }
 
-static int64_t random_length(void) {
-    static const int64_t lengths[] = {1, 2, 2, 3, 3, 4, 4, 5, 6, 8, 12, 16, 33, 64, 130, 1025};
-    return one_in(150) ? 0 : CHOOSE(lengths);
+/* The reference gives this formula some room, but fusing it must not change a bit. */
+static gpuc_buffer *read_bent(array x) {
+    gpuc_node scaled = gpuc_multiply(g, gpuc_real(g, x->node), gpuc_float(g, 0.37));
+    return read_node(g, gpuc_sin(g, gpuc_add(g, scaled, gpuc_float(g, 1.5))));
 }
 
-static gpuc_dtype random_dtype(void) {
-    return one_in(2) ? GPUC_FLOAT32 : (gpuc_dtype)random_below(GPUC_DTYPE_COUNT);
-}
-
-static int random_axis(array x) {
-    return (int)random_below(x->shape.rank);
-}
-
-/* Mostly a recent one, which makes graphs deep. */
-static array earlier(void) {
-    return pool[pool_size - 1 - random_below(one_in(3) ? pool_size : min64(pool_size, 2))];
-}
-
-static bool fits(const gpuc_shape *shape) {
-    return shape->rank <= MAX_RANK && shape_size(shape) <= MAX_ELEMENTS;
-}
-
-static array fresh(gpuc_dtype dtype, gpuc_shape shape) {
-    if (!fits(&shape))
-        return NULL;
-    if (one_in(10))
-        return cast(reshape(iota(shape_size(&shape)), shape), dtype);
-    return one_in(8) ? noise(dtype, shape) : whole_numbers(dtype, shape);
-}
-
-static bool usable_with(array x, array y) {
-    gpuc_shape both;
-    return is_exact(y) && shape_broadcast(&x->shape, &y->shape, &both) == GPUC_OK && fits(&both);
-}
-
-/* An array that broadcasts with `x`. */
-static array partner(array x) {
-    for (int tries = (int)random_below(6); tries > 0; tries--) {
-        array y = pool[random_below(pool_size)];
-        if (y != x && usable_with(x, y))
-            return y;
+START_TEST(fused_equals_unfused) {
+    struct outputs fused = random_graph(_i, true), unfused = random_graph(_i, false);
+    expect_all(unfused.arrays, unfused.count);
+    for (int i = 0; i < fused.count; i++) {
+        if (!is_exact(fused.arrays[i])) /* the order of a sum may differ */
+            continue;
+        AUTO(gpuc_buffer_free) gpuc_buffer *together = read_bent(fused.arrays[i]);
+        AUTO(gpuc_buffer_free) gpuc_buffer *apart = read_bent(unfused.arrays[i]);
+        expect_same_bits(together, apart);
     }
-    gpuc_dtype dtype = one_in(4) ? random_dtype() : x->dtype;
-    if (one_in(4))
-        return constant(dtype, (double)random_below(4));
-    gpuc_shape shape = x->shape;
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.dims[axis] = one_in(3) ? 1 : shape.dims[axis];
-    return fresh(dtype, shape);
-}
-
-/* ---- Moves. Each makes an array from `x`, or returns NULL if it cannot. ---- */
-
-static array move_elementwise(array x) {
-    /* None of these can tell the two zeros apart and still give a finite result. */
-    static const enum op choices[] = {
-        OP_add,      OP_add,      OP_add,         OP_subtract,    OP_subtract, OP_multiply,
-        OP_multiply, OP_divide,   OP_maximum,     OP_minimum,     OP_less,     OP_equal,
-        OP_abs,      OP_negative, OP_square,      OP_floor,       OP_relu,     OP_remainder,
-        OP_sqrt,     OP_conj,     OP_bitwise_xor, OP_logical_not, OP_real,
-    };
-    enum op op = CHOOSE(choices);
-    array y = ops[op].arity > 1 ? partner(x) : NULL;
-    if (!accepts(op, dtype_promote(x->dtype, (y ? y : x)->dtype)) ||
-        (op == OP_sqrt && is_complex(x->dtype)))
-        return NULL;
-    return y && one_in(2) ? apply(op, y, x) : apply(op, x, y);
-}
-
-static array move_where(array x) {
-    array condition = partner(x);
-    return where(condition, x, one_in(2) ? condition : constant(x->dtype, 1));
-}
-
-static array move_cast(array x) {
-    return cast(x, random_dtype());
-}
-
-static array move_reduce(array x) {
-    static const enum op choices[] = {OP_sum, OP_sum,    OP_sum,    OP_prod, OP_max, OP_max,
-                                      OP_min, OP_argmax, OP_argmin, OP_all,  OP_any};
-    enum op op = CHOOSE(choices);
-    /* Whether a floating product overflows on the way depends on the order. */
-    if (!accepts(op, x->dtype) || (op == OP_prod && is_inexact(x->dtype)) ||
-        (x->size == 0 && op != OP_sum))
-        return NULL;
-    gpuc_axes axes = GPUC_AXES(random_axis(x));
-    for (int axis = (int)axes.axes[0] + 1; axis < x->shape.rank; axis++)
-        if (one_in(3))
-            axes.axes[axes.count++] = axis;
-    return reduce(op, x, one_in(8) ? GPUC_ALL_AXES : axes, one_in(2));
-}
-
-/* A reduction that goes back into the array it came from, as in softmax. */
-static array move_normalise(array x) {
-    if (x->size == 0)
-        return NULL;
-    enum op op = one_in(2) && !is_complex(x->dtype) ? OP_max : OP_sum;
-    array reduced = reduce(op, x, GPUC_AXES(one_in(2) ? -1 : random_axis(x)), !one_in(5));
-    return usable_with(x, reduced) ? apply(OP_add, x, reduced) : NULL;
-}
-
-static array move_matmul(array x) {
-    int64_t k = x->shape.dims[x->shape.rank - 1], n = random_length();
-    array y = x->shape.rank > 1 && one_in(3) ? transpose(x) : fresh(x->dtype, GPUC_SHAPE(k, n));
-    if (!y || x->size * y->shape.dims[y->shape.rank - 1] > 10 * (int64_t)MAX_ELEMENTS)
-        return NULL;
-    return matmul(x, y);
-}
-
-static array move_permute(array x) {
-    gpuc_axes order = {.count = x->shape.rank};
-    for (int axis = 0; axis < order.count; axis++) {
-        int64_t other = random_below(axis + 1);
-        order.axes[axis] = order.axes[other];
-        order.axes[other] = axis;
-    }
-    return permute(x, order);
-}
-
-static array move_reshape(array x) {
-    gpuc_shape shape = {.rank = 1 + (int)random_below(4)};
-    int64_t rest = x->size;
-    for (int axis = 0; axis < shape.rank - 1; axis++) {
-        int64_t length = 1 + random_below(12);
-        while (rest % length != 0)
-            length--;
-        shape.dims[axis] = length;
-        rest /= length;
-    }
-    shape.dims[shape.rank - 1] = rest;
-    return reshape(x, shape);
-}
-
-static array move_broadcast(array x) {
-    gpuc_shape shape = {.rank = x->shape.rank + one_in(2)};
-    for (int axis = shape.rank, from = x->shape.rank; axis-- > 0;) {
-        int64_t length = --from < 0 ? 1 : x->shape.dims[from];
-        shape.dims[axis] = length == 1 ? random_length() : length;
-    }
-    return fits(&shape) ? broadcast(x, shape) : NULL;
-}
-
-static array move_slice(array x) {
-    static const int64_t steps[] = {1, 1, 1, 2, 3, -1, -1, -2};
-    int axis = random_axis(x);
-    int64_t step = CHOOSE(steps), margin = x->shape.dims[axis] / 3 + 1;
-    int64_t low = random_below(margin), high = -1 - random_below(margin);
-    struct range range = {step > 0 ? low : high, step > 0 ? high : low, step};
-    if (margin == 1 || one_in(2))
-        range.stop = GPUC_NONE;
-    return slice(x, axis, range);
-}
-
-static array move_pick(array x) {
-    int axis = random_axis(x);
-    return x->shape.dims[axis] ? pick(x, axis, random_below(x->shape.dims[axis])) : NULL;
-}
-
-/* The same node read through two layouts in one kernel. */
-static array move_mirror(array x) {
-    array mirror = one_in(2) ? flip(x, random_axis(x)) : move_permute(x);
-    return usable_with(x, mirror) ? apply(OP_add, x, mirror) : NULL;
-}
-
-static const struct move {
-    array (*make)(array x);
-    int weight;
-    bool needs_axis;
-    bool computes; /* and so needs an exact operand */
-} moves[] = {
-    {move_elementwise, 8, false, true}, {move_where, 1, false, true},
-    {move_cast, 2, false, true},        {move_reduce, 3, true, true},
-    {move_normalise, 3, true, true},    {move_matmul, 1, true, true},
-    {move_mirror, 1, true, true},       {move_permute, 3, true, false},
-    {move_reshape, 3, false, false},    {move_broadcast, 2, false, false},
-    {move_slice, 3, true, false},       {move_pick, 1, true, false},
-};
-
-static array random_move(array x) {
-    const struct move *move;
-    do
-        move = &CHOOSE(moves);
-    while (random_below(8) >= move->weight);
-    if ((move->needs_axis && x->shape.rank == 0) || (move->computes && !is_exact(x)))
-        return NULL;
-    return move->make(x);
-}
-
-/* Near overflow, the order of a sum decides its result. The other suites have those values. */
-static bool is_tame(array x) {
-    for (int64_t i = 0; i < x->size; i++)
-        if (!(cabsl(x->at[i].value) < 1e30L && isfinite(x->at[i].tolerance)))
-            return false;
-    return fits(&x->shape);
-}
-
-static array first_array(void) {
-    for (;;) {
-        gpuc_shape shape = {.rank = 1 + (int)random_below(4)};
-        for (int axis = 0; axis < shape.rank; axis++)
-            shape.dims[axis] = random_length();
-        array x = fresh(random_dtype(), shape);
-        if (x)
-            return x;
-    }
-}
-
-/* The loop's index, which Check prints with a failure, is the seed. */
-START_TEST(random_graph) {
-    random_seed((uint64_t)_i);
-    pool_size = 0;
-    pool[pool_size++] = first_array();
-    for (int64_t size = 6 + random_below(MAX_MOVES - 5); pool_size < size;) {
-        array made = random_move(earlier());
-        if (made && is_tame(made))
-            pool[pool_size++] = made;
-    }
-    array outputs[] = {pool[pool_size - 1], earlier(), pool[random_below(pool_size)]};
-    expect_all(outputs, 1 + (int)random_below(COUNT_OF(outputs)));
 }
 
 void random_graphs_tests(TCase *tests) {
     int first = (int)setting("GPUC_TEST_SEED", 0);
-    int count = (int)setting("GPUC_TEST_GRAPHS", is_thorough() ? 500 : 25);
-    tcase_add_loop_test(tests, random_graph, first, first + count);
+    int count = (int)setting("GPUC_TEST_GRAPHS", is_thorough() ? 500 : 12);
+    tcase_add_loop_test(tests, agrees_with_the_reference, first, first + count);
+    /* Unfused, a graph needs many more kernels. */
+    tcase_add_loop_test(tests, fused_equals_unfused, first,
+                        first + (int)ceil_div(count, on_host() ? 1 : 12));
 }

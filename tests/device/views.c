@@ -52,6 +52,44 @@ START_TEST(large_transpose) {
     EXPECT(transpose(noise(GPUC_FLOAT32, GPUC_SHAPE(2, 131, 257))));
 }
 
+START_TEST(diagonals_at_any_offset) {
+    array x = noise(GPUC_FLOAT32, GPUC_SHAPE(2, 4, 6));
+    for (int64_t offset = -5; offset <= 7; offset++)
+        EXPECT(diagonal(x, offset));
+    EXPECT(diagonal(diagonal(apply(OP_negative, x, NULL), 1), -1));
+}
+
+START_TEST(windows_overlap) {
+    array x = whole_numbers(GPUC_FLOAT32, GPUC_SHAPE(9, 12));
+    array patches = windows(windows(x, 0, 3), 1, 4);
+    EXPECT(patches, reduce(OP_sum, patches, GPUC_AXES(2, 3), false), windows(x, 1, 12),
+           windows(x, 0, 0));
+}
+
+START_TEST(slices_start_at_run_time) {
+    array x = noise(GPUC_INT16, GPUC_SHAPE(3, 10)), starts = special_values(GPUC_INT64);
+    for (int64_t i = 0; i < starts->size; i++)
+        EXPECT(slice_at(x, 1, input(GPUC_INT64, GPUC_NO_AXES, &starts->at[i].value), 4));
+    EXPECT(slice_at(x, 1, input(GPUC_UINT64, GPUC_NO_AXES, (number[]){UINT64_MAX}), 4));
+}
+
+/* Some of the margins are several times the length of their axis. */
+START_TEST(padding_in_this_mode) {
+    for (int type = 0; type < (is_thorough() ? GPUC_DTYPE_COUNT : 1); type++) {
+        array x = noise(telling_types[type], GPUC_SHAPE(3, 1, 4)), value = constant(x->dtype, 7);
+        EXPECT(pad(x, (gpuc_padding){_i, .before = {8, 2, 0}, .after = {1, 1, 13}}, value));
+    }
+}
+
+START_TEST(padding_nothing_or_by_nothing) {
+    array empty = noise(GPUC_FLOAT32, GPUC_SHAPE(0, 2)), one = noise(GPUC_FLOAT32, GPUC_NO_AXES);
+    EXPECT(pad(empty, (gpuc_padding){GPUC_PAD_CONSTANT, .after = {2, 1}}, one),
+           pad(empty, (gpuc_padding){GPUC_PAD_REFLECT, .after = {0, 3}}, one),
+           pad(one, (gpuc_padding){.mode = GPUC_PAD_EDGE}, one));
+    gpuc_pad(g, empty->node, &(gpuc_padding){GPUC_PAD_WRAP, .before = {1}});
+    ASSERT_FAILS(gpuc_graph_status(g), GPUC_INVALID, "pad");
+}
+
 START_TEST(empty_and_zero_dimensional) {
     array empty = noise(GPUC_FLOAT64, GPUC_SHAPE(3, 0, 2)), one = noise(GPUC_FLOAT64, GPUC_NO_AXES);
     EXPECT(empty, reshape(empty, GPUC_SHAPE(0, 7)), transpose(empty), flip(empty, 1),
@@ -82,6 +120,11 @@ void views_tests(TCase *tests) {
     tcase_add_test(tests, views_of_computed_values);
     tcase_add_loop_test(tests, slices_start_at_any_alignment, 0, 3);
     tcase_add_test(tests, large_transpose);
+    tcase_add_test(tests, diagonals_at_any_offset);
+    tcase_add_test(tests, windows_overlap);
+    tcase_add_test(tests, slices_start_at_run_time);
+    tcase_add_loop_test(tests, padding_in_this_mode, GPUC_PAD_CONSTANT, GPUC_PAD_WRAP + 1);
+    tcase_add_test(tests, padding_nothing_or_by_nothing);
     tcase_add_test(tests, empty_and_zero_dimensional);
     tcase_add_test(tests, subscripts_add_and_drop_axes);
 }

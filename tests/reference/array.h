@@ -2,11 +2,13 @@
  * element, what the node must hold. Arrays last until the test ends.
  *
  * To add an operation, make its result with array_new and fill it: by coordinates if it moves
- * elements (views.c), or lane by lane if it works along axes (folds.c). */
+ * elements (views.c, indexing.c), or lane by lane if it works along axes (folds.c). */
 #pragma once
 
 #include "tests/reference/scalar.h"
 #include "tests/support/fixture.h"
+
+#define NOWHERE (-1)
 
 struct array {
     gpuc_node node;
@@ -14,7 +16,7 @@ struct array {
     gpuc_shape shape;
     int64_t size;
     struct element *at;
-    int64_t *sources; /* of a view: where each element lies in its operand */
+    int64_t *sources; /* of a view: where each element lies in its operand, or NOWHERE */
     /* For reports of failure. */
     const char *label;
     const struct array *operands[OP_MAX_ARITY];
@@ -59,6 +61,11 @@ array philox(enum op op, array counter_low, array counter_high, array key);
 
 /* ---- views.c ---- */
 
+struct array *view_new(const char *label, gpuc_node node, array x, gpuc_shape shape);
+/* Set one element of a view: to its operand's at these coordinates, or to the broadcast `fill`. */
+void view_show(struct array *view, int64_t position, const int64_t *coordinates);
+void view_fill(struct array *view, int64_t position, array fill);
+
 struct range {
     int64_t start, stop, step; /* as in Python; GPUC_NONE omits one */
 };
@@ -73,10 +80,34 @@ array slice(array x, int axis, struct range range);
 array flip(array x, int axis);
 /* x[..., position, ...], which drops the axis. */
 array pick(array x, int axis, int64_t position);
+/* Of the last two axes. */
+array diagonal(array x, int64_t offset);
+array windows(array x, int axis, int64_t length);
+/* `count` positions from a start that is known only at run time. */
+array slice_at(array x, int axis, array start, int64_t count);
+array pad(array x, gpuc_padding padding, array value);
+
+/* ---- indexing.c ---- */
+
+/* Without `fill`, every index must be in range. */
+array take(array x, array indices, int axis, array fill);
+array take_along(array x, array indices, int axis, array fill);
+
+enum scatter { PUT, ADD, PUT_ALONG, ADD_ALONG, SCATTER_COUNT };
+array scatter(enum scatter how, array x, array indices, array values, int axis, gpuc_bounds bounds);
+/* `view` was made from `base` by views and gathers. */
+array assign(array base, array view, array values);
+
+array concat(const array *parts, int count, int axis);
+#define CONCAT(axis, ...) concat((array[]){__VA_ARGS__}, COUNT_OF(((array[]){__VA_ARGS__})), axis)
 
 /* ---- folds.c ---- */
 
 array reduce(enum op op, array x, gpuc_axes axes, bool keepdims);
+/* Running totals by OP_add or OP_multiply. */
+array scan(enum op op, array x, int axis);
+/* The elements in order or, with `as_positions`, where they were. */
+array in_order(array x, int axis, bool descending, bool as_positions);
 array matmul(array a, array b);
 
 enum statistic { MEAN, VAR, STD, LOGSUMEXP, SOFTMAX, LOG_SOFTMAX, STATISTIC_COUNT };
@@ -93,6 +124,12 @@ array whole_numbers(gpuc_dtype dtype, gpuc_shape shape);
 array noise(gpuc_dtype dtype, gpuc_shape shape);
 /* A vector of the type's limits, zeros, ties, infinities and so on. */
 array special_values(gpuc_dtype dtype);
+/* Indices of an axis of this length, from either end. They miss it by up to `margin`. */
+array random_indices(gpuc_dtype dtype, gpuc_shape shape, int64_t length, int64_t margin);
+
+/* Every type. The first few are the most unlike, and the count stops at them unless is_thorough. */
+extern const gpuc_dtype telling_types[GPUC_DTYPE_COUNT];
+int telling_type_count(void);
 
 /* ---- expect.c: running on the device under test, and comparing ---- */
 
@@ -108,3 +145,7 @@ void expect_packed(const array *arrays, int count);
 void expect_values(gpuc_node node, gpuc_dtype dtype, const number *values, int64_t count);
 #define EXPECT_VALUES(node, dtype, ...)                                                            \
     expect_values(node, dtype, (number[]){__VA_ARGS__}, COUNT_OF(((number[]){__VA_ARGS__})))
+
+void expect_same_bits(const gpuc_buffer *a, const gpuc_buffer *b);
+/* Runs `node` alone, then this many times at once, and expects the same bits from all. */
+void expect_repeatable(gpuc_node node, int repeats);

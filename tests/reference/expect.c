@@ -156,3 +156,21 @@ void expect_values(gpuc_node node, gpuc_dtype dtype, const number *values, int64
         x->at[i].value = values[i];
     EXPECT(x);
 }
+
+void expect_same_bits(const gpuc_buffer *a, const gpuc_buffer *b) {
+    ck_assert_uint_eq(gpuc_buffer_bytes(a), gpuc_buffer_bytes(b));
+    ck_assert(memcmp(gpuc_buffer_data(a), gpuc_buffer_data(b), gpuc_buffer_bytes(a)) == 0);
+}
+
+void expect_repeatable(gpuc_node node, int repeats) {
+    AUTO(gpuc_buffer_free) gpuc_buffer *alone = read_node(g, node);
+    gpuc_future **crowd = TEST_NEW(gpuc_future *, repeats);
+    for (int i = 0; i < repeats; i++)
+        crowd[i] = submit(g, node, GPUC_READ);
+    for (int i = 0; i < repeats; i++) {
+        AUTO(gpuc_buffer_free) gpuc_buffer *again = NULL;
+        ASSERT_OK(gpuc_future_buffer(crowd[i], 0, &again));
+        expect_same_bits(alone, again);
+        gpuc_future_free(crowd[i]);
+    }
+}

@@ -1,4 +1,4 @@
-/* Operations that work along axes: reductions, matrix products and statistics. */
+/* Operations that work along axes: reductions, scans, sorts, matrix products and statistics. */
 #include "tests/reference/array.h"
 #include "tests/reference/total.h"
 
@@ -96,6 +96,59 @@ array reduce(enum op op, array x, gpuc_axes axes, bool keepdims) {
     y->operands[0] = x;
     for (int64_t i = 0; i < lanes.count; i++)
         y->at[i] = fold(op, dtype, lanes.values + i * lanes.length, lanes.length);
+    return y;
+}
+
+array scan(enum op op, array x, int axis) {
+    gpuc_dtype dtype;
+    REQUIRE(op_operand_dtype(OP_sum, x->dtype, &dtype) == GPUC_OK, "%s", error_message());
+    struct lanes lanes = lanes_of(x, GPUC_AXES(axis), dtype);
+    gpuc_node node =
+        (op == OP_add ? gpuc_cumulative_sum : gpuc_cumulative_prod)(g, x->node, axis, false);
+    struct array *y =
+        array_new(label_of("cumulative %s %d", ops[op].name, axis), node, dtype, x->shape);
+    y->operands[0] = x;
+    for (int64_t first = 0; first < y->size; first += lanes.length) {
+        struct total total = total_of_nothing(op, dtype);
+        for (int64_t slot = first; slot < first + lanes.length; slot++) {
+            total_include(&total, lanes.values[slot]);
+            y->at[lanes.positions[slot]] = total_element(&total);
+        }
+    }
+    return y;
+}
+
+struct ranked {
+    number value;
+    int64_t place; /* in its lane */
+    int way;
+};
+
+static int compare_ranked(const void *left, const void *right) {
+    const struct ranked *a = left, *b = right;
+    int order = real_order(creall(a->value), creall(b->value));
+    if (order == 0)
+        order = real_order(cimagl(a->value), cimagl(b->value));
+    return order ? a->way * order : real_order(a->place, b->place);
+}
+
+array in_order(array x, int axis, bool descending, bool as_positions) {
+    struct lanes lanes = lanes_of(x, GPUC_AXES(axis), x->dtype);
+    struct array *y = array_new(
+        label_of("%s %d%s", as_positions ? "argsort" : "sort", axis, descending ? " down" : ""),
+        (as_positions ? gpuc_argsort : gpuc_sort)(g, x->node, axis, descending),
+        as_positions ? GPUC_INT64 : x->dtype, x->shape);
+    y->operands[0] = x;
+    struct ranked *lane = TEST_NEW(struct ranked, lanes.length);
+    for (int64_t first = 0; first < y->size; first += lanes.length) {
+        const int64_t *positions = lanes.positions + first;
+        for (int64_t i = 0; i < lanes.length; i++)
+            lane[i] = (struct ranked){lanes.values[first + i], i, descending ? -1 : 1};
+        qsort(lane, (size_t)lanes.length, sizeof *lane, compare_ranked);
+        for (int64_t i = 0; i < lanes.length; i++)
+            y->at[positions[i]] = as_positions ? (struct element){.value = lane[i].place}
+                                               : x->at[positions[lane[i].place]];
+    }
     return y;
 }
 

@@ -27,6 +27,11 @@ static inline bool is_nan(number x) {
     return isnan(creall(x)) || isnan(cimagl(x));
 }
 
+/* -1, 0 or 1, as sorts have it: the zeros are equal, and NaN is largest. */
+static inline int real_order(real a, real b) {
+    return isunordered(a, b) ? (isnan(a) != 0) - (isnan(b) != 0) : (a > b) - (a < b);
+}
+
 static inline bool is_inexact(gpuc_dtype dtype) {
     return dtypes[dtype].kind >= KIND_FLOAT;
 }

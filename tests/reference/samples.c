@@ -78,3 +78,23 @@ array special_values(gpuc_dtype dtype) {
         return special_complex(dtype);
     return is_inexact(dtype) ? special_reals(dtype) : special_integers(dtype);
 }
+
+array random_indices(gpuc_dtype dtype, gpuc_shape shape, int64_t length, int64_t margin) {
+    real low = fmaxl(-length - margin, lowest(dtype));
+    real high = fminl(length + margin - 1, highest(dtype));
+    int64_t size = shape_size(&shape);
+    number *values = TEST_NEW(number, size);
+    for (int64_t i = 0; i < size; i++)
+        values[i] = low + random_below((int64_t)(high - low) + 1);
+    return input(dtype, shape, values);
+}
+
+const gpuc_dtype telling_types[GPUC_DTYPE_COUNT] = {
+    GPUC_FLOAT16, GPUC_INT8,  GPUC_COMPLEX128, GPUC_BOOL,     GPUC_UINT64,
+    GPUC_FLOAT32, GPUC_UINT8, GPUC_INT16,      GPUC_UINT16,   GPUC_INT32,
+    GPUC_UINT32,  GPUC_INT64, GPUC_FLOAT64,    GPUC_BFLOAT16, GPUC_COMPLEX64,
+};
+
+int telling_type_count(void) {
+    return is_thorough() ? GPUC_DTYPE_COUNT : 4;
+}

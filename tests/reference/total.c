@@ -1,9 +1,5 @@
 #include "tests/reference/total.h"
 
-/* Whatever the length, a sum is off by at most this many ulps of the sum of its terms' magnitudes,
- * in the accumulator's type. */
-#define SUM_ULPS 8
-
 static gpuc_dtype accumulator(gpuc_dtype dtype) {
     return dtype_is_half(dtype) ? GPUC_FLOAT32 : dtype;
 }

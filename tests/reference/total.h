@@ -3,6 +3,10 @@
 
 #include "tests/reference/scalar.h"
 
+/* Whatever the length, a sum is off by at most this many ulps of the sum of its terms' magnitudes,
+ * in the accumulator's type. */
+#define SUM_ULPS 8
+
 struct total {
     enum op op; /* add, multiply, logical_and or logical_or */
     gpuc_dtype dtype;

@@ -1,18 +1,23 @@
 /* Views, by coordinates rather than by the strides that the daemon uses. */
 #include "tests/reference/array.h"
 
-static struct array *view_new(const char *label, gpuc_node node, array x, gpuc_shape shape) {
+struct array *view_new(const char *label, gpuc_node node, array x, gpuc_shape shape) {
     struct array *y = array_new(label, node, x->dtype, shape);
     y->operands[0] = x;
     y->sources = TEST_NEW(int64_t, y->size);
     return y;
 }
 
-/* Has a view show, at `position`, its operand's element at these coordinates. */
-static void show(struct array *view, int64_t position, const int64_t *coordinates) {
+void view_show(struct array *view, int64_t position, const int64_t *coordinates) {
     array x = view->operands[0];
     view->sources[position] = position_of(&x->shape, coordinates);
     view->at[position] = x->at[view->sources[position]];
+}
+
+void view_fill(struct array *view, int64_t position, array fill) {
+    view->sources[position] = NOWHERE;
+    view->at[position] =
+        converted(broadcast_element(fill, &view->shape, position), fill->dtype, view->dtype);
 }
 
 array reshape(array x, gpuc_shape shape) {
@@ -28,7 +33,7 @@ array broadcast(array x, gpuc_shape shape) {
     for (int64_t i = 0; i < y->size; i++) {
         int64_t coordinates[GPUC_MAX_RANK] = {0};
         coordinates_of(&shape, i, coordinates);
-        show(y, i, coordinates + shape.rank - x->shape.rank);
+        view_show(y, i, coordinates + shape.rank - x->shape.rank);
     }
     return y;
 }
@@ -44,7 +49,7 @@ array permute(array x, gpuc_axes order) {
         coordinates_of(&shape, i, to);
         for (int axis = 0; axis < shape.rank; axis++)
             from[order.axes[axis]] = to[axis];
-        show(y, i, from);
+        view_show(y, i, from);
     }
     return y;
 }
@@ -65,14 +70,14 @@ static void show_chosen(struct array *y, int axis, const int64_t *chosen, int64_
         int64_t coordinates[GPUC_MAX_RANK];
         coordinates_of(&shape, i, coordinates);
         coordinates[axis] = chosen[coordinates[axis]];
-        show(y, i, coordinates);
+        view_show(y, i, coordinates);
     }
 }
 
 static gpuc_node subscript(array x, int axis, gpuc_subscript item) {
     gpuc_subscript items[GPUC_MAX_RANK];
     for (int i = 0; i < axis; i++)
-        items[i] = (gpuc_subscript){GPUC_RANGE, GPUC_NONE, GPUC_NONE, GPUC_NONE};
+        items[i] = (gpuc_subscript){GPUC_RANGE, GPUC_NONE, GPUC_NONE, .step = GPUC_NONE};
     items[axis] = item;
     return gpuc_index(g, x->node, items, (size_t)axis + 1);
 }
@@ -105,7 +110,7 @@ static array sliced(gpuc_node node, array x, int axis, struct range range) {
 }
 
 array slice(array x, int axis, struct range range) {
-    gpuc_subscript item = {GPUC_RANGE, range.start, range.stop, range.step};
+    gpuc_subscript item = {GPUC_RANGE, range.start, range.stop, .step = range.step};
     return sliced(subscript(x, axis, item), x, axis, range);
 }
 
@@ -122,5 +127,89 @@ array pick(array x, int axis, int64_t position) {
     gpuc_node node = subscript(x, axis, (gpuc_subscript){GPUC_AT, .start = position});
     struct array *y = view_new(list_label("pick", (int64_t[]){axis, position}, 2), node, x, shape);
     show_chosen(y, axis, (int64_t[]){from_start(position, x->shape.dims[axis])}, 1);
+    return y;
+}
+
+array diagonal(array x, int64_t offset) {
+    int last = x->shape.rank - 1;
+    int64_t row = max64(-offset, 0), column = max64(offset, 0);
+    gpuc_shape shape = x->shape;
+    shape.rank--;
+    shape.dims[last - 1] = max64(min64(shape.dims[last - 1] - row, shape.dims[last] - column), 0);
+    struct array *y = view_new(list_label("diagonal", &offset, 1),
+                               gpuc_diagonal(g, x->node, offset, -2, -1), x, shape);
+    for (int64_t i = 0; i < y->size; i++) {
+        int64_t coordinates[GPUC_MAX_RANK] = {0};
+        coordinates_of(&shape, i, coordinates);
+        coordinates[last] = coordinates[last - 1] + column;
+        coordinates[last - 1] += row;
+        view_show(y, i, coordinates);
+    }
+    return y;
+}
+
+array windows(array x, int axis, int64_t length) {
+    gpuc_shape shape = x->shape;
+    shape.dims[axis] -= length - 1;
+    shape.dims[shape.rank++] = length;
+    gpuc_node node = gpuc_sliding_window_view(g, x->node, GPUC_SHAPE(length), GPUC_AXES(axis));
+    struct array *y = view_new(label_of("windows on axis %d", axis), node, x, shape);
+    for (int64_t i = 0; i < y->size; i++) {
+        int64_t coordinates[GPUC_MAX_RANK] = {0};
+        coordinates_of(&shape, i, coordinates);
+        coordinates[axis] += coordinates[shape.rank - 1];
+        view_show(y, i, coordinates);
+    }
+    return y;
+}
+
+array slice_at(array x, int axis, array start, int64_t count) {
+    gpuc_node starts[GPUC_MAX_RANK];
+    for (int i = 0; i < x->shape.rank; i++)
+        starts[i] = i == axis ? start->node : gpuc_int(g, 0);
+    gpuc_shape sizes = x->shape;
+    sizes.dims[axis] = count;
+    real length = x->shape.dims[axis], stated = creall(start->at->value);
+    int64_t first = (int64_t)fmaxl(fminl(stated < 0 ? stated + length : stated, length - count), 0);
+    return sliced(gpuc_dynamic_slice(g, x->node, starts, sizes), x, axis,
+                  RANGE(first, first + count, 1));
+}
+
+/* Steps a position beyond an end of the axis back until it lies within. */
+static int64_t position_within(int64_t position, int64_t length, unsigned mode) {
+    while (position < 0 || position >= length) {
+        int64_t end = position < 0 ? 0 : length - 1;
+        if (mode == GPUC_PAD_CONSTANT)
+            return NOWHERE;
+        if (mode == GPUC_PAD_EDGE || length == 1)
+            return end;
+        position = mode == GPUC_PAD_REFLECT ? 2 * end - position
+                                            : position + (position < 0 ? length : -length);
+    }
+    return position;
+}
+
+array pad(array x, gpuc_padding padding, array value) {
+    padding.value = value->node;
+    gpuc_shape shape = x->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] += padding.before[axis] + padding.after[axis];
+    struct array *y = view_new(
+        list_label(label_of("pad in mode %u, before", padding.mode), padding.before, shape.rank),
+        gpuc_pad(g, x->node, &padding), x, shape);
+    for (int64_t i = 0; i < y->size; i++) {
+        int64_t at[GPUC_MAX_RANK];
+        coordinates_of(&shape, i, at);
+        bool found = true;
+        for (int axis = 0; axis < shape.rank; axis++) {
+            at[axis] =
+                position_within(at[axis] - padding.before[axis], x->shape.dims[axis], padding.mode);
+            found &= at[axis] != NOWHERE;
+        }
+        if (found)
+            view_show(y, i, at);
+        else
+            view_fill(y, i, value);
+    }
     return y;
 }
