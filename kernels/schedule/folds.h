@@ -47,10 +47,17 @@
         TEAM_FOLD(T, fold, values[r], unused)                                                      \
     }
 
+/* Groups this small are a CPU's, whose compiler takes long over each copy of a barrier. */
+#if GROUP_SIZE < 32
+#define AROUND_BARRIERS ROLLED
+#else
+#define AROUND_BARRIERS UNROLLED
+#endif
+
 /* Scans one step's items: along each thread's lanes, then across the team, then on from the carry.
  */
 #define TEAM_SCAN(T, fold, results, terms, identity)                                               \
-    UNROLLED for (int u = 0; u < UNROLL; u++) {                                                    \
+    AROUND_BARRIERS for (int u = 0; u < UNROLL; u++) {                                             \
         BEGIN_FOLD(T, own, identity);                                                              \
         BEGIN_FOLD(T, earlier, identity);                                                          \
         if (POINT < me.end)                                                                        \
