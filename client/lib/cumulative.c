@@ -32,6 +32,18 @@ gpuc_node gpuc_cumulative_prod(gpuc_graph *g, gpuc_node x, int64_t axis, bool in
     return cumulative(g, OP_cumulative_prod, x, axis, include_initial);
 }
 
+gpuc_node gpuc_cumulative_sum_as(gpuc_graph *g, gpuc_node x, int64_t axis, gpuc_dtype dtype,
+                                 bool include_initial) {
+    x = gpuc_astype(g, x, dtype);
+    return gpuc_astype(g, gpuc_cumulative_sum(g, x, axis, include_initial), dtype);
+}
+
+gpuc_node gpuc_cumulative_prod_as(gpuc_graph *g, gpuc_node x, int64_t axis, gpuc_dtype dtype,
+                                  bool include_initial) {
+    x = gpuc_astype(g, x, dtype);
+    return gpuc_astype(g, gpuc_cumulative_prod(g, x, axis, include_initial), dtype);
+}
+
 /* `type` comes as that of `x`, and leaves as that of the result. */
 static gpuc_status join_ends(gpuc_graph *g, gpuc_node *x, gpuc_type *type, int axis,
                              gpuc_node prepend, gpuc_node append) {

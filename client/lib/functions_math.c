@@ -60,24 +60,29 @@ ADAPTER(call_layer_norm, gpuc_layer_norm(g, arg_node(c, 0), arg_optional_node(c,
 
 typedef gpuc_node cumulative_builder(gpuc_graph *g, gpuc_node x, int64_t axis,
                                      bool include_initial);
+typedef gpuc_node cumulative_as_builder(gpuc_graph *g, gpuc_node x, int64_t axis, gpuc_dtype dtype,
+                                        bool include_initial);
 
-/* The dtype applies to the elements, and again to the totals, for which integers were widened. */
-static gpuc_node running(const struct call *c, cumulative_builder *build) {
-    gpuc_node x = as_asked(c, arg_node(c, 0), 2);
-    if (!arg_is_none(c, 1))
-        return as_asked(c, build(c->g, x, arg_int(c, 1), arg_bool(c, 3)), 2);
+static gpuc_node running(const struct call *c, cumulative_builder *build,
+                         cumulative_as_builder *build_as) {
+    gpuc_node x = arg_node(c, 0);
     gpuc_shape shape = type_of(c->g, x).shape;
-    if (shape.rank > 1)
+    if (arg_is_none(c, 1) && shape.rank > 1)
         return call_fail(c, GPUC_INVALID, "needs an axis for shape %s", shape_text(&shape).text);
-    return as_asked(c, build(c->g, gpuc_ravel(c->g, x), 0, arg_bool(c, 3)), 2);
+    if (shape.rank == 0)
+        x = gpuc_ravel(c->g, x);
+    int64_t axis = arg_is_none(c, 1) ? 0 : arg_int(c, 1);
+    if (arg_is_none(c, 2))
+        return build(c->g, x, axis, arg_bool(c, 3));
+    return build_as(c->g, x, axis, arg_dtype(c, 2, GPUC_FLOAT64), arg_bool(c, 3));
 }
 
 static gpuc_node call_cumulative_sum(const struct call *c) {
-    return running(c, gpuc_cumulative_sum);
+    return running(c, gpuc_cumulative_sum, gpuc_cumulative_sum_as);
 }
 
 static gpuc_node call_cumulative_prod(const struct call *c) {
-    return running(c, gpuc_cumulative_prod);
+    return running(c, gpuc_cumulative_prod, gpuc_cumulative_prod_as);
 }
 
 ADAPTER(call_diff, gpuc_diff(g, arg_node(c, 0), arg_int(c, 2), arg_int(c, 1),

@@ -42,6 +42,11 @@ gpuc_node gpuc_count_nonzero(gpuc_graph *g, gpuc_node x, gpuc_axes axes, bool ke
 /* Running totals, for which integers widen to 64 bits. `include_initial` puts 0, or 1, first. */
 gpuc_node gpuc_cumulative_sum(gpuc_graph *g, gpuc_node x, int64_t axis, bool include_initial);
 gpuc_node gpuc_cumulative_prod(gpuc_graph *g, gpuc_node x, int64_t axis, bool include_initial);
+/* The same in a stated type, like gpuc_sum_as. */
+gpuc_node gpuc_cumulative_sum_as(gpuc_graph *g, gpuc_node x, int64_t axis, gpuc_dtype dtype,
+                                 bool include_initial);
+gpuc_node gpuc_cumulative_prod_as(gpuc_graph *g, gpuc_node x, int64_t axis, gpuc_dtype dtype,
+                                  bool include_initial);
 /* Differences of neighbours, taken `order` times, after joining the optional ends to `x`. */
 gpuc_node gpuc_diff(gpuc_graph *g, gpuc_node x, int64_t axis, int64_t order, gpuc_node prepend,
                     gpuc_node append);
