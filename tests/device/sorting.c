@@ -1,0 +1,153 @@
+/* Sorts, whose results are checked rather than computed: only one list of positions is stable and
+ * in order. */
+#include "tests/reference/array.h"
+#include "tests/suites.h"
+
+#include <inttypes.h>
+
+/* Rows of values, as the test has them and as a node. */
+struct sample {
+    gpuc_dtype dtype;
+    int64_t rows, length;
+    const void *values;
+    gpuc_node node;
+};
+
+static struct sample sample_of(gpuc_dtype dtype, int64_t rows, int64_t length, const void *values) {
+    return (struct sample){dtype, rows, length, values,
+                           gpuc_array(g, dtype, GPUC_SHAPE(rows, length), values)};
+}
+
+/* Random bits, which for floats include NaNs of every kind. Only those of `mask` are set. */
+static struct sample random_bits(gpuc_dtype dtype, int64_t rows, int64_t length, uint64_t mask) {
+    size_t size = dtypes[dtype].size;
+    char *values = test_alloc(rows * length, size);
+    for (int64_t i = 0; i < rows * length; i++) {
+        uint64_t bits = (uint64_t)random_below(1LL << 32) << 32 | (uint64_t)random_below(1LL << 32);
+        memcpy(values + (size_t)i * size, &(uint64_t){bits & mask}, size);
+    }
+    return sample_of(dtype, rows, length, values);
+}
+
+static int order_of(const struct sample *x, int64_t first, int64_t second) {
+    number a = number_load(x->dtype, x->values, first),
+           b = number_load(x->dtype, x->values, second);
+    if (is_nan(a) != is_nan(b)) /* in either part */
+        return is_nan(a) - is_nan(b);
+    int order = real_order(creall(a), creall(b));
+    return order ? order : real_order(cimagl(a), cimagl(b));
+}
+
+/* Positions that are in range and strictly in order cannot repeat, so they are a permutation. */
+static void expect_sorted(struct sample x, bool descending) {
+    AUTO(gpuc_buffer_free)
+    gpuc_buffer *result = read_node(g, gpuc_argsort(g, x.node, -1, descending));
+    const int64_t *positions = gpuc_buffer_data(result);
+    ck_assert_uint_eq(gpuc_buffer_bytes(result), x.rows * x.length * sizeof *positions);
+    for (int64_t i = 0; i < x.rows * x.length; i++) {
+        int64_t place = i % x.length, start = i - place;
+        bool right = positions[i] >= 0 && positions[i] < x.length;
+        if (right && place > 0) {
+            int order = order_of(&x, start + positions[i - 1], start + positions[i]);
+            right = order ? order == (descending ? 1 : -1) : positions[i - 1] < positions[i];
+        }
+        REQUIRE(right,
+                "%s [%" PRId64 ", %" PRId64 "]: place %" PRId64 " of row %" PRId64 " has %" PRId64,
+                dtypes[x.dtype].name, x.rows, x.length, place, i / x.length, positions[i]);
+    }
+}
+
+/* A key type of each width, how many of them a device's thread holds, and bits that make ties in
+ * both halves of a key. */
+static const struct width {
+    gpuc_dtype dtype;
+    int64_t items;
+    uint64_t few_bits;
+} widths[] = {{GPUC_UINT32, 11, 0x80010001}, {GPUC_UINT64, 9, 0x8000000180000001}};
+
+static void expect_lengths_around(const struct width *width, int64_t rows, int64_t boundary) {
+    for (int64_t length = boundary - 1; length <= boundary + 1; length++) {
+        expect_sorted(random_bits(width->dtype, rows, length, UINT64_MAX), false);
+        expect_sorted(random_bits(width->dtype, rows, length, width->few_bits), false);
+    }
+}
+
+/* A tile is a power of two times a thread's items, and so is every run that is merged. */
+START_TEST(lengths_around_every_tile_and_run) {
+    for (int64_t threads = 1; threads <= (is_wrapped() ? 1024 : 4096); threads *= 2)
+        expect_lengths_around(&widths[_i], 3, threads * widths[_i].items);
+    expect_lengths_around(&widths[_i], 2, (int64_t)3 * 256 * widths[_i].items);
+}
+
+/* Where a device's threads take more items, and where the host changes its method. */
+START_TEST(lengths_around_changes_of_method) {
+    const int64_t boundaries[] = {2, 12, 64, 32768};
+    for (size_t i = 0; i < COUNT_OF(boundaries) - is_wrapped(); i++)
+        expect_lengths_around(&widths[_i], 1, boundaries[i]);
+}
+
+START_TEST(many_rows) {
+    const int64_t lengths[] = {2, 7, 40, 100, 3001};
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        int64_t rows = (is_wrapped() ? 10000 : 200000) / lengths[i] + 1;
+        expect_sorted(random_bits(widths[_i].dtype, rows, lengths[i], UINT64_MAX), false);
+    }
+}
+
+/* Keys that are all equal, crowd into a few of the host's buckets, or differ in one half only. */
+START_TEST(long_rows_of_uneven_keys) {
+    const uint64_t masks[] = {UINT64_MAX, 0, 0x7, 0x800000ff, 0xffff0000ffff, 0x80000000ffffffff};
+    for (size_t i = 0; i < COUNT_OF(masks); i++)
+        expect_sorted(random_bits(widths[_i].dtype, 1, is_wrapped() ? 6007 : 300007, masks[i]),
+                      false);
+}
+
+/* Every tile of a merge then comes from one run. The largest key is also what pads a tile. */
+START_TEST(rows_that_are_in_order_or_reversed) {
+    enum { LENGTH = 12001 };
+    gpuc_dtype dtype = widths[_i].dtype;
+    void *values = test_alloc((int64_t)3 * LENGTH, dtypes[dtype].size);
+    for (int64_t i = 0; i < LENGTH; i++) {
+        number_store(dtype, values, i, (real)i);
+        number_store(dtype, values, LENGTH + i, (real)(LENGTH - i));
+        number_store(dtype, values, (int64_t)2 * LENGTH + i, wrap(dtype, -1));
+    }
+    expect_sorted(sample_of(dtype, 3, LENGTH, values), false);
+}
+
+/* Draws from the type's special values, so each of them has ties. */
+START_TEST(every_type_in_both_directions) {
+    enum { ROWS = 3, LENGTH = 700 };
+    gpuc_dtype dtype = _i;
+    array special = special_values(dtype), usual = noise(dtype, GPUC_SHAPE(100));
+    void *values = test_alloc((int64_t)ROWS * LENGTH, dtypes[dtype].size);
+    for (int64_t i = 0; i < (int64_t)ROWS * LENGTH; i++) {
+        array from = random_below(2) ? special : usual;
+        number_store(dtype, values, i, from->at[random_below(from->size)].value);
+    }
+    struct sample x = sample_of(dtype, ROWS, LENGTH, values);
+    expect_sorted(x, false);
+    expect_sorted(x, true);
+}
+
+START_TEST(nans_of_every_sign_and_payload_are_equal) {
+    expect_sorted(random_bits(GPUC_FLOAT32, 3, 700, 0xffc00001), _i);
+    expect_sorted(random_bits(GPUC_FLOAT16, 3, 700, 0xfe01), _i);
+}
+
+START_TEST(along_a_leading_axis) {
+    gpuc_node x = reshape(VECTOR(GPUC_INT32, 5, 1, -2, 1, 3, 0), GPUC_SHAPE(3, 2))->node;
+    EXPECT_VALUES(gpuc_argsort(g, x, 0, false), GPUC_INT64, 1, 2, 2, 0, 0, 1);
+    EXPECT_VALUES(gpuc_sort(g, x, 0, true), GPUC_INT32, 5, 1, 3, 1, -2, 0);
+}
+
+void sorting_tests(TCase *tests) {
+    tcase_add_loop_test(tests, lengths_around_every_tile_and_run, 0, COUNT_OF(widths));
+    tcase_add_loop_test(tests, lengths_around_changes_of_method, 0, COUNT_OF(widths));
+    tcase_add_loop_test(tests, many_rows, 0, COUNT_OF(widths));
+    tcase_add_loop_test(tests, long_rows_of_uneven_keys, 0, COUNT_OF(widths));
+    tcase_add_loop_test(tests, rows_that_are_in_order_or_reversed, 0, COUNT_OF(widths));
+    tcase_add_loop_test(tests, every_type_in_both_directions, 0, GPUC_DTYPE_COUNT);
+    tcase_add_loop_test(tests, nans_of_every_sign_and_payload_are_equal, 0, 2);
+    tcase_add_test(tests, along_a_leading_axis);
+}
