@@ -225,18 +225,19 @@ static gpuc_status check_distinct(gpuc_graph *g, const struct chain *chain, gpuc
 
 /* ---- Writing ---- */
 
-/* The one step that is not a reshape, if it is a gather with a put as its inverse; else NO_NODE. */
-static gpuc_node lone_gather(const gpuc_graph *g, const struct chain *chain) {
-    gpuc_node gather = NO_NODE;
-    for (size_t i = 0; i < chain->length; i++) {
-        enum op op = g->nodes[chain->steps[i].id].op;
-        if (op != OP_reshape && (gather.id || !is_gather(op)))
-            return NO_NODE;
-        if (op != OP_reshape)
-            gather = chain->steps[i];
-    }
+/* The last step that is not a reshape, if it is a gather that a put at the same indices inverts,
+ * and its source is a strided view that can be written; else NO_NODE. */
+static gpuc_node invertible_gather(const gpuc_graph *g, const struct chain *chain) {
+    size_t end = chain->length;
+    while (end > 0 && g->nodes[chain->steps[end - 1].id].op == OP_reshape)
+        end--;
+    if (end == 0 || !is_gather(g->nodes[chain->steps[end - 1].id].op))
+        return NO_NODE;
+    gpuc_node gather = chain->steps[end - 1];
+    struct mapping before;
     struct op_outcome outcome;
-    if (!gather.id || step_outcome(g, gather, &outcome) != GPUC_OK)
+    if (chain_mapping(g, chain, end - 1, &before) != GPUC_OK || !before.is_one_run ||
+        mapping_may_repeat(&before) || step_outcome(g, gather, &outcome) != GPUC_OK)
         return NO_NODE;
     const gpuc_shape *source = shape_of(g, operand_of(g, gather, 0));
     outcome.type.shape.dims[outcome.axis] = source->dims[outcome.axis];
@@ -260,13 +261,14 @@ gpuc_node gpuc_assign(gpuc_graph *g, gpuc_node base, gpuc_node view, gpuc_node v
         return reshaped(g, values, shape);
 
     gpuc_bounds bounds = chain.drops ? GPUC_OR_DROP : GPUC_OR_FAIL;
-    gpuc_node gather = lone_gather(g, &chain);
+    gpuc_node gather = invertible_gather(g, &chain);
     if (!gather.id)
         return gpuc_put_along_axis(g, base, chain_positions(g, &chain), gpuc_ravel(g, values),
                                    GPUC_NONE, bounds);
     /* Its own positions broadcast over whole rows, which is less work than one for each element. */
+    gpuc_node source = operand_of(g, gather, 0);
     values = reshaped(g, values, shape_of(g, gather));
-    gpuc_node written = gpuc_put_along_axis(g, operand_of(g, gather, 0), operand_of(g, gather, 1),
-                                            values, g->nodes[gather.id].attributes[0], bounds);
-    return reshaped(g, written, shape);
+    values = gpuc_put_along_axis(g, source, operand_of(g, gather, 1), values,
+                                 g->nodes[gather.id].attributes[0], bounds);
+    return gpuc_assign(g, base, source, values);
 }

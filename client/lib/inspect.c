@@ -1,4 +1,5 @@
 /* Questions about element types and shapes, which build nothing. */
+#include "client/lib/client.h"
 #include "client/lib/number.h"
 
 #include <limits.h>
@@ -26,6 +27,7 @@ static gpuc_status expect_kind(gpuc_dtype dtype, unsigned kinds, const char *des
 }
 
 gpuc_status gpuc_finfo(gpuc_dtype dtype, gpuc_float_info *info) {
+    REQUIRE(info);
     TRY(expect_kind(dtype, GPUC_KIND_FLOAT | GPUC_KIND_COMPLEX, "a floating-point"));
     const struct dtype_info *part = &dtypes[dtypes[dtype].part];
     int bits = (int)part->size * CHAR_BIT;
@@ -42,6 +44,7 @@ gpuc_status gpuc_finfo(gpuc_dtype dtype, gpuc_float_info *info) {
 }
 
 gpuc_status gpuc_iinfo(gpuc_dtype dtype, gpuc_integer_info *info) {
+    REQUIRE(info);
     TRY(expect_kind(dtype, GPUC_KIND_INTEGRAL, "an integer"));
     uint64_t max = UINT64_MAX >> (64 - dtypes[dtype].digits);
     *info = (gpuc_integer_info){.bits = (int)dtypes[dtype].size * CHAR_BIT,
@@ -54,6 +57,8 @@ gpuc_status gpuc_result_type(const gpuc_graph *g, const gpuc_node *operands, siz
                              gpuc_dtype *dtype) {
     if (count == 0)
         return FAIL(GPUC_INVALID, "needs at least one operand");
+    REQUIRE(operands);
+    REQUIRE(dtype);
     gpuc_dtype arrays = GPUC_BOOL, weak = GPUC_BOOL;
     for (size_t i = 0; i < count; i++) {
         TRY(graph_check(g, operands[i]));
@@ -66,8 +71,10 @@ gpuc_status gpuc_result_type(const gpuc_graph *g, const gpuc_node *operands, siz
 }
 
 gpuc_status gpuc_broadcast_shapes(const gpuc_shape *shapes, size_t count, gpuc_shape *shape) {
+    REQUIRE(shape);
     gpuc_shape common = {0};
     for (size_t i = 0; i < count; i++) {
+        REQUIRE(shapes);
         TRY(shape_check(&shapes[i]));
         TRY(shape_broadcast(&common, &shapes[i], &common));
     }

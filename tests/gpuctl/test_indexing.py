@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from gpuctl_driver import FAILED
+from gpuctl_driver import FAILED, assert_same
 from numpy_programs import arrays_of, assert_agrees, check_on_device, lines, numpy_results
 
 GATHERS = """
@@ -73,6 +73,7 @@ OTHER_VIEWS = [
     ("diagonal(m, 1)[...] = v[:4]; m", "m[arange(4), arange(1, 5)] = v[:4]; m"),
     ("m.T.reshape(-1)[3:11] = 0; m", "m.T.flat[3:11] = 0; m"),
     ("broadcast_to(v, (3, 7))[1, :2] = 0; v", "v[:2] = 0; v"),
+    ("broadcast_to(v, (3, 7))[[1]] = 0; v", "v[:] = 0; v"),
     ("pad(m, 1)[:3, 2:] = x[0, :3]; m", "m[:2, 1:] = x[0, 1:3, :4]; m"),
     ("pad(v, 2)[1:6] = m[0]; pad(z, 1)[...] = 1; v, z", "v[:4] = m[0, 1:]; v, z"),
     ("pad(v, 3, 'wrap')[:5] = m[0]; v", "v[[4, 5, 6, 0, 1]] = m[0]; v"),
@@ -128,6 +129,47 @@ def test_random_subscripts(gpuctl):
             continue
         assert_agrees(gpuctl, program, arrays)
         checked += 1
+
+
+def random_view(rng, view, shape):
+    """One more view of a nonempty one. Its index lists name no element twice."""
+    axis = rng.randrange(len(shape))
+    length = shape[axis]
+    before = ":, " * axis
+    return rng.choice(
+        [
+            f"{view}[{before}{rng.randrange(length)}::{rng.choice([1, 2, 3, -1, -2])}]",
+            f"{view}[{before}{rng.sample(range(length), rng.randint(1, length))}]",
+            f"{view}.T",
+            f"{view}.reshape({length}, -1)",
+            f"roll({view}, 3, {axis})",
+            f"diagonal({view}[None], {rng.randrange(length)}, 0, {axis + 1})",
+            f"sliding_window_view({view}, {min(length, 2)}, {axis})",
+            f"broadcast_to({view}, {(2, *shape)})",
+            f"pad({view}, (1, 0), constant_values=-1)",
+            f"pad({view}, (0, 1), {rng.choice(['edge', 'reflect', 'wrap'])!r})",
+        ]
+    )
+
+
+def test_random_stacks_of_views(gpuctl):
+    rng, x = random.Random(2), np.arange(60).reshape(3, 4, 5)
+    for _ in range(200):
+        view, positions = "x", x
+        for _ in range(rng.randint(1, 6)):
+            view = random_view(rng, view, positions.shape)
+            (positions,) = numpy_results(view, {"x": x})
+        assert_same(gpuctl.evaluate(view, x=x), positions)
+
+        values = 100 + np.arange(positions.size).reshape(positions.shape)
+        words = [f"{view}[...] = values; x", *gpuctl.save(x=x, values=values)]
+        written = positions[positions >= 0]
+        if len(set(written)) < len(written):
+            assert "repeats elements" in gpuctl.error(FAILED, "run", *words)
+        else:
+            expected = x.copy()
+            expected.flat[written] = values[positions >= 0]
+            assert_same(gpuctl.array(*words), expected)
 
 
 def test_contiguity(gpuctl):
