@@ -96,7 +96,7 @@ static outcome add_argument(const struct driver *driver, struct input_set *set, 
                                 &driver->policy, &tensor)));
     gpuc_node node =
         tensor ? gpuc_from_tensor(set->graph, tensor) : gpuc_from_buffer(set->graph, buffer);
-    APPEND(set->arguments, set->argument_count, ((struct named_value){name, ARRAY_VALUE(node)}));
+    APPEND(set->arguments, set->argument_count, ((struct named_value){name, array_value(node)}));
     return library(gpuc_graph_status(set->graph));
 }
 

@@ -15,7 +15,8 @@ REDUCTIONS = ("argmin", "max", "mean", "sum")
 
 def names_in(module: Any, erf: Callable[..., Any]) -> dict[str, Any]:
     """The functions that programs call, from a module that spells them as NumPy does."""
-    return {name: getattr(module, name) for name in ELEMENTWISE + REDUCTIONS} | {"erf": erf}
+    names = {name: getattr(module, name) for name in (*ELEMENTWISE, *REDUCTIONS, "sort")}
+    return names | {"erf": erf, "cumulative_sum": module.cumsum}
 
 
 class NumPy:
@@ -105,6 +106,8 @@ class PyTorch(NumPy):
         self.version = torch.__version__
         self.names = names_in(torch, torch.erf) | {"max": torch.amax}
         self.names |= {name: reduction(self.names[name]) for name in REDUCTIONS}
+        self.names["sort"] = lambda x: torch.sort(x).values
+        self.names["cumulative_sum"] = lambda x: torch.cumsum(x, 0)
 
     def to_device(self, array: NDArray[Any]) -> Any:
         return self.torch.from_numpy(array).to(self.device, copy=True)

@@ -102,6 +102,8 @@ def large_programs(on_gpu: bool) -> list[Program]:
         Program("stencil", STENCIL, {"x": square}),
         Program("nearest", NEAREST, {"points": Input((n // 64, 16)), "centres": Input((64, 16))}),
         Program("gravity", GRAVITY, {"bodies": Input((side, 3))}),
+        Program("cumulative-sum", "cumulative_sum(x)", {"x": Input((n,), 0, 1)}),
+        Program("sort", "sort(x)", {"x": vector}),
     ]
 
 
