@@ -19,22 +19,29 @@
         COMBINE_LANES(combine, (T *)results, (const T *)a, (const T *)b, count);                   \
     }
 
-/* Of `length` elements, a multiple of WIDTH. Taking four vectors at a time shortens the chain of
+/* A run of elements or, if there are `factors`, of their products with those. */
+#define TERM(T, i) (factors ? multiply_##T(run[i], factors[i]) : run[i])
+
+/* Of `length` terms, a multiple of WIDTH. Taking four vectors at a time shortens the chain of
  * dependent operations, and with it the rounding error of a sum. */
 #define DEFINE_WIDE_RUN(T, combine)                                                                \
-    INLINE T combine##_wide_run(const T *run, int64_t length) {                                    \
+    INLINE T combine##_wide_run(const T *run, const T *factors, int64_t length) {                  \
         T totals[WIDTH], first[WIDTH], second[WIDTH], eight[8], four[4], two[2];                   \
         EACH_LANE(WIDTH)                                                                           \
-            totals[lane] = run[lane];                                                              \
-        const T *next = run + WIDTH, *end = run + length;                                          \
-        for (; end - next >= 4 * WIDTH; next += 4 * WIDTH) {                                       \
-            COMBINE_LANES(combine, first, next, next + WIDTH, WIDTH);                              \
-            COMBINE_LANES(combine, second, next + 2 * WIDTH, next + 3 * WIDTH, WIDTH);             \
+            totals[lane] = TERM(T, lane);                                                          \
+        int64_t next = WIDTH;                                                                      \
+        for (; length - next >= 4 * WIDTH; next += 4 * WIDTH) {                                    \
+            EACH_LANE(WIDTH)                                                                       \
+                first[lane] = combine(TERM(T, next + lane), TERM(T, next + WIDTH + lane));         \
+            EACH_LANE(WIDTH)                                                                       \
+                second[lane] =                                                                     \
+                    combine(TERM(T, next + 2 * WIDTH + lane), TERM(T, next + 3 * WIDTH + lane));   \
             COMBINE_LANES(combine, first, first, second, WIDTH);                                   \
             COMBINE_LANES(combine, totals, totals, first, WIDTH);                                  \
         }                                                                                          \
-        for (; next < end; next += WIDTH)                                                          \
-            COMBINE_LANES(combine, totals, totals, next, WIDTH);                                   \
+        for (; next < length; next += WIDTH)                                                       \
+            EACH_LANE(WIDTH)                                                                       \
+                totals[lane] = combine(totals[lane], TERM(T, next + lane));                        \
         COMBINE_LANES(combine, eight, totals, totals + 8, 8);                                      \
         COMBINE_LANES(combine, four, eight, eight + 4, 4);                                         \
         COMBINE_LANES(combine, two, four, four + 2, 2);                                            \
@@ -42,21 +49,31 @@
     }
 
 #define DEFINE_RUNS(T, combine)                                                                    \
+    INLINE T combine##_run(const T *run, const T *factors, int64_t length) {                       \
+        int64_t wide = length - length % WIDTH;                                                    \
+        T total = wide ? combine##_wide_run(run, factors, wide) : TERM(T, 0);                      \
+        for (int64_t i = wide ? wide : 1; i < length; i++)                                         \
+            total = combine(total, TERM(T, i));                                                    \
+        return total;                                                                              \
+    }                                                                                              \
     FOR_EACH_PROCESSOR static void combine##_runs(void *results, const void *elements,             \
                                                   int64_t count, int64_t length) {                 \
-        int64_t wide = length - length % WIDTH;                                                    \
-        for (int64_t r = 0; r < count; r++) {                                                      \
-            const T *run = (const T *)elements + r * length;                                       \
-            T total = wide ? combine##_wide_run(run, wide) : run[0];                               \
-            for (int64_t i = wide ? wide : 1; i < length; i++)                                     \
-                total = combine(total, run[i]);                                                    \
-            ((T *)results)[r] = total;                                                             \
-        }                                                                                          \
+        for (int64_t r = 0; r < count; r++)                                                        \
+            ((T *)results)[r] = combine##_run((const T *)elements + r * length, NULL, length);     \
+    }
+
+#define DEFINE_DOTS(T, dtype, op)                                                                  \
+    FOR_EACH_PROCESSOR __attribute__((nonnull)) static void dots_##T(                              \
+        void *results, const void *a, const void *b, int64_t count, int64_t length) {              \
+        for (int64_t r = 0; r < count; r++)                                                        \
+            ((T *)results)[r] =                                                                    \
+                add_##T##_run((const T *)a + r * length, (const T *)b + r * length, length);       \
     }
 
 #define DEFINE_FOLD(T, dtype, op)                                                                  \
     DEFINE_PAIRS(T, op##_##T) DEFINE_WIDE_RUN(T, op##_##T) DEFINE_RUNS(T, op##_##T)
 COMBINERS(DEFINE_FOLD)
+TYPES_FLOATS(DEFINE_DOTS, add)
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -73,4 +90,8 @@ const struct fold *fold_for_op(enum op op, gpuc_dtype dtype) {
         if (folds[i].op == op && folds[i].dtype == dtype)
             return &folds[i].fold;
     return NULL;
+}
+
+dot_loop *fold_for_dots(gpuc_dtype dtype) {
+    return dtype == GPUC_FLOAT32 ? dots_f32 : dtype == GPUC_FLOAT64 ? dots_f64 : NULL;
 }

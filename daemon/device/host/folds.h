@@ -18,3 +18,9 @@ struct fold {
 
 /* NULL if no reduction combines with that op. */
 const struct fold *fold_for_op(enum op op, gpuc_dtype dtype);
+
+/* The sums of `runs` over the products of `a` and `b`, to the bit, without storing the products. */
+typedef void dot_loop(void *results, const void *a, const void *b, int64_t count, int64_t length);
+
+/* NULL for a type that has none. */
+dot_loop *fold_for_dots(gpuc_dtype dtype);

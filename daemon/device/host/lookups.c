@@ -5,76 +5,77 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#define NOWHERE INT64_MIN
+
 static const char *lane_at(struct loop_operand operand, int64_t lane, size_t size) {
     return (const char *)operand.data + (operand.uniform ? 0 : (size_t)lane * size);
 }
 
-/* Finds the first element of a run, if its position is in range. The position is read only once, so
- * what is used is what was checked. */
-SPECIALISED bool find(const struct lookup_runs *runs, struct lookup lookup, int64_t run,
-                      int64_t width, int64_t *element) {
-    int64_t position =
-        *(const volatile int64_t *)lane_at(runs->positions, run * width, sizeof position);
-    position += position < 0 ? lookup.length : 0;
-    if ((uint64_t)position >= (uint64_t)lookup.length)
-        return false;
-    *element = runs->offsets[run] + position * lookup.stride;
-    return true;
-}
-
-SPECIALISED bool gather_elements(char *restrict lanes, const char *memory,
-                                 const struct lookup_runs *runs, struct loop_operand fill,
-                                 size_t size) {
-    struct lookup lookup = *runs->lookup;
+/* Moves each run's offset to its position, or NOWHERE. A position is read only once, so what is
+ * used is what was checked. As a loop of its own, this lets many cache misses overlap afterwards.
+ */
+static bool resolve(const struct lookup_runs *runs) {
+    const struct lookup lookup = *runs->lookup;
+    const volatile int64_t *positions = runs->positions.data;
+    int64_t step = runs->positions.uniform ? 0 : pattern_volume(&runs->pattern);
     bool all_found = true;
-    for (int64_t lane = 0, element; lane < runs->count; lane++, lanes += size) {
-        if (find(runs, lookup, lane, 1, &element)) {
-            memcpy(lanes, memory + element * (int64_t)size, size);
-        } else {
-            memcpy(lanes, lane_at(fill, lane, size), size);
-            all_found = false;
-        }
-    }
-    return all_found;
-}
-
-static bool gather_runs(char *lanes, const char *memory, const struct lookup_runs *runs,
-                        struct loop_operand fill, size_t size) {
-    int64_t width = pattern_volume(&runs->pattern);
-    size_t bytes = (size_t)width * size;
-    bool is_consecutive = runs->pattern.rank == 1 && runs->pattern.axes[0].stride == 1;
-    bool all_found = true;
-    for (int64_t run = 0, element; run < runs->count; run++, lanes += bytes) {
-        bool found = find(runs, *runs->lookup, run, width, &element);
-        if (found && is_consecutive)
-            memcpy(lanes, memory + element * (int64_t)size, bytes);
-        else if (found)
-            copy_gather(lanes, memory + element * (int64_t)size, &runs->pattern, size);
-        else if (fill.uniform)
-            copy_repeat(lanes, fill.data, width, size);
-        else
-            memcpy(lanes, lane_at(fill, run * width, size), bytes);
+    int64_t *offsets = runs->offsets;
+    for (int64_t run = 0, count = runs->count; run < count; run++) {
+        int64_t position = positions[run * step];
+        position += position < 0 ? lookup.length : 0;
+        bool found = (uint64_t)position < (uint64_t)lookup.length;
+        offsets[run] = found ? offsets[run] + position * lookup.stride : NOWHERE;
         all_found &= found;
     }
     return all_found;
 }
 
+SPECIALISED void gather_elements(char *restrict lanes, const char *memory,
+                                 const struct lookup_runs *runs, struct loop_operand fill,
+                                 size_t size) {
+    const int64_t *offsets = runs->offsets;
+    for (int64_t lane = 0, count = runs->count; lane < count; lane++, lanes += size) {
+        if (__builtin_expect(offsets[lane] != NOWHERE, true))
+            memcpy(lanes, memory + offsets[lane] * (int64_t)size, size);
+        else
+            memcpy(lanes, lane_at(fill, lane, size), size);
+    }
+}
+
+static void gather_runs(char *lanes, const char *memory, const struct lookup_runs *runs,
+                        struct loop_operand fill, size_t size) {
+    int64_t width = pattern_volume(&runs->pattern);
+    size_t bytes = (size_t)width * size;
+    bool is_consecutive = runs->pattern.rank == 1 && runs->pattern.axes[0].stride == 1;
+    for (int64_t run = 0; run < runs->count; run++, lanes += bytes) {
+        int64_t offset = runs->offsets[run];
+        if (offset != NOWHERE && is_consecutive)
+            memcpy(lanes, memory + offset * (int64_t)size, bytes);
+        else if (offset != NOWHERE)
+            copy_gather(lanes, memory + offset * (int64_t)size, &runs->pattern, size);
+        else if (fill.uniform)
+            copy_repeat(lanes, fill.data, width, size);
+        else
+            memcpy(lanes, lane_at(fill, run * width, size), bytes);
+    }
+}
+
 bool lookup_gather(void *lanes, const void *memory, const struct lookup_runs *runs,
                    struct loop_operand fill, size_t size) {
+    bool all_found = resolve(runs);
     if (pattern_volume(&runs->pattern) > 1)
-        return gather_runs(lanes, memory, runs, fill, size);
-    switch (size) {
-    case 1:
-        return gather_elements(lanes, memory, runs, fill, 1);
-    case 2:
-        return gather_elements(lanes, memory, runs, fill, 2);
-    case 4:
-        return gather_elements(lanes, memory, runs, fill, 4);
-    case 8:
-        return gather_elements(lanes, memory, runs, fill, 8);
-    default:
-        return gather_elements(lanes, memory, runs, fill, 16);
-    }
+        gather_runs(lanes, memory, runs, fill, size);
+    else if (size == 1)
+        gather_elements(lanes, memory, runs, fill, 1);
+    else if (size == 2)
+        gather_elements(lanes, memory, runs, fill, 2);
+    else if (size == 4)
+        gather_elements(lanes, memory, runs, fill, 4);
+    else if (size == 8)
+        gather_elements(lanes, memory, runs, fill, 8);
+    else
+        gather_elements(lanes, memory, runs, fill, 16);
+    return all_found;
 }
 
 static void fold_into(_Atomic int64_t *total, int64_t term, enum op op) {
@@ -89,13 +90,10 @@ static void fold_into(_Atomic int64_t *total, int64_t term, enum op op) {
 
 bool lookup_scatter(int64_t *memory, const struct lookup_runs *runs, struct loop_operand terms,
                     enum op op) {
-    bool all_found = true;
-    for (int64_t lane = 0, element; lane < runs->count; lane++) {
-        if (find(runs, *runs->lookup, lane, 1, &element))
-            fold_into((_Atomic int64_t *)&memory[element],
+    bool all_found = resolve(runs);
+    for (int64_t lane = 0; lane < runs->count; lane++)
+        if (runs->offsets[lane] != NOWHERE)
+            fold_into((_Atomic int64_t *)&memory[runs->offsets[lane]],
                       *(const int64_t *)lane_at(terms, lane, sizeof(int64_t)), op);
-        else
-            all_found = false;
-    }
     return all_found;
 }

@@ -9,7 +9,7 @@ struct lookup_runs {
     const struct lookup *lookup;
     struct loop_operand positions; /* one for each lane; another process may be changing them */
     int64_t count;
-    const int64_t *offsets; /* where each run starts at position 0, in elements */
+    int64_t *offsets;       /* where each run starts at position 0, in elements; overwritten */
     struct pattern pattern; /* of one run */
 };
 

@@ -106,6 +106,22 @@ static bool choose_action(const struct program *program, struct value *value) {
     return false;
 }
 
+/* Lets a sum of products multiply as it reads, so that its loads overlap its additions. */
+static void absorb_product(const struct program *program, struct value *sum) {
+    const struct value *product = &program->values[sum->operands[0]];
+    if (sum->instruction->op != OP_add || program->tiling.across ||
+        product->kind != ACTION_COMPUTE || product->instruction->kind != INSTR_APPLY ||
+        product->instruction->op != OP_multiply || program->values[product->operands[0]].uniform ||
+        program->values[product->operands[1]].uniform)
+        return;
+    sum->dots = fold_for_dots(sum->instruction->dtype);
+    if (sum->dots) {
+        sum->operands[0] = product->operands[0];
+        sum->operands[FACTOR] = product->operands[1];
+        sum->operand_count = FACTOR + 1;
+    }
+}
+
 static gpuc_status add_values(struct builder *builder, const struct kernel *kernel) {
     struct program *program = builder->program;
     int *value_of = ARENA_NEW(builder->arena, int, (size_t)kernel->instruction_count);
@@ -124,6 +140,8 @@ static gpuc_status add_values(struct builder *builder, const struct kernel *kern
         if (!choose_action(program, &value))
             return FAIL(GPUC_DEVICE_FAILED, "the host has no loop for instruction %d, of %s", i,
                         dtypes[instruction->dtype].name);
+        if (value.kind == ACTION_TOTAL)
+            absorb_product(program, &value);
         value_of[i] = add_value(builder, value);
         if (instruction->stage >= program->pass_count)
             program->pass_count = instruction->stage + 1;
@@ -165,9 +183,8 @@ static void find_needed(struct builder *builder, int pass) {
     }
     for (int i = program->value_count - 1; i >= 0; i--) {
         const struct value *value = &program->values[i];
-        if (is_folded_in(value, pass))
-            builder->notes[value->operands[0]].needed = true;
-        else if (value->inner && builder->notes[i].needed && !try_to_keep(builder, i))
+        if (is_folded_in(value, pass) ||
+            (value->inner && builder->notes[i].needed && !try_to_keep(builder, i)))
             for (int k = 0; k < value->operand_count; k++)
                 builder->notes[value->operands[k]].needed = true;
     }

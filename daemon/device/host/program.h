@@ -28,6 +28,7 @@ enum action_kind {
 /* A scan has its carry in the places after its lanes. */
 enum { SCAN_TOTALS = 1, SCAN_LOST, SCAN_PLACES };
 
+#define FACTOR 2
 #define EVERY_AXIS UINT32_MAX
 
 /* An instruction, or the spread form of an outer one. It has a lane for each point of a tile or, if
@@ -47,6 +48,7 @@ struct value {
 
     lane_loop *loop;
     const struct fold *fold;
+    dot_loop *dots; /* of a sum of the products of operands 0 and FACTOR */
     scan_loop *scan;
     const struct value *store; /* where it can be computed in place, or NULL */
 };

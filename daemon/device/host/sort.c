@@ -19,6 +19,9 @@
 #define FEW_ITEMS 64
 #define CACHED_ITEMS 32768
 
+#define COUNTED_TOGETHER 8
+/* How many places ahead the keys of ties are prefetched. */
+#define LOOK_AHEAD 24
 #define MOST_CHUNKS 32
 #define NANOSECONDS_PER_ITEM 5
 
@@ -61,12 +64,29 @@ static int chunk_count(const struct range *range) {
     return (int)min64(range->threads, MOST_CHUNKS);
 }
 
-static int64_t chunk_start(const struct range *range, int64_t chunk) {
-    return range->count * chunk / chunk_count(range);
+/* Works on places `first` to `end - 1`. */
+typedef void chunk_work(void *context, int chunk, int64_t first, int64_t end);
+
+struct chunked_pass {
+    int64_t count, chunks;
+    chunk_work *work;
+    void *context;
+};
+
+static void run_chunks(void *context, UNUSED int thread, int64_t first, int64_t end) {
+    const struct chunked_pass *pass = context;
+    for (int64_t chunk = first; chunk < end; chunk++)
+        pass->work(pass->context, (int)chunk, pass->count * chunk / pass->chunks,
+                   pass->count * (chunk + 1) / pass->chunks);
 }
 
-static void for_each_chunk(const struct range *range, thread_work *work, void *context) {
-    threads_share(chunk_count(range), chunk_count(range), work, context);
+SPECIALISED void for_each_chunk(const struct range *range, chunk_work *work, void *context) {
+    int chunks = chunk_count(range);
+    if (chunks == 1)
+        work(context, 0, 0, range->count);
+    else
+        threads_share(chunks, chunks, run_chunks,
+                      &(struct chunked_pass){range->count, chunks, work, context});
 }
 
 static uint32_t key_at(const struct range *range, uint32_t position) {
@@ -84,72 +104,72 @@ static uint64_t item_for(const struct range *range, int64_t place) {
 }
 
 struct loading {
-    struct range range;
-    uint64_t first_item;
-    _Atomic uint64_t differing; /* the bits in which some item is unlike the first */
+    const struct range *range;
+    /* For each chunk, the bits that are set in any of its items, and in all of them. */
+    uint64_t any[MOST_CHUNKS], all[MOST_CHUNKS];
 };
 
-static void load_chunks(void *context, UNUSED int thread, int64_t first, int64_t end) {
+static void load_chunk(void *context, int chunk, int64_t first, int64_t end) {
     struct loading *loading = context;
-    const struct range range = loading->range;
-    uint64_t first_item = loading->first_item, differing = 0;
-    for (int64_t i = chunk_start(&range, first), stop = chunk_start(&range, end); i < stop; i++) {
-        range.items[i] = item_for(&range, i);
-        differing |= range.items[i] ^ first_item;
+    const struct range range = *loading->range;
+    uint64_t any = 0, all = UINT64_MAX;
+    for (int64_t i = first; i < end; i++) {
+        uint64_t item = range.items[i] = item_for(&range, i);
+        any |= item;
+        all &= item;
     }
-    loading->differing |= differing;
+    loading->any[chunk] = any;
+    loading->all[chunk] = all;
 }
 
 static void load_and_sort(struct range range) {
-    struct loading loading = {range, item_for(&range, 0), 0};
-    for_each_chunk(&range, load_chunks, &loading);
-    uint32_t differing = (uint32_t)(loading.differing >> POSITION_BITS);
+    struct loading loading;
+    loading.range = &range;
+    for_each_chunk(&range, load_chunk, &loading);
+    uint64_t any = 0, all = UINT64_MAX;
+    for (int chunk = 0; chunk < chunk_count(&range); chunk++) {
+        any |= loading.any[chunk];
+        all &= loading.all[chunk];
+    }
+    uint32_t differing = (uint32_t)((any ^ all) >> POSITION_BITS);
     range.key_bits = differing ? 32 - __builtin_clz(differing) : 0;
     sort_items(range);
 }
 
-static int digit_of(uint64_t item, int shift) {
+static int digit_of(uint64_t item, int64_t shift) {
     return (int)(item >> (POSITION_BITS + shift)) & (RADIX - 1);
 }
 
 /* Moves a range's items to its spare memory, in the order of one digit. */
 struct distribution {
-    struct range range;
+    const struct range *range;
     int shift;
     /* For each chunk and digit: how many items it has, then where the next of them goes. */
     uint32_t places[MOST_CHUNKS][RADIX];
 };
 
-static void count_chunks(void *context, UNUSED int thread, int64_t first, int64_t end) {
+static void count_chunk(void *context, int chunk, int64_t first, int64_t end) {
     struct distribution *distribution = context;
-    const struct range range = distribution->range;
-    int shift = distribution->shift;
-    for (int64_t chunk = first; chunk < end; chunk++) {
-        uint32_t *counts = memset(distribution->places[chunk], 0, sizeof *distribution->places);
-        int64_t stop = chunk_start(&range, chunk + 1);
-        for (int64_t i = chunk_start(&range, chunk); i < stop; i++)
-            counts[digit_of(range.items[i], shift)]++;
-    }
+    const uint64_t *items = distribution->range->items;
+    uint32_t *counts = memset(distribution->places[chunk], 0, sizeof *distribution->places);
+    for (int64_t i = first, shift = distribution->shift; i < end; i++)
+        counts[digit_of(items[i], shift)]++;
 }
 
-static void move_chunks(void *context, UNUSED int thread, int64_t first, int64_t end) {
+static void move_chunk(void *context, int chunk, int64_t first, int64_t end) {
     struct distribution *distribution = context;
-    const struct range range = distribution->range;
-    int shift = distribution->shift;
-    for (int64_t chunk = first; chunk < end; chunk++) {
-        uint32_t *places = distribution->places[chunk];
-        int64_t stop = chunk_start(&range, chunk + 1);
-        for (int64_t i = chunk_start(&range, chunk); i < stop; i++)
-            range.spare[places[digit_of(range.items[i], shift)]++] = range.items[i];
-    }
+    const struct range range = *distribution->range;
+    uint32_t *places = distribution->places[chunk];
+    for (int64_t i = first, shift = distribution->shift; i < end; i++)
+        range.spare[places[digit_of(range.items[i], shift)]++] = range.items[i];
 }
 
 /* Orders the items by the digit at `shift`. Digit d then lies from starts[d] to starts[d + 1]. */
 static void distribute(struct range *range, int shift, uint32_t starts[RADIX + 1]) {
     struct distribution distribution; /* large, so each chunk clears only its own part */
-    distribution.range = *range;
+    distribution.range = range;
     distribution.shift = shift;
-    for_each_chunk(range, count_chunks, &distribution);
+    for_each_chunk(range, count_chunk, &distribution);
     uint32_t place = 0;
     for (int digit = 0, chunks = chunk_count(range); digit < RADIX; digit++) {
         starts[digit] = place;
@@ -160,7 +180,7 @@ static void distribute(struct range *range, int shift, uint32_t starts[RADIX + 1
         }
     }
     starts[RADIX] = place;
-    for_each_chunk(range, move_chunks, &distribution);
+    for_each_chunk(range, move_chunk, &distribution);
     swap_buffers(range);
 }
 
@@ -170,12 +190,15 @@ static void distribute(struct range *range, int shift, uint32_t starts[RADIX + 1
 FOR_EACH_PROCESSOR static void sort_by_counting(struct range *range) {
     const uint64_t *items = range->items;
     int64_t count = range->count;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t smaller = 0;
-#pragma omp simd reduction(+ : smaller)
+    for (int64_t first = 0; first < count; first += COUNTED_TOGETHER) {
+        uint64_t own[COUNTED_TOGETHER], smaller[COUNTED_TOGETHER] = {0};
+        EACH_LANE(COUNTED_TOGETHER)
+            own[lane] = items[min64(first + lane, count - 1)];
         for (int64_t other = 0; other < count; other++)
-            smaller += items[other] < items[i];
-        range->spare[smaller] = items[i];
+            EACH_LANE(COUNTED_TOGETHER)
+                smaller[lane] += items[other] < own[lane];
+        for (int lane = 0; lane < COUNTED_TOGETHER; lane++)
+            range->spare[smaller[lane]] = own[lane];
     }
     swap_buffers(range);
 }
@@ -221,24 +244,39 @@ static void sort_from_highest_digit(struct range range) {
 
 /* ---- Results ---- */
 
-static void write_chunks(void *context, UNUSED int thread, int64_t first, int64_t end) {
+static void write_chunk(void *context, UNUSED int chunk, int64_t first, int64_t end) {
     const struct range range = *(const struct range *)context;
-    for (int64_t i = chunk_start(&range, first), stop = chunk_start(&range, end); i < stop; i++)
+    for (int64_t i = first; i < end; i++)
         range.positions[i] = (uint32_t)range.items[i];
+}
+
+static bool ties_with_next(const struct range *range, int64_t place) {
+    return place + 1 < range->count &&
+           (range->items[place] ^ range->items[place + 1]) >> POSITION_BITS == 0;
+}
+
+static void prefetch_if_tied(const struct range *range, int64_t place) {
+    if (!ties_with_next(range, place))
+        return;
+    __builtin_prefetch((const uint64_t *)range->keys + (uint32_t)range->items[place]);
+    __builtin_prefetch((const uint64_t *)range->keys + (uint32_t)range->items[place + 1]);
 }
 
 static void break_ties(struct range range) {
     range.part = LOWER_HALVES;
-    for (int64_t first = 0, end; first < range.count; first = end) {
-        uint64_t upper = range.items[first] >> POSITION_BITS;
-        end = range.key_bits == 0 ? range.count : first + 1;
-        while (end < range.count && range.items[end] >> POSITION_BITS == upper)
-            end++;
-        if (end - first == 1)
+    if (range.key_bits == 0 && range.count > 1) {
+        load_and_sort(range);
+        return;
+    }
+    for (int64_t first = 0, last = 0; last < range.count; last++) {
+        prefetch_if_tied(&range, last + LOOK_AHEAD);
+        if (ties_with_next(&range, last))
+            continue;
+        if (first == last)
             range.positions[first] = (uint32_t)range.items[first];
         else
-            load_and_sort(
-                subrange(range, first, end - first, threads_for(range.threads, end - first)));
+            load_and_sort(subrange(range, first, last + 1 - first, 1));
+        first = last + 1;
     }
 }
 
@@ -254,7 +292,7 @@ static void sort_items(struct range range) {
     if (range.part == UPPER_HALVES)
         break_ties(range);
     else
-        for_each_chunk(&range, write_chunks, &range);
+        for_each_chunk(&range, write_chunk, &range);
 }
 
 /* ---- Rows ---- */

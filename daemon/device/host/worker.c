@@ -300,6 +300,11 @@ static const void *scan(const struct worker *worker, const struct value *value) 
 static const void *fold_tile(const struct worker *worker, const struct value *value) {
     int64_t rows = worker->tile.rows, points = worker->tile.points;
     char *spare = spare_place(worker);
+    if (value->dots) {
+        value->dots(spare, operand_lanes(worker, value, 0), operand_lanes(worker, value, FACTOR),
+                    rows, points);
+        return spare;
+    }
     const char *lanes = terms_of(worker, value);
     if (!worker->program->tiling.across) {
         value->fold->runs(spare, lanes, rows, points);
