@@ -19,9 +19,11 @@
 #define FEW_ITEMS 64
 #define CACHED_ITEMS 32768
 
+/* Items that are counted side by side: one vector of the widest kind. */
 #define COUNTED_TOGETHER 8
 /* How many places ahead the keys of ties are prefetched. */
 #define LOOK_AHEAD 24
+
 #define MOST_CHUNKS 32
 #define NANOSECONDS_PER_ITEM 5
 
@@ -325,6 +327,9 @@ void host_sort(const struct sort *sort, const void *keys, int64_t *positions, vo
     double nanoseconds = (double)sort->rows * (double)sort->length * NANOSECONDS_PER_ITEM;
     int across = threads_worth_using(sort->rows, nanoseconds);
     int within = threads_for(threads_available(), sort->length);
-    struct rows rows = {sort, keys, positions, workspace, within > across ? within : 1};
-    threads_share(within > across ? 1 : across, sort->rows, sort_rows, &rows);
+    bool shares_rows = within > across;
+    struct rows rows = {sort, keys, .threads_per_row = shares_rows ? within : 1};
+    rows.positions = positions;
+    rows.workspace = workspace;
+    threads_share(shares_rows ? 1 : across, sort->rows, sort_rows, &rows);
 }
