@@ -7,7 +7,8 @@
 /* clang-format off */
 #define DEVICE_SUITES(X)                                                                           \
     X(elementwise) X(types) X(views) X(reductions) X(matmul) X(pitfalls) X(determinism)            \
-    X(random_graphs) X(fusion) X(caches) X(jobs)                                                   \
+    X(random) X(random_graphs) X(fusion) X(caches) X(jobs)                                         \
+    X(indexing) X(scans) X(sorting) X(scale)                                                       \
     X(composing) X(prepared) X(host_map) X(several_devices)
 /* clang-format on */
 

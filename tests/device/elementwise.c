@@ -32,7 +32,7 @@ static array applied(enum op op, array a, array b) {
         return where(a, b, a);
     if (op == OP_philox_low || op == OP_philox_high)
         return philox(op, a, b, flip(b, 0));
-    return apply(op, a, b);
+    return apply(op, a, ops[op].arity > 1 ? b : NULL);
 }
 
 START_TEST(every_op_agrees_with_the_reference) {
@@ -41,7 +41,7 @@ START_TEST(every_op_agrees_with_the_reference) {
     int count = 0;
     for (enum op op = 0; op < OP_LIMIT; op++)
         if (takes(op, _i) && op != OP_order_key)
-            results[count++] = applied(op, pair[0], ops[op].arity > 1 ? pair[1] : pair[0]);
+            results[count++] = applied(op, pair[0], pair[1]);
     expect_packed(results, count);
 }
 

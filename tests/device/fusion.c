@@ -68,8 +68,8 @@ START_TEST(layer_norm_is_one_kernel) {
 START_TEST(views_are_not_copied) {
     gpuc_node x = gpuc_reshape(g, blank(GPUC_SHAPE(512, 1024)), GPUC_SHAPE(512, 32, 32));
     gpuc_node turned = gpuc_flip(g, gpuc_permute_dims(g, x, GPUC_AXES(2, 0, 1)), GPUC_AXES(1));
-    gpuc_node part =
-        gpuc_index(g, turned, &(gpuc_subscript){GPUC_RANGE, 1, GPUC_NONE, .step = 3}, 1);
+    gpuc_node part = gpuc_index(
+        g, turned, &(gpuc_subscript){GPUC_RANGE, .start = 1, .stop = GPUC_NONE, .step = 3}, 1);
     gpuc_node bias = gpuc_broadcast_to(g, blank(GPUC_SHAPE(32)), GPUC_SHAPE(512, 32));
     assert_one_kernel(gpuc_add(g, part, bias), "map");
 }

@@ -95,6 +95,12 @@ START_TEST(one_stray_position_fails_the_job) {
     }
 }
 
+/* The daemon can work these out in advance, and must not then skip the check. */
+START_TEST(a_range_that_runs_off_the_axis_fails_the_job) {
+    gpuc_node x = noise(GPUC_INT32, GPUC_SHAPE(5))->node;
+    assert_bad_index(checked(_i, x, flip(iota(6), 0)->node), _i);
+}
+
 START_TEST(a_bad_index_fails_only_its_job_and_dependants) {
     array x = noise(GPUC_INT32, GPUC_SHAPE(5));
     gpuc_future *jobs[12];
@@ -257,6 +263,17 @@ START_TEST(writes_go_through_gathers) {
            overwritten(x, slice_at(x, 1, constant(GPUC_INT64, 8), 3)));
 }
 
+START_TEST(a_write_through_a_bad_gather_fails_the_job) {
+    gpuc_node x = noise(GPUC_INT32, GPUC_SHAPE(6, 10))->node;
+    gpuc_node strays[] = {VECTOR(GPUC_INT64, 0, 10)->node, VECTOR(GPUC_INT64, -11, 0)->node};
+    for (size_t i = 0; i < COUNT_OF(strays); i++) {
+        /* Counted on into the next row, or back into the last, they would be within the base. */
+        gpuc_node row = gpuc_index(g, x, &(gpuc_subscript){GPUC_AT, .start = 2}, 1);
+        gpuc_node view = gpuc_take(g, row, strays[i], 0, GPUC_OR_FAIL);
+        assert_bad_index(gpuc_assign(g, x, view, gpuc_int(g, 1)), PUT_INTO);
+    }
+}
+
 START_TEST(views_that_repeat_an_element_cannot_be_written) {
     array x = noise(GPUC_INT32, GPUC_SHAPE(4));
     array view = _i == 0   ? broadcast(x, GPUC_SHAPE(2, 4))
@@ -310,6 +327,7 @@ void indexing_tests(TCase *tests) {
     tcase_add_test(tests, each_axis_takes_a_list);
     tcase_add_loop_test(tests, stray_positions_are_filled_or_dropped, 0, indices);
     tcase_add_loop_test(tests, one_stray_position_fails_the_job, 0, indices);
+    tcase_add_loop_test(tests, a_range_that_runs_off_the_axis_fails_the_job, 0, ACCESS_COUNT);
     tcase_add_loop_test(tests, a_bad_index_fails_only_its_job_and_dependants, 0, ACCESS_COUNT);
     tcase_add_test(tests, the_message_tells_which_node_had_the_bad_index);
     tcase_add_test(tests, an_empty_axis_has_no_positions);
@@ -325,6 +343,7 @@ void indexing_tests(TCase *tests) {
     tcase_add_loop_test(tests, writes_go_through_stacked_views, 0,
                         is_thorough() ? GPUC_DTYPE_COUNT : 1);
     tcase_add_test(tests, writes_go_through_gathers);
+    tcase_add_test(tests, a_write_through_a_bad_gather_fails_the_job);
     tcase_add_loop_test(tests, views_that_repeat_an_element_cannot_be_written, 0, 3);
     tcase_add_test(tests, a_write_reads_the_old_values);
     tcase_add_loop_test(tests, parts_join_on_any_axis, 0, axes);

@@ -120,19 +120,20 @@ gpuc_shape common_shape(gpuc_shape a, gpuc_shape b) {
     return a;
 }
 
-/* The operands beyond the op's arity are ignored. */
+/* The operands that the op does not take are NULL. */
 static struct array *elementwise_new(enum op op, gpuc_dtype dtype, array a, array b, array c) {
     const array operands[OP_MAX_ARITY] = {a, b, c};
-    size_t arity = (size_t)ops[op].arity;
+    size_t arity = 0;
     gpuc_argument arguments[OP_MAX_ARITY];
     gpuc_shape shape = GPUC_NO_AXES;
-    for (size_t i = 0; i < arity; i++) {
-        arguments[i] = (gpuc_argument){.value = {GPUC_VALUE_NODE, .node = operands[i]->node}};
-        shape = common_shape(shape, operands[i]->shape);
+    for (; arity < OP_MAX_ARITY && operands[arity]; arity++) {
+        array x = operands[arity];
+        arguments[arity] = (gpuc_argument){.value = {GPUC_VALUE_NODE, .node = x->node}};
+        shape = common_shape(shape, x->shape);
     }
     struct array *y =
         array_new(ops[op].name, gpuc_call(g, ops[op].name, arguments, arity), dtype, shape);
-    memcpy(y->operands, operands, arity * sizeof *operands);
+    memcpy(y->operands, operands, sizeof operands);
     y->is_elementwise = true;
     return y;
 }
@@ -142,7 +143,7 @@ array apply(enum op op, array a, array b) {
     gpuc_dtype dtype;
     REQUIRE(op_operand_dtype(op, dtype_promote(a->dtype, second->dtype), &dtype) == GPUC_OK, "%s",
             error_message());
-    struct array *y = elementwise_new(op, op_result_dtype(op, dtype), a, second, second);
+    struct array *y = elementwise_new(op, op_result_dtype(op, dtype), a, b, NULL);
     for (int64_t i = 0; i < y->size; i++) {
         struct element left = operand_element(a, y, i, dtype);
         struct element right = operand_element(second, y, i, dtype);
@@ -163,10 +164,11 @@ array where(array condition, array a, array b) {
 
 array philox(enum op op, array counter_low, array counter_high, array key) {
     struct array *y = elementwise_new(op, GPUC_UINT64, counter_low, counter_high, key);
+    const array operands[] = {counter_low, counter_high, key};
     for (int64_t i = 0; i < y->size; i++) {
-        uint64_t words[3];
+        uint64_t words[COUNT_OF(operands)];
         for (size_t j = 0; j < COUNT_OF(words); j++)
-            words[j] = (uint64_t)creall(operand_element(y->operands[j], y, i, y->dtype).value);
+            words[j] = (uint64_t)creall(operand_element(operands[j], y, i, y->dtype).value);
         y->at[i].value = scalar_philox(op, words[0], words[1], words[2]);
     }
     return y;

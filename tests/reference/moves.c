@@ -2,7 +2,8 @@
  * nodes are shared, and those that no output needs stay in the graph as dead code. */
 #include "tests/reference/moves.h"
 
-#define MAX_MOVES 24
+#define USUAL_MOVES 24
+#define MAX_MOVES 150 /* of every 16th graph, which so outgrows a kernel */
 #define MAX_ELEMENTS 20000
 #define MAX_RANK 5
 #define CHOOSE(list) ((list)[random_below(COUNT_OF(list))])
@@ -230,6 +231,19 @@ static array move_concat(array x) {
     return concat(parts, count, axis);
 }
 
+/* A view of 0, 1, ... limit - 1, in which the daemon can see a pattern. NULL if none fits. */
+static array regular_indices(gpuc_shape shape, int64_t limit) {
+    gpuc_shape distinct = shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        distinct.dims[axis] = one_in(3) ? 1 : shape.dims[axis];
+    int64_t count = shape_size(&distinct), step = 1 + random_below(2);
+    if (count == 0 || count * step > limit)
+        return NULL;
+    int64_t start = one_in(2) ? limit - count * step : 0;
+    array run = slice(iota(limit), 0, RANGE(start, start + count * step, step));
+    return broadcast(reshape(one_in(2) ? run : flip(run, 0), distinct), shape);
+}
+
 /* Indices of an axis of `x`: given, or computed from `x`. They have its rank if `along`, and are in
  * range unless `stray`. NULL if they would pick too many elements. */
 static array indices_of(array x, int axis, bool along, bool stray) {
@@ -247,8 +261,10 @@ static array indices_of(array x, int axis, bool along, bool stray) {
     int64_t picked = along ? shape.dims[axis] : shape_size(&shape);
     if (picked * x->size > MAX_ELEMENTS * length || (length == 0 && picked > 0 && !stray))
         return NULL;
+    int64_t margin = stray ? 2 : 0;
+    array regular = one_in(2) ? regular_indices(shape, length + margin) : NULL;
     gpuc_dtype dtype = one_in(2) ? GPUC_INT64 : (gpuc_dtype)(GPUC_INT8 + random_below(8));
-    return random_indices(dtype, shape, length, stray ? 2 : 0);
+    return regular ? regular : random_indices(dtype, shape, length, margin);
 }
 
 static array gathered(array x, array indices, int axis, bool along, bool stray) {
@@ -285,13 +301,14 @@ static array move_scatter(array x) {
 }
 
 static array move_assign(array x) {
-    static array (*const distinct_views[])(array) = {
-        move_slice, move_slice, move_pick, move_permute, move_reshape, move_diagonal, move_slice_at,
+    static array (*const writable_views[])(array) = {
+        move_slice,   move_slice,    move_pick,     move_permute,
+        move_reshape, move_diagonal, move_slice_at, move_gather,
     };
     array view = x;
     for (int64_t depth = 1 + random_below(4); depth > 0 && view->shape.rank > 0; depth--) {
-        array deeper = CHOOSE(distinct_views)(view);
-        view = deeper ? deeper : view;
+        array deeper = CHOOSE(writable_views)(view);
+        view = deeper && fits(&deeper->shape) ? deeper : view;
     }
     array values = values_for(view);
     return values ? assign(x, view, values) : NULL;
@@ -351,7 +368,8 @@ struct outputs random_graph(int seed, bool fused) {
     random_seed((uint64_t)seed);
     pool_size = 0;
     pool[pool_size++] = first_array();
-    for (int64_t size = 6 + random_below(MAX_MOVES - 5); pool_size < size;) {
+    int64_t size = seed % 16 == 15 ? MAX_MOVES : 6 + random_below(USUAL_MOVES - 5);
+    while (pool_size < size) {
         array made = random_move(earlier());
         if (made && is_tame(made))
             pool[pool_size++] = fused ? made : in_memory(made);

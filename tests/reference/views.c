@@ -75,9 +75,10 @@ static void show_chosen(struct array *y, int axis, const int64_t *chosen, int64_
 }
 
 static gpuc_node subscript(array x, int axis, gpuc_subscript item) {
-    gpuc_subscript items[GPUC_MAX_RANK];
+    gpuc_subscript *items = TEST_NEW(gpuc_subscript, axis + 1);
     for (int i = 0; i < axis; i++)
-        items[i] = (gpuc_subscript){GPUC_RANGE, GPUC_NONE, GPUC_NONE, .step = GPUC_NONE};
+        items[i] =
+            (gpuc_subscript){GPUC_RANGE, .start = GPUC_NONE, .stop = GPUC_NONE, .step = GPUC_NONE};
     items[axis] = item;
     return gpuc_index(g, x->node, items, (size_t)axis + 1);
 }
@@ -110,7 +111,8 @@ static array sliced(gpuc_node node, array x, int axis, struct range range) {
 }
 
 array slice(array x, int axis, struct range range) {
-    gpuc_subscript item = {GPUC_RANGE, range.start, range.stop, .step = range.step};
+    gpuc_subscript item = {GPUC_RANGE, .start = range.start, .stop = range.stop,
+                           .step = range.step};
     return sliced(subscript(x, axis, item), x, axis, range);
 }
 
