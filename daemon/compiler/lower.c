@@ -108,6 +108,10 @@ static struct value *lower_elementwise(struct compiler *c, const struct lowering
             layout_broadcast(node->operands[i].shape, &node->outcome.type.shape);
         values[i] = ir_view(&c->ir, value, &broadcast);
     }
+    /* NVIDIA's assembler forgets to wrap a negated int16 that is then widened. It cannot see that
+     * this zero is one. */
+    if (node->op == OP_negative && dtype == GPUC_INT16)
+        return ir_binary(&c->ir, OP_subtract, ir_integer_like(&c->ir, values[0], 0), values[0]);
     return ir_apply(&c->ir, node->op, values[0], values[1], values[2]);
 }
 

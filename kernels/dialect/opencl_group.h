@@ -12,9 +12,9 @@
 
 /* Memory can only be reached through an argument, so the table holds offsets into these. */
 #define SLAB(n) , __global u8 *slab##n
-#define KERNEL(...)                                                                                \
+#define KERNEL(slabs)                                                                              \
     __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void run(                     \
-        __global const u64 *table, u64 first_word, u32 row_words __VA_ARGS__)
+        __global const u64 *table, u64 first_word, u32 row_words slabs)
 #define ADDRESS(T, n, word) ((__global T *)(slab##n + arguments[word]))
 
 /* OpenCL 1.2 has no sub-groups. */

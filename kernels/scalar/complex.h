@@ -17,7 +17,7 @@ INLINE T FN(where)(b8 a, T b, T c) { return PAIR(a ? b.re : c.re, a ? b.im : c.i
 
 INLINE R FN(real)(T a) { return a.re; }
 INLINE R FN(imag)(T a) { return a.im; }
-INLINE R FN(abs)(T a) { return hypot(a.re, a.im); }
+INLINE R FN(abs)(T a) { return JOIN(hypot_, R)(a.re, a.im); }
 INLINE R FN(angle)(T a) { return atan2(a.im, a.re); }
 UNARY(conj) { return PAIR(a.re, -a.im); }
 UNARY(negative) { return PAIR(-a.re, -a.im); }

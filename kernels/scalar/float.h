@@ -13,7 +13,6 @@ BINARY(multiply) { return a * b; }
 BINARY(divide) { return a / b; }
 BINARY(fmod) { return fmod(a, b); }
 BINARY(pow) { return pow(a, b); }
-BINARY(hypot) { return hypot(a, b); }
 BINARY(copysign) { return copysign(a, b); }
 BINARY(nextafter) { return nextafter(a, b); }
 BINARY(ldexp) { return b != b ? b : ldexp(a, (i32)fmin(fmax(b, (T)-4096), (T)4096)); }
@@ -25,6 +24,12 @@ UNARY(sign) { return a > 0 ? (T)1 : a < 0 ? (T)-1 : fabs(a); }
 UNARY(square) { return a * a; }
 UNARY(reciprocal) { return 1 / a; }
 UNARY(sqrt) { return sqrt(a); }
+
+/* CUDA's own rounds the largest finite number up to infinity. */
+BINARY(hypot) {
+    T larger = fmax(fabs(a), fabs(b)), smaller = fmin(fabs(a), fabs(b));
+    return smaller < larger * LITERAL(0x1p-30) ? larger : hypot(a, b);
+}
 
 BINARY(remainder) {
     T rest = fmod(a, b);
