@@ -114,7 +114,7 @@ static outcome add_inputs(const struct driver *driver, json_t *inputs) {
 
 static outcome add_program(const struct driver *driver, struct input_set *set,
                            const struct program *program) {
-    struct workspace space = {driver->client, set->graph};
+    struct workspace space = {.client = driver->client, .graph = set->graph};
     struct value result;
     TRY(program_evaluate(program, &space, set->arguments, set->argument_count, &result));
     set->output.flags = driver->resident ? GPUC_KEEP : GPUC_READ;

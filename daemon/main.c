@@ -34,7 +34,7 @@ static void on_tick(struct alarm *tick) {
     scheduler_trim(daemon->scheduler, idle_since);
     loop_set_alarm(tick, now + SECOND, on_tick);
     daemon->stopping |= daemon->options.on_demand && server_vacant_since(&daemon->server) <
-                                                        now - daemon->config.idle_exit * SECOND;
+                                                         now - daemon->config.idle_exit * SECOND;
 }
 
 static pthread_t engine_thread;

@@ -15,6 +15,8 @@ struct buffer {
     gpuc_dtype dtype;
     size_t bytes;
     size_t offset; /* of a scratch buffer, in the job's one block of scratch */
+    /* An input that is read once for a whole batch, whose jobs must so all have the same. */
+    bool is_common;
 };
 
 /* A place in the argument table's row that differs from job to job. */

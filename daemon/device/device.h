@@ -22,8 +22,13 @@ struct launch {
      * it is slab + offset, or the offset alone on a device with `opaque_slabs`. */
     struct region table;
     uint32_t row_words;
-    uint32_t jobs; /* always 1 for a matrix product */
+    uint32_t jobs; /* 1 unless the step is a kernel */
 };
+
+/* How many groups lie side by side for the jobs of a kernel's launch. */
+static inline uint32_t launch_depth(const struct launch *launch) {
+    return (uint32_t)ceil_div(launch->jobs, max64(launch->step->kernel.jobs_per_group, 1));
+}
 
 struct binary {
     void *bytes; /* malloc'ed */

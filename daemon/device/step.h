@@ -82,6 +82,9 @@ struct kernel {
     const char *source; /* its #include lines name files of kernels/ */
     int group_size;     /* threads */
     int64_t groups;
+    /* If not 0, each group works for this many jobs of a batch at once, or for those that remain.
+     */
+    int jobs_per_group;
 };
 
 /* Element (i, j) of matrix t of the batch is at offset + t * batch_stride + i * leading + j, or

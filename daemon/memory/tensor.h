@@ -14,6 +14,7 @@ struct tensor {
     gpuc_type type;
     int home;                           /* the device that made it */
     struct block *copies[DEVICE_LIMIT]; /* by device: its home's, and any made since */
+    struct promise *in_transit;         /* the end of a job that is making a copy, or NULL */
 };
 
 MUST_CHECK gpuc_status tensor_new(struct tensor **tensor);

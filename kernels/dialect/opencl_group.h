@@ -6,7 +6,7 @@
 #define ROLLED _Pragma("unroll 1")
 
 #define THREAD ((i32)get_local_id(0))
-#define GROUP ((u32)get_group_id(0))
+#define GROUP (first_group + (u32)get_group_id(0))
 #define JOB ((u32)get_group_id(1))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 
@@ -14,7 +14,7 @@
 #define SLAB(n) , __global u8 *slab##n
 #define KERNEL(slabs)                                                                              \
     __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void run(                     \
-        __global const u64 *table, u64 first_word, u32 row_words slabs)
+        __global const u64 *table, u64 first_word, u32 row_words, u32 jobs, u32 first_group slabs)
 #define ADDRESS(T, n, word) ((__global T *)(slab##n + arguments[word]))
 
 /* OpenCL 1.2 has no sub-groups. */

@@ -45,7 +45,7 @@ INLINE idx peel(idx *position, idx extent) {
 #define BEGIN_KERNEL(rows, length, span)                                                           \
     GLOBAL const u64 *const arguments = table + first_word + (u64)JOB * row_words;                 \
     LOCAL_STORAGE u64 exchanged[2 * GROUP_SIZE] __attribute__((aligned(16)));                      \
-    const struct place me = find_place(rows, length, span);                                        \
+    const struct place me = find_place(GROUP, rows, length, span);                                 \
     const idx step = me.first
 
 #define WORD(word) ((idx)arguments[word])

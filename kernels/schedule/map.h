@@ -4,6 +4,6 @@
 #define TEAM_STRIDE 1
 #include "schedule/loops.h"
 
-INLINE struct place find_place(idx rows, idx length, idx span) {
-    return place_in_part(1, length, UNROLL * ITEM_STRIDE, 0, GROUP, THREAD);
+INLINE struct place find_place(idx group, idx rows, idx length, idx span) {
+    return place_in_part(1, length, UNROLL * ITEM_STRIDE, 0, group, THREAD);
 }

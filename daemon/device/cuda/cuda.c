@@ -189,10 +189,10 @@ static gpuc_status cuda_launch(struct device *device, void *stream, const struct
     const struct kernel *kernel = &launch->step->kernel;
     CUdeviceptr table = address_of(launch->table);
     uint64_t first_word = (uint64_t)launch->step->first_word;
-    uint32_t row_words = launch->row_words;
-    void *arguments[] = {&table, &first_word, &row_words};
-    return CALL(cuLaunchKernel, routine->function, (unsigned)kernel->groups, launch->jobs, 1,
-                (unsigned)kernel->group_size, 1, 1, 0, stream, arguments, NULL);
+    uint32_t row_words = launch->row_words, jobs = launch->jobs, first_group = 0;
+    void *arguments[] = {&table, &first_word, &row_words, &jobs, &first_group};
+    return CALL(cuLaunchKernel, routine->function, (unsigned)kernel->groups, launch_depth(launch),
+                1, (unsigned)kernel->group_size, 1, 1, 0, stream, arguments, NULL);
 }
 
 static gpuc_status cuda_record(struct device *device, void *stream, const struct launch *launches,

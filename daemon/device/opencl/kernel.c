@@ -2,7 +2,14 @@
 #include "daemon/device/opencl/opencl.h"
 
 /* The parameters of every kernel. One slab follows for each of its step's buffers. */
-enum { ARGUMENT_TABLE, ARGUMENT_FIRST_WORD, ARGUMENT_ROW_WORDS, ARGUMENT_FIRST_SLAB };
+enum {
+    ARGUMENT_TABLE,
+    ARGUMENT_FIRST_WORD,
+    ARGUMENT_ROW_WORDS,
+    ARGUMENT_JOBS,
+    ARGUMENT_FIRST_GROUP,
+    ARGUMENT_FIRST_SLAB
+};
 
 /* NULL if there is none to be had. */
 static char *build_log(const struct opencl_device *device, cl_program program) {
@@ -71,11 +78,13 @@ static gpuc_status enqueue(cl_command_queue queue, cl_kernel kernel, const struc
     TRY(SET_ARGUMENT(kernel, ARGUMENT_TABLE, launch->table.slab));
     TRY(SET_ARGUMENT(kernel, ARGUMENT_FIRST_WORD, first_word));
     TRY(SET_ARGUMENT(kernel, ARGUMENT_ROW_WORDS, launch->row_words));
+    TRY(SET_ARGUMENT(kernel, ARGUMENT_JOBS, launch->jobs));
+    TRY(SET_ARGUMENT(kernel, ARGUMENT_FIRST_GROUP, (cl_uint){0}));
     for (int i = 0; i < step->buffer_count; i++)
         TRY(SET_ARGUMENT(kernel, ARGUMENT_FIRST_SLAB + i, launch->buffers[step->buffers[i]].slab));
 
     size_t local[] = {step->kernel.group_size, 1};
-    size_t global[] = {step->kernel.groups * local[0], launch->jobs};
+    size_t global[] = {step->kernel.groups * local[0], launch_depth(launch)};
     return OPENCL_CALL(clEnqueueNDRangeKernel, queue, kernel, COUNT_OF(global), NULL, global, local,
                        0, NULL, NULL);
 }
