@@ -15,7 +15,7 @@ static const struct option_row {
     const char *help;
 } option_rows[] = {
     {OPTION_FILE, 'f', "file", "FILE", "read the program from FILE, or - for standard input"},
-    {OPTION_OUTPUT, 'o', "output", "FILE", "write a result to a .npy or .json FILE, or to -"},
+    {OPTION_OUTPUT, 'o', "output", "FILE", "write a result to .npy, .safetensors, .json or -"},
     {OPTION_DEVICE, 0, "device", "NAME", "use this device, not $GPUC_DEVICE or the daemon's pick"},
     {OPTION_PRIORITY, 0, "priority", "LEVEL", "low, normal or high, among queued jobs"},
     {OPTION_TIMEOUT, 0, "timeout", "SECONDS", "fail a job that has not started by then"},

@@ -4,12 +4,25 @@
 
 #include <string.h>
 
-static const struct format *const formats[] = {&npy_format, &json_format};
+/* A .safetensors file can begin with any byte, so its signature is tried first. */
+static const struct format *const formats[] = {&safetensors_format, &npy_format, &json_format};
 
 /* With its dot; empty if there is none. */
 static const char *extension_of(const char *path) {
     const char *dot = strrchr(path, '.');
     return dot && !strchr(dot, '/') ? dot : "";
+}
+
+const char *split_tensor_name(const char **path) {
+    const char *whole = *path;
+    for (const char *colon = strchr(whole, ':'); colon; colon = strchr(colon + 1, ':')) {
+        const char *before = copy_text(whole, colon - whole);
+        if (strcmp(before, "-") == 0 || format_of_path(before) == &safetensors_format) {
+            *path = before;
+            return colon + 1;
+        }
+    }
+    return NULL;
 }
 
 const struct format *format_of_path(const char *path) {
@@ -29,14 +42,22 @@ outcome format_for_path(const char *path, const struct format **format) {
         return DONE;
     const char *known = formats[0]->extension;
     for (size_t i = 1; i < COUNT_OF(formats); i++)
-        known = format_text("%s or %s", known, formats[i]->extension);
+        known = format_text("%s%s%s", known, i + 1 < COUNT_OF(formats) ? ", " : " or ",
+                            formats[i]->extension);
     return FAIL(MISUSED, "%s files are not supported; use %s", extension_of(path), known);
 }
 
 const struct format *format_of_content(FILE *file) {
-    int first = ungetc(getc(file), file);
+    char start[SIGNATURE_BYTES] = {0};
+    for (size_t count = fread(start, 1, sizeof start, file); count > 0; count--)
+        ungetc((unsigned char)start[count - 1], file); /* glibc takes back any number */
     for (size_t i = 0; i < COUNT_OF(formats); i++)
-        if (formats[i]->first_byte && formats[i]->first_byte == first)
+        if (formats[i]->has_signature && formats[i]->has_signature(start))
             return formats[i];
     return &json_format;
+}
+
+void named_arrays_done(struct named_arrays *arrays) {
+    for (size_t i = 0; i < arrays->count; i++)
+        gpuc_buffer_free(arrays->items[i].buffer);
 }

@@ -2,13 +2,12 @@
 
 #include "client/gpuctl/lexer.h"
 #include "client/gpuctl/memory.h"
+#include "client/gpuctl/safetensors.h"
 
 #include <errno.h>
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-DEFINE_AUTO(FILE *, fclose)
 
 bool is_standard_stream(const char *path) {
     return path && strcmp(path, "-") == 0;
@@ -68,6 +67,7 @@ outcome input_parse(const char *word, struct input *input) {
     const char *text = word + length + 1;
     if (*text == '\0')
         return FAIL(MISUSED, "argument %s has no value", input->name);
+    input->tensor = split_tensor_name(&text);
     if (is_literal(text))
         return concerning(format_text("argument %s", input->name),
                           json_parse_value(text, &input->literal));
@@ -75,13 +75,19 @@ outcome input_parse(const char *word, struct input *input) {
     return concerning(text, format_for_path(text, &input->format));
 }
 
+static outcome read_file(FILE *file, const struct input *input, const struct workspace *space,
+                         struct value *value) {
+    if (input->tensor)
+        return safetensors_read_tensor(file, input->tensor, space, value);
+    return (input->format ? input->format : format_of_content(file))->read(file, space, value);
+}
+
 outcome input_load(const struct input *input, const struct workspace *space, struct value *value) {
     *value = input->literal;
     if (input->path) {
         AUTO(fclose) FILE *file = NULL;
         TRY(open_input(input->path, &file));
-        const struct format *format = input->format ? input->format : format_of_content(file);
-        TRY(concerning(display_name(input->path), format->read(file, space, value)));
+        TRY(concerning(display_name(input->path), read_file(file, input, space, value)));
     }
     if (value->kind != VALUE_LIST)
         return DONE;

@@ -8,6 +8,7 @@ struct input {
     const char *name;
     const char *path;            /* "-" for standard input; NULL for a literal */
     const struct format *format; /* NULL if the content must tell */
+    const char *tensor; /* the one to pick from a .safetensors file; NULL if none was named */
     struct value literal;
 };
 

@@ -1,5 +1,6 @@
 /* NumPy's .npy files: a magic string, a version, the length of the header, the header, which is a
  * Python dictionary, and the elements. */
+#include "client/gpuctl/binary.h"
 #include "client/gpuctl/element.h"
 #include "client/gpuctl/format.h"
 #include "client/gpuctl/memory.h"
@@ -8,7 +9,6 @@
 #include <endian.h>
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define MAGIC "\x93NUMPY"
 #define NATIVE_ORDER (BYTE_ORDER == LITTLE_ENDIAN ? '<' : '>')
@@ -147,8 +147,8 @@ static outcome parse_header(const char *at, struct header *header) {
 
 /* ---- Reading ---- */
 
-static outcome short_read(FILE *file, const char *otherwise) {
-    return FAIL(MISUSED, "%s", ferror(file) ? strerror(errno) : otherwise);
+static bool has_signature(const char start[SIGNATURE_BYTES]) {
+    return start[0] == MAGIC[0];
 }
 
 static outcome read_header(FILE *file, struct header *header) {
@@ -182,16 +182,15 @@ static const char *size_mismatch(const gpuc_type *type, size_t needed, size_t pr
                        present < needed ? format_text("%zu", present) : "more");
 }
 
-/* Before any memory is taken on the word of the header. A pipe does not tell its size. */
+/* Before any memory is taken on the word of the header. */
 static outcome check_file_size(FILE *file, const gpuc_type *type) {
     size_t needed;
     if (gpuc_type_bytes(type, &needed) != GPUC_OK)
         return FAIL(MISUSED, "%s", gpuc_error());
-    struct stat status;
-    if (fstat(fileno(file), &status) != 0 || !S_ISREG(status.st_mode))
-        return DONE;
-    size_t present = status.st_size - ftello(file);
-    return present == needed ? DONE : FAIL(MISUSED, "%s", size_mismatch(type, needed, present));
+    uint64_t present;
+    if (count_bytes_left(file, &present) && present != needed)
+        return FAIL(MISUSED, "%s", size_mismatch(type, needed, present));
+    return DONE;
 }
 
 static void swap_bytes(uint8_t *data, size_t bytes, size_t width) {
@@ -214,9 +213,7 @@ static outcome read_elements(FILE *file, const struct header *header, gpuc_buffe
 
     if (header->is_swapped)
         swap_bytes(data, bytes, gpuc_dtype_size(dtype) / (dtype_kind(dtype) == 'c' ? 2 : 1));
-    if (dtype == GPUC_BOOL) /* NumPy takes any nonzero byte as true */
-        for (size_t i = 0; i < bytes; i++)
-            data[i] = data[i] != 0;
+    normalise_bools(buffer);
     return DONE;
 }
 
@@ -272,13 +269,12 @@ static void npy_write(FILE *file, const gpuc_buffer *array) {
         return;
     }
     write_header(file, type->dtype, &type->shape);
-    if (gpuc_buffer_bytes(array) > 0)
-        fwrite(gpuc_buffer_data(array), 1, gpuc_buffer_bytes(array), file);
+    write_elements(file, array);
 }
 
 const struct format npy_format = {
     .extension = ".npy",
-    .first_byte = 0x93,
+    .has_signature = has_signature,
     .is_binary = true,
     .read = npy_read,
     .write = npy_write,

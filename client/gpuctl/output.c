@@ -2,6 +2,7 @@
 
 #include "client/gpuctl/input.h"
 #include "client/gpuctl/memory.h"
+#include "client/gpuctl/safetensors.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +10,8 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#define DEFAULT_TENSOR_NAME "result"
 
 static struct output *volatile newest_draft;
 
@@ -37,17 +40,88 @@ static outcome cannot_write(const char *path) {
                 strerror(errno));
 }
 
-outcome output_init(struct output *output, const char *path, const struct format *fallback) {
-    *output = (struct output){.path = path};
+/* As /dev/stdout is. Replacing that file would undo the shell's `>>`. */
+static bool is_standard_output(const struct stat *file) {
+    struct stat out;
+    return fstat(STDOUT_FILENO, &out) == 0 && out.st_dev == file->st_dev &&
+           out.st_ino == file->st_ino;
+}
+
+/* ---- Choosing ---- */
+
+/* The same for every spelling of a path, even if its last part does not exist yet. */
+static const char *canonical_path(const char *path) {
+    if (is_standard_stream(path))
+        return path;
+    AUTO(free) char *whole = realpath(path, NULL);
+    if (whole)
+        return format_text("%s", whole);
+    AUTO(free) char *folder = realpath(dirname(format_text("%s", path)), NULL);
+    return folder ? format_text("%s/%s", folder, basename(format_text("%s", path))) : path;
+}
+
+static bool is_stream(const char *path) {
+    struct stat status;
+    return is_standard_stream(path) ||
+           (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || is_standard_output(&status)));
+}
+
+static bool has_item(const struct output *output, const char *name) {
+    for (size_t i = 0; i < output->item_count; i++)
+        if (strcmp(output->items[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+static outcome output_init(struct output *output, const char *word, size_t result,
+                           const struct format *fallback) {
+    const char *path = word, *name = split_tensor_name(&path);
+    *output = (struct output){.path = path, .identity = canonical_path(path), .has_names = name};
     if (*path == '\0')
         return FAIL(MISUSED, "the name after -o is empty");
+    if (name && *name == '\0')
+        return FAIL(MISUSED, "%s: expected a tensor's name after the colon", word);
     TRY(concerning(path, format_for_path(path, &output->format)));
     if (!output->format)
-        output->format = fallback;
+        output->format = name ? &safetensors_format : fallback;
     if (is_standard_stream(path) && output->format->is_binary && isatty(STDOUT_FILENO))
         return FAIL(MISUSED, "standard output is a terminal; redirect it, or add --json");
+    struct output_item item = {name ? name : DEFAULT_TENSOR_NAME, result};
+    APPEND(output->items, output->item_count, item);
     return DONE;
 }
+
+/* A stream can take one result after another, but nothing may lie around a .safetensors file. */
+static bool can_follow(const struct output *earlier, const struct output *later) {
+    return earlier->format != &safetensors_format && later->format != &safetensors_format &&
+           is_stream(later->path);
+}
+
+static outcome share_file(struct output *output, const struct output *other) {
+    if (output->format != &safetensors_format || other->format != &safetensors_format)
+        return FAIL(MISUSED, "two results cannot both go to %s", other->path);
+    if (has_item(output, other->items->name))
+        return FAIL(MISUSED, "two results cannot both be %s of %s; add a different :NAME to each",
+                    tensor_title(other->items->name), other->path);
+    APPEND(output->items, output->item_count, other->items[0]);
+    output->has_names = true;
+    return DONE;
+}
+
+outcome outputs_add(struct outputs *outputs, const char *word, size_t result,
+                    const struct format *fallback) {
+    struct output output;
+    TRY(output_init(&output, word, result, fallback));
+    for (size_t i = 0; i < outputs->count; i++) {
+        struct output *earlier = &outputs->files[i];
+        if (strcmp(earlier->identity, output.identity) == 0 && !can_follow(earlier, &output))
+            return share_file(earlier, &output);
+    }
+    APPEND(outputs->files, outputs->count, output);
+    return DONE;
+}
+
+/* ---- Writing ---- */
 
 static mode_t new_file_mode(void) {
     mode_t mask = umask(0);
@@ -72,11 +146,17 @@ static outcome open_draft(struct output *output, const char *target, mode_t mode
     return output->file ? DONE : cannot_write(output->path);
 }
 
-/* As /dev/stdout is. Replacing that file would undo the shell's `>>`. */
-static bool is_standard_output(const struct stat *file) {
-    struct stat out;
-    return fstat(STDOUT_FILENO, &out) == 0 && out.st_dev == file->st_dev &&
-           out.st_ino == file->st_ino;
+/* "-o model.safetensors:bias" looks as if it changed one tensor, but it replaces the file. */
+static outcome check_no_tensor_is_lost(const struct output *output) {
+    AUTO(fclose) FILE *file = fopen(output->path, "re");
+    struct safetensors_header old;
+    if (!file || safetensors_read_header(file, &old) != DONE)
+        return DONE;
+    for (size_t i = 0; i < old.count; i++)
+        if (!has_item(output, old.tensors[i].name))
+            return FAIL(MISUSED, "replacing %s would lose its %s; remove the file, or use another",
+                        output->path, tensor_title(old.tensors[i].name));
+    return DONE;
 }
 
 static outcome open_existing(struct output *output, const struct stat *status) {
@@ -96,6 +176,8 @@ outcome output_open(struct output *output) {
         output->file = stdout;
         return DONE;
     }
+    if (output->has_names && !is_stream(output->path))
+        TRY(check_no_tensor_is_lost(output));
     if (stat(output->path, &status) == 0)
         return open_existing(output, &status);
     if (errno != ENOENT)
@@ -107,9 +189,12 @@ outcome flush_standard_output(void) {
     return fflush(stdout) == 0 && !ferror(stdout) ? DONE : cannot_write("-");
 }
 
-outcome output_write(struct output *output, const gpuc_buffer *array) {
+outcome output_write(struct output *output, const struct named_arrays *arrays) {
+    if (output->format == &safetensors_format)
+        TRY(concerning(output->path, safetensors_write(output->file, arrays)));
+    else
+        output->format->write(output->file, arrays->items->buffer);
     FILE *file = TAKE(output->file);
-    output->format->write(file, array);
     if (!output->format->is_binary)
         fputc('\n', file);
     if (file == stdout)

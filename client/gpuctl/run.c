@@ -3,31 +3,34 @@
 #include "client/gpuctl/memory.h"
 #include "client/gpuctl/output.h"
 #include "client/gpuctl/report.h"
+#include "client/gpuctl/safetensors.h"
 
-#include <string.h>
-
-static outcome open_outputs(struct output *outputs, size_t count, const struct job *job) {
-    if (count > 0 && count != job->result_count)
-        return FAIL(MISUSED, "the program has %s but %s; give -o once for each result",
-                    count_text(job->result_count, "result"), count_text(count, "output"));
-    for (size_t i = 0; i < count; i++) {
-        TRY(output_open(&outputs[i]));
-        for (size_t earlier = 0; earlier < i; earlier++)
-            if (outputs[i].target && strcmp(outputs[i].path, outputs[earlier].path) == 0)
-                return FAIL(MISUSED, "two results cannot both go to %s", outputs[i].path);
+static outcome check_types(const struct output *output, const struct job *job) {
+    for (size_t i = 0; i < output->item_count && output->format == &safetensors_format; i++) {
+        gpuc_type type;
+        TRY(library(
+            gpuc_node_type(job->space.graph, job->results[output->items[i].result].node, &type)));
+        TRY(concerning(output->path, safetensors_check(output->items[i].name, type.dtype)));
     }
     return DONE;
 }
 
-/* No file is replaced until all have been written. */
-static outcome write_results(gpuc_future *future, struct output *outputs, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        AUTO(gpuc_buffer_free) gpuc_buffer *result = NULL;
-        TRY(library(gpuc_future_buffer(future, i, &result)));
-        TRY(output_write(&outputs[i], result));
+static outcome write_file(gpuc_future *future, struct output *output) {
+    __attribute__((cleanup(named_arrays_done))) struct named_arrays arrays = {0};
+    for (size_t i = 0; i < output->item_count; i++) {
+        struct named_array array = {.name = output->items[i].name};
+        TRY(library(gpuc_future_buffer(future, output->items[i].result, &array.buffer)));
+        APPEND(arrays.items, arrays.count, array);
     }
-    for (size_t i = 0; i < count; i++)
-        TRY(output_commit(&outputs[i]));
+    return output_write(output, &arrays);
+}
+
+/* No file is replaced until all have been written. */
+static outcome write_results(gpuc_future *future, const struct outputs *outputs) {
+    for (size_t i = 0; i < outputs->count; i++)
+        TRY(write_file(future, &outputs->files[i]));
+    for (size_t i = 0; i < outputs->count; i++)
+        TRY(output_commit(&outputs->files[i]));
     return DONE;
 }
 
@@ -48,19 +51,26 @@ static outcome print_results(gpuc_future *future, const struct job *job, bool as
 
 static outcome run(const struct options *options) {
     __attribute__((cleanup(job_done))) struct job job = {0};
-    struct output *outputs = allocate(options->output_count, sizeof *outputs);
+    struct outputs outputs = {0};
     TRY(job_parse(&job, options));
     for (size_t i = 0; i < options->output_count; i++)
-        TRY(output_init(&outputs[i], options->outputs[i],
+        TRY(outputs_add(&outputs, options->outputs[i], i,
                         options->json ? &json_format : &npy_format));
     TRY(job_build(&job));
-    TRY(open_outputs(outputs, options->output_count, &job));
+    if (outputs.count > 0 && options->output_count != job.result_count)
+        return FAIL(MISUSED, "the program has %s but %s; give -o once for each result",
+                    count_text(job.result_count, "result"),
+                    count_text(options->output_count, "output"));
+    for (size_t i = 0; i < outputs.count; i++) {
+        TRY(check_types(&outputs.files[i], &job));
+        TRY(output_open(&outputs.files[i]));
+    }
 
     AUTO(gpuc_future_free) gpuc_future *future = NULL;
     TRY(library(gpuc_submit(job.space.graph, job.results, job.result_count, NULL, &future)));
     TRY(library(gpuc_wait(future)));
-    if (options->output_count > 0)
-        return write_results(future, outputs, options->output_count);
+    if (outputs.count > 0)
+        return write_results(future, &outputs);
     return print_results(future, &job, options->json);
 }
 
@@ -71,13 +81,15 @@ const struct command run_command = {
     .options = OPTION_FILE | OPTION_OUTPUT | SETTINGS_OPTIONS | OPTION_JSON,
     .details = "A PROGRAM is NumPy-style statements, split by ';' or newlines. Its last\n"
                "expression is the result; a tuple is several, and takes one -o for each.\n"
-               "A VALUE is a .npy or .json file, - for standard input, or a JSON literal.\n"
+               "A VALUE is a .npy, .safetensors or .json file, - for standard input, or a JSON\n"
+               "literal. FILE.safetensors:NAME is one tensor of a file, there and after -o.\n"
                "'gpuctl functions' lists the functions.\n"
                "\n"
                "Examples:\n"
                "  gpuctl run 'softmax(x @ w, axis=-1)' x=batch.npy w=w.npy -o scores.npy\n"
                "  gpuctl run 'd = x - mean(x); sqrt(mean(d * d))' x='[1, 2, 3, 4]' --json\n"
                "  gpuctl run 'x.min(axis=0), x.max(axis=0)' x=x.npy -o low.npy -o high.json\n"
+               "  gpuctl run 'w.T' w=model.safetensors:fc.weight -o fc.safetensors:weight\n"
                "  gpuctl run 'x[x < 0] = 0; x[:, ::2] += 1; x' x=x.npy --priority low\n"
                "  gpuctl run -f program.gpuc x=- --device cuda:0 -o - < batch.npy > result.npy\n",
     .run = run,

@@ -28,13 +28,12 @@ static const char *skip_characters(const char *start, const char *end, int count
     return start;
 }
 
-/* Tabs and other control characters become spaces, which keeps the caret in line. */
-static const char *printable(const char *start, const char *end) {
-    char *text = copy_text(start, end - start);
-    for (char *c = text; *c; c++)
+const char *printable(const char *text) {
+    char *copy = format_text("%s", text);
+    for (char *c = copy; *c; c++)
         if (iscntrl((unsigned char)*c))
             *c = ' ';
-    return text;
+    return copy;
 }
 
 void source_point_at(const struct source *source, const char *at) {
@@ -51,6 +50,7 @@ void source_point_at(const struct source *source, const char *at) {
     const char *end = skip_characters(at, line_end, CONTEXT);
     const char *lead = start > line ? "    ..." : "    ";
     failure_record("%s:%d:%d: %s\n%s%s%s\n%*s^", source->name, line_number, column + 1,
-                   failure_message(), lead, printable(start, end), end < line_end ? "..." : "",
-                   (int)strlen(lead) + count_characters(start, at), "");
+                   failure_message(), lead, printable(copy_text(start, end - start)),
+                   end < line_end ? "..." : "", (int)strlen(lead) + count_characters(start, at),
+                   "");
 }

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { LONGEST_WORD = 40 };
+enum { LONGEST_WORD = 80 };
 
 /* How many characters must be added, dropped, changed or swapped. Letter case is free. */
 static int edit_distance(const char *a, int a_length, const char *b, int b_length) {

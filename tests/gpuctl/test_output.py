@@ -62,9 +62,15 @@ def limit_file_size():
         (["1", "--device", "cuda:99"], FAILED, "cuda:99"),
         (["1, 2"], MISUSED, "2 results but 1 output"),
         (["1, 2", "-o", "old.npy"], MISUSED, "both"),
+        (["1, 2", "-o", "./old.npy"], MISUSED, "both"),
+        (["1, 2, 3", "-o", "new.npy", "-o", "./new.npy"], MISUSED, "both"),
         (["1, 2", "-o", "missing/b.npy"], FAILED, "missing/b.npy: No such file"),
         (["1, 2", "-o", "/dev/full"], FAILED, "/dev/full: No space left"),
-        (["1, 2", "-o", "b.csv"], MISUSED, ".csv files are not supported; use .npy or .json"),
+        (
+            ["1, 2", "-o", "b.csv"],
+            MISUSED,
+            ".csv files are not supported; use .safetensors, .npy or",
+        ),
         (["broadcast_to(1, (500,))"], FAILED, "old.npy: File too large"),
     ],
 )
