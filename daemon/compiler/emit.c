@@ -80,9 +80,37 @@ static bool needs_wide_index(const struct kernel *kernel) {
     return reach > NARROW_INDEX_LIMIT;
 }
 
+static void put_skinny_tiling(struct emitter *e, const struct skinny_tiling *tiling) {
+    const struct skinny *product = tiling->product;
+    const struct {
+        const char *name;
+        int64_t value;
+    } constants[] = {
+        {"FACTOR_BYTES", (int64_t)dtypes[product->dtype].size},
+        {"RESULTS", tiling->results},
+        {"JOBS", tiling->jobs},
+        {"VECTORS", tiling->vectors},
+        {"ITEMS", tiling->items},
+        {"STRETCH", tiling->stretch},
+        {"IS_ACROSS", tiling->is_across},
+        {"MATRIX_IS_PACKED", tiling->matrix_is_packed},
+        {"VECTORS_ARE_PACKED", tiling->vectors_are_packed},
+        {"STREAMS", tiling->streams},
+        {"IS_SHORT", tiling->is_short},
+        {"IS_LONG", tiling->is_long},
+        {"IS_BY_VECTOR", product->is_by_vector},
+        {"IS_ONE_ROUND", tiling->is_one_round},
+    };
+    put(e, "#define FACTOR %s\n", dtypes[product->dtype].kernel_name);
+    for (size_t i = 0; i < COUNT_OF(constants); i++)
+        put(e, "#define %s %d\n", constants[i].name, (int)constants[i].value);
+}
+
 static void put_head(struct emitter *e, enum dialect dialect) {
-    static const char *const skeletons[] = {
-        [SCHEDULE_MAP] = "map", [SCHEDULE_ROW] = "row", [SCHEDULE_COLUMN] = "column"};
+    static const char *const skeletons[] = {[SCHEDULE_MAP] = "map",
+                                            [SCHEDULE_ROW] = "row",
+                                            [SCHEDULE_COLUMN] = "column",
+                                            [SCHEDULE_SKINNY] = "skinny"};
     const char *language = dialect == DIALECT_CUDA ? "cuda" : "opencl";
     int bits = needs_wide_index(e->kernel) ? 64 : 32;
     put(e, "#include \"dialect/%s.h\"\n#include \"dialect/%s_group.h\"\n", language, language);
@@ -90,17 +118,32 @@ static void put_head(struct emitter *e, enum dialect dialect) {
     put(e, "\ntypedef i%d idx;\ntypedef u%d uidx;\n", bits, bits);
     put(e, "#define GROUP_SIZE %d\n#define TEAM %d\n#define LANES %d\n#define UNROLL %d\n",
         e->tiling->group_size, e->tiling->team, e->tiling->lanes, e->tiling->unroll);
+    if (e->kernel->schedule == SCHEDULE_SKINNY)
+        put_skinny_tiling(e, &e->tiling->skinny);
     put(e, "#include \"schedule/%s.h\"\n\n", skeletons[e->kernel->schedule]);
 }
 
-static void put_arguments(struct emitter *e) {
+static void put_opening(struct emitter *e) {
     const struct kernel *kernel = e->kernel;
     put(e, "KERNEL(");
     for (int i = 0; i < kernel->instruction_count; i++)
         if (touches_memory(instruction_at(e, i)))
             put(e, " SLAB(%d)", i);
+        else if (instruction_at(e, i)->product)
+            put(e, " SLAB(_matrix) SLAB(_vectors)");
     put(e, " ) {\n");
-    put(e, "BEGIN_KERNEL(WORD(%d), WORD(%d), WORD(%d));\n", WORD_ROWS, WORD_LENGTH, WORD_SPAN);
+    if (kernel->schedule == SCHEDULE_SKINNY) {
+        put(e, "BEGIN_PRODUCT(%d);\n",
+            instruction_at(e, find_instruction(kernel, INSTR_PRODUCT))->word);
+        put(e, "EACH_ROUND {\n");
+        put(e, "BEGIN_ROUND();\n");
+    } else {
+        put(e, "BEGIN_KERNEL(WORD(%d), WORD(%d), WORD(%d));\n", WORD_ROWS, WORD_LENGTH, WORD_SPAN);
+    }
+}
+
+static void put_arguments(struct emitter *e) {
+    const struct kernel *kernel = e->kernel;
     for (int axis = 1; axis < kernel->rank; axis++)
         if (axis != kernel->outer_rank)
             put(e, "const idx n%d = WORD(%d);\n", axis, WORD_EXTENTS + axis);
@@ -265,6 +308,8 @@ static void put_instruction(struct emitter *e, int number) {
         put_lookup(e, number);
     else if (instruction_at(e, number)->access)
         put_access(e, number);
+    else if (instruction_at(e, number)->product)
+        put(e, "PRODUCTS(v%d[u]);\n", number);
     else
         put_operation(e, number);
 }
@@ -318,10 +363,12 @@ static bool *select_for_pass(struct emitter *e, int pass) {
 
 /* Loading, computing and storing have a loop each, so that all of a thread's loads are in flight
  * before the first is needed. A scan takes the whole team, and so cuts the computing in two. */
-enum loop { LOOP_LOAD, LOOP_COMPUTE, LOOP_SCAN, LOOP_AFTER_SCAN, LOOP_STORE };
+enum loop { LOOP_LOAD, LOOP_PRODUCT, LOOP_COMPUTE, LOOP_SCAN, LOOP_AFTER_SCAN, LOOP_STORE };
 
 static enum loop loop_of(const struct emitter *e, int number) {
     const struct instruction *instruction = instruction_at(e, number);
+    if (instruction->product)
+        return LOOP_PRODUCT;
     if (!is_by_lane(instruction))
         return instruction->kind == INSTR_STORE ? LOOP_STORE : LOOP_LOAD;
     return number < e->scan ? LOOP_COMPUTE : number == e->scan ? LOOP_SCAN : LOOP_AFTER_SCAN;
@@ -350,6 +397,9 @@ static void put_step(struct emitter *e, const bool *selected, int pass) {
         if (selected[i] && !ends_in_pass(instruction_at(e, i), pass))
             put(e, "%s v%d[UNROLL][LANES];\n", type_of(e, i), i);
     put_loop(e, selected, LOOP_LOAD);
+    if (e->kernel->schedule == SCHEDULE_SKINNY)
+        put(e, "AWAIT_PRODUCTS();\n");
+    put_loop(e, selected, LOOP_PRODUCT);
     put_loop(e, selected, LOOP_COMPUTE);
     if (e->scan < count) {
         const struct instruction *scan = instruction_at(e, e->scan);
@@ -383,11 +433,10 @@ static void put_pass(struct emitter *e, int pass) {
 
 const char *emit_kernel(struct compiler *c, const struct kernel *kernel,
                         const struct tiling *tiling) {
-    struct emitter e = {&c->scratch, kernel, tiling,
+    struct emitter e = {&c->scratch, kernel, tiling, .scan = find_instruction(kernel, INSTR_SCAN),
                         .computed = ARENA_NEW(&c->scratch, bool, kernel->instruction_count)};
-    while (e.scan < kernel->instruction_count && kernel->instructions[e.scan].kind != INSTR_SCAN)
-        e.scan++;
     put_head(&e, c->target->dialect);
+    put_opening(&e);
     put_arguments(&e);
     put_coordinates(&e, "me.row", 0, kernel->outer_rank);
     put_stage(&e, 0);
@@ -395,6 +444,7 @@ const char *emit_kernel(struct compiler *c, const struct kernel *kernel,
         put_pass(&e, pass);
         put_stage(&e, pass + 1);
     }
-    put(&e, "}\n");
+    while (e.depth > 0)
+        put(&e, "}\n");
     return arena_copy(&c->plan->arena, e.text, e.length + 1);
 }

@@ -61,7 +61,8 @@ struct fuser {
     int possible_loads; /* requests that are loaded or undecided */
     int64_t length;     /* of a row; 0 until the first reduction */
     bool may_reduce;
-    bool stores_points; /* the stored value runs along the rows, so it needs a second pass */
+    int64_t product_size; /* of the skinny product that it could compute, or 0 */
+    bool stores_points;   /* the stored value runs along the rows, so it needs a second pass */
 };
 
 static bool is_generated(const struct value *value) {
@@ -72,10 +73,10 @@ static bool is_broadcast(const struct value *value) {
     return value->is.kind == VALUE_VIEW && value->is.size > value->is.operands[0]->is.size;
 }
 
-/* A gather's source, and each operand of a library's or a sort's step, is read from memory. */
+/* A gather's source, and each operand of a product or a sort, is read from memory. */
 static bool reads_from_memory(const struct value *value, int operand) {
-    return value->is.kind == VALUE_MATMUL || value->is.kind == VALUE_SORT ||
-           (value->is.kind == VALUE_GATHER && operand == 0);
+    return value->is.kind == VALUE_MATMUL || value->is.kind == VALUE_SKINNY ||
+           value->is.kind == VALUE_SORT || (value->is.kind == VALUE_GATHER && operand == 0);
 }
 
 static bool has_own_step(const struct value *value) {
@@ -114,6 +115,8 @@ static void estimate_cost(struct fuser *f, const struct value *value) {
     } else if (value->is.kind == VALUE_REDUCE) {
         facts->cost = DEAR;
         facts->reduction = value;
+    } else if (value->is.kind == VALUE_SKINNY) {
+        facts->cost = DEAR;
     } else if (!is_generated(value) && !is_broadcast(value)) {
         facts->cost = 1;
         for (int i = 0; i < value_arity(value); i++) {
@@ -242,6 +245,9 @@ static bool should_compute(const struct fuser *f, const struct value *value) {
     const struct access *access = facts->requests->access;
     if (value->is.kind == VALUE_REDUCE)
         return reduction_fits(f, facts->requests, value);
+    if (value->is.kind == VALUE_SKINNY) /* The kernel's first access walks its points in order. */
+        return !f->length && value->is.size == f->product_size &&
+               memcmp(access, f->accesses, sizeof *access) == 0;
     if (domain_repeats(&f->domain, access) == 1 || (f->length && is_once_per_row(f, access)))
         return true;
     /* It is broadcast. Stopping here keeps what follows a reduction in the reduction's kernel. */
@@ -272,6 +278,10 @@ static void compute(struct fuser *f, const struct value *value, bool is_root) {
     const struct facts *facts = &f->facts[value->id];
     if (value->is.kind == VALUE_REDUCE && f->reductions++ == 0)
         open_rows(f, facts->requests->access, value->is.length);
+    if (value->is.kind == VALUE_SKINNY) {
+        f->product_size = 0;
+        f->may_reduce = false;
+    }
     f->operations += value->is.kind == VALUE_VIEW ? 0 : count_requests(facts);
     f->possible_loads -= value->is.kind == VALUE_GATHER ? 0 : count_requests(facts);
     for (int i = 0; i < value_arity(value); i++) {
@@ -311,9 +321,10 @@ static struct lookup lookup_of(const struct value *value) {
 
 static int write_instruction(struct fuser *f, struct nest *nest, const struct request *request) {
     static const enum instruction_kind kinds[] = {
-        [VALUE_SCALAR] = INSTR_SCALAR, [VALUE_IOTA] = INSTR_INDEX,    [VALUE_CAST] = INSTR_CAST,
-        [VALUE_APPLY] = INSTR_APPLY,   [VALUE_REDUCE] = INSTR_REDUCE, [VALUE_GATHER] = INSTR_GATHER,
-        [VALUE_SCAN] = INSTR_SCAN,
+        [VALUE_SCALAR] = INSTR_SCALAR, [VALUE_IOTA] = INSTR_INDEX,
+        [VALUE_CAST] = INSTR_CAST,     [VALUE_APPLY] = INSTR_APPLY,
+        [VALUE_REDUCE] = INSTR_REDUCE, [VALUE_GATHER] = INSTR_GATHER,
+        [VALUE_SCAN] = INSTR_SCAN,     [VALUE_SKINNY] = INSTR_PRODUCT,
     };
     const struct value *value = request->value;
     const struct definition *is = &value->is;
@@ -335,6 +346,11 @@ static int write_instruction(struct fuser *f, struct nest *nest, const struct re
         instruction.lookup = lookup_of(value);
         instruction.buffer = store(f, is->operands[0], BUFFER_SCRATCH);
     }
+    if (is->kind == VALUE_SKINNY) {
+        instruction.product = arena_copy(&f->c->plan->arena, is->skinny, sizeof *is->skinny);
+        instruction.buffer = store(f, is->operands[0], BUFFER_SCRATCH);
+        instruction.vector_buffer = store(f, is->operands[1], BUFFER_SCRATCH);
+    }
     if (is->kind != VALUE_SCAN || instruction.operand_count == 2)
         return nest_add(nest, instruction);
     instruction.operand_count = 2;
@@ -352,6 +368,7 @@ static const struct access *open_kernel(struct fuser *f, const struct value *val
     f->length = scans ? value->is.length : 0;
     f->stores_points = false;
     f->may_reduce = !scans;
+    f->product_size = 0;
     gpuc_shape shape = {1, {value->is.size}};
     if (scans)
         shape = (gpuc_shape){
@@ -397,6 +414,7 @@ static void add_store(struct fuser *f, const struct value *value, bool is_root, 
         add_store(f, value, false, buffer, layout);
         return;
     }
+    f->product_size = layout ? 0 : value->is.size;
     struct request *request = request_for_write(f, value, in_order);
     grow(f, is_root ? value : NULL);
     close_kernel(f,

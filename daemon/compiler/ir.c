@@ -148,6 +148,14 @@ struct value *ir_matmul(struct ir *ir, const struct matmul *matmul, struct value
                           .operands = {a, b}, .matmul = intern(ir, matmul, sizeof *matmul)});
 }
 
+struct value *ir_skinny(struct ir *ir, const struct skinny *product, struct value *matrix,
+                        struct value *vectors) {
+    return define(ir, (struct definition){VALUE_SKINNY, matrix->is.dtype,
+                                          .size = product->matrix.count * product->vectors.count,
+                                          .operands = {matrix, vectors},
+                                          .skinny = intern(ir, product, sizeof *product)});
+}
+
 struct value *ir_gather(struct ir *ir, struct value *source, const struct layout *layout,
                         struct lookup lookup, struct value *positions, struct value *fill) {
     return define(ir, (struct definition){VALUE_GATHER, source->is.dtype, .position = lookup.check,

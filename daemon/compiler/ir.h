@@ -19,6 +19,7 @@ enum value_kind {
     VALUE_APPLY,
     VALUE_REDUCE, /* folds each run of `length` elements of operands[0], from operands[1] */
     VALUE_MATMUL, /* a call of the device's library */
+    VALUE_SKINNY, /* a product that kernels compute; operands: the matrix and the vectors */
     VALUE_GATHER, /* operands: the source, the positions, and perhaps a fill; see ir_gather */
     VALUE_WRITE,  /* operands: the values, perhaps a base, perhaps positions; see ir_write */
     VALUE_SCAN,   /* operands: the terms, the identity, and perhaps what comes before them */
@@ -37,6 +38,7 @@ struct definition {
     int64_t length, stride;               /* of the axis that it acts along */
     const struct layout *layout;
     const struct matmul *matmul;
+    const struct skinny *skinny;
 };
 
 struct value {
@@ -70,6 +72,8 @@ struct value *ir_apply(struct ir *ir, enum op op, struct value *a, struct value 
 struct value *ir_reduce(struct ir *ir, enum op op, struct value *a, int64_t reduced);
 struct value *ir_matmul(struct ir *ir, const struct matmul *matmul, struct value *a,
                         struct value *b);
+struct value *ir_skinny(struct ir *ir, const struct skinny *product, struct value *matrix,
+                        struct value *vectors);
 /* For each element of `positions`, the element of `source` that `layout` gives, moved as `lookup`
  * says. `fill` is NULL if the lookup has a check. */
 struct value *ir_gather(struct ir *ir, struct value *source, const struct layout *layout,

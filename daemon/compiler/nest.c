@@ -36,7 +36,8 @@ int nest_add(struct nest *nest, struct instruction instruction) {
     if (instruction.access)
         instruction.inner = moves_along_rows(&nest->domain, instruction.access) ||
                             (writes_memory(&instruction) && !nest->reduces);
-    instruction.inner |= instruction.kind == INSTR_REDUCE || instruction.kind == INSTR_SCAN;
+    instruction.inner |= instruction.kind == INSTR_REDUCE || instruction.kind == INSTR_SCAN ||
+                         instruction.kind == INSTR_PRODUCT;
     instruction.stage = 0;
     for (int i = 0; i < instruction.operand_count; i++) {
         const struct instruction *operand = &nest->instructions[instruction.operands[i]];

@@ -70,10 +70,24 @@ void schedule_kernel(struct compiler *c, struct kernel kernel);
 /* sort.c: adds the steps of a sort between two buffers, the last first. */
 void sort_add_steps(struct compiler *c, const struct sort *sort, int keys, int positions);
 
+/* How threads share a skinny product; see kernels/skinny/tile.h. */
+struct skinny_tiling {
+    const struct skinny *product; /* NULL in other kernels */
+    int64_t group_size, results, jobs, vectors, items, stretch;
+    bool is_across, matrix_is_packed, vectors_are_packed, streams, is_short, is_long, is_one_round;
+};
+
+/* skinny.c */
+bool skinny_suits(const struct target *target, const struct skinny *product);
+struct skinny_tiling skinny_choose_tiling(const struct target *target,
+                                          const struct skinny *product);
+void skinny_add_words(struct plan *plan, struct step *step, const struct instruction *instruction);
+
 /* How threads share a kernel's domain; see kernels/schedule/loops.h. */
 struct tiling {
     int group_size, team, lanes, unroll;
     bool resident; /* a row fits its team's registers, and stays there between passes */
+    struct skinny_tiling skinny;
 };
 
 /* table.c: gives the step its words in the argument table. */
@@ -118,6 +132,14 @@ static inline bool writes_memory(const struct instruction *instruction) {
 
 static inline bool touches_memory(const struct instruction *instruction) {
     return instruction->access && instruction->kind != INSTR_INDEX;
+}
+
+/* The number of the first instruction of this kind, or else one past the last. */
+static inline int find_instruction(const struct kernel *kernel, enum instruction_kind kind) {
+    int number = 0;
+    while (number < kernel->instruction_count && kernel->instructions[number].kind != kind)
+        number++;
+    return number;
 }
 
 /* How many times the kernel goes over each row. */

@@ -1,4 +1,5 @@
-/* Matrix products: a call of the device's library where that pays, else a fused sum of products. */
+/* Matrix products: a skinny product or a call of the device's library where that pays, else a fused
+ * sum of products. */
 #include "daemon/compiler/passes.h"
 #include "proto/domain.h"
 
@@ -89,6 +90,41 @@ static bool suits_library(const struct compiler *c, const struct matmul *matmul)
            max64(max64(matmul->batch, matmul->k), max64(matmul->m, matmul->n)) <= INT32_MAX;
 }
 
+/* A side of a product as `count` lines of `length` terms: the rows of the left side, or the columns
+ * of the right. Returns the value whose buffer has them, which is a view's source if it can be. */
+static struct value *lines_of(struct value *value, int64_t length, bool is_right,
+                              struct lines *lines) {
+    int64_t count = value->is.size / length;
+    gpuc_shape shape = {2, {is_right ? length : count, is_right ? count : length}};
+    struct layout layout;
+    if (value->is.kind == VALUE_VIEW && layout_reshape(value->is.layout, &shape, &layout))
+        value = value->is.operands[0];
+    else
+        layout = layout_contiguous(&shape);
+    *lines = (struct lines){count, layout.offset, count > 1 ? layout.strides[is_right] : 0,
+                            layout.strides[!is_right]};
+    return value;
+}
+
+/* NULL unless one side is a few vectors and the other lies in an input, which jobs may share. */
+static struct value *skinny_product(struct compiler *c, const struct matmul *sizes, struct value *a,
+                                    struct value *b) {
+    if (b->is.size != sizes->k * sizes->n)
+        return NULL;
+    struct lines left, right;
+    a = lines_of(a, sizes->k, false, &left);
+    b = lines_of(b, sizes->k, true, &right);
+    struct skinny by_row = {sizes->dtype, sizes->k, right, left, true};
+    struct skinny by_column = {sizes->dtype, sizes->k, left, right, right.count == 1};
+    if (right.count >= left.count)
+        return b->is.kind == VALUE_INPUT && skinny_suits(c->target, &by_row)
+                   ? ir_skinny(&c->ir, &by_row, b, a)
+                   : NULL;
+    return a->is.kind == VALUE_INPUT && skinny_suits(c->target, &by_column)
+               ? ir_skinny(&c->ir, &by_column, a, b)
+               : NULL;
+}
+
 struct value *lower_matmul(struct compiler *c, struct value *a, const gpuc_shape *a_shape,
                            struct value *b, const gpuc_shape *b_shape, const gpuc_shape *shape) {
     struct matmul matmul = {
@@ -100,6 +136,9 @@ struct value *lower_matmul(struct compiler *c, struct value *a, const gpuc_shape
     matmul.batch = shape_size(shape) / (matmul.m * matmul.n);
     if (matmul.k == 0)
         return ir_repeat(&c->ir, ir_constant(&c->ir, a->is.dtype, 0), shape_size(shape));
+    struct value *skinny = skinny_product(c, &matmul, a, b);
+    if (skinny)
+        return skinny;
     if (dtype_is_half(a->is.dtype) && !suits_library(c, &matmul))
         return lower_matmul(c, lower_convert(c, a, GPUC_FLOAT32), a_shape,
                             lower_convert(c, b, GPUC_FLOAT32), b_shape, shape);

@@ -44,10 +44,7 @@ static int64_t scattered_elements(const struct kernel *kernel, int axis) {
 }
 
 static bool has_instruction(const struct kernel *kernel, enum instruction_kind kind) {
-    for (int i = 0; i < kernel->instruction_count; i++)
-        if (kernel->instructions[i].kind == kind)
-            return true;
-    return false;
+    return find_instruction(kernel, kind) < kernel->instruction_count;
 }
 
 static enum schedule choose_schedule(const struct kernel *kernel) {
@@ -58,7 +55,7 @@ static enum schedule choose_schedule(const struct kernel *kernel) {
                    : SCHEDULE_ROW;
     }
     if (!has_instruction(kernel, INSTR_REDUCE))
-        return SCHEDULE_MAP;
+        return has_instruction(kernel, INSTR_PRODUCT) ? SCHEDULE_SKINNY : SCHEDULE_MAP;
     bool across = kernel->outer_rank > 0 && scattered_elements(kernel, kernel->outer_rank - 1) <
                                                 scattered_elements(kernel, kernel->rank - 1);
     return across ? SCHEDULE_COLUMN : SCHEDULE_ROW;
@@ -101,8 +98,8 @@ static struct tiling choose_tiling(const struct kernel *kernel, const struct tar
     int64_t items = kernel->schedule == SCHEDULE_COLUMN ? kernel->length : kernel->length / lanes;
 
     if (kernel->schedule == SCHEDULE_MAP)
-        return (struct tiling){(int)group_size, (int)team, lanes, is_small ? 1 : (int)unroll,
-                               false};
+        return (struct tiling){(int)group_size, (int)team, lanes,
+                               .unroll = is_small ? 1 : (int)unroll};
     int64_t wanted = ceil_pow2(ceil_div(items, is_small ? 1 : unroll));
     if (kernel->schedule == SCHEDULE_COLUMN) {
         int64_t across = min64(ceil_pow2(kernel->rows / lanes), min64(WARP, group_size / 4));
@@ -118,7 +115,8 @@ static struct tiling choose_tiling(const struct kernel *kernel, const struct tar
     bool resident = scans ? kernel->schedule == SCHEDULE_ROW
                           : revisits && whole_row * lanes <= 2 * (int64_t)points;
     return (struct tiling){(int)group_size, (int)team, lanes,
-                           (int)(resident ? whole_row : min64(unroll, whole_row)), resident};
+                           (int)(resident ? whole_row : min64(unroll, whole_row)),
+                           .resident = resident};
 }
 
 static void set_span(struct kernel *kernel, int64_t span) {
@@ -157,6 +155,26 @@ static void split_for_groups(struct kernel *kernel, const struct target *target,
     set_span(kernel, span);
     kernel->group_size = tiling->group_size;
     kernel->groups = blocks * kernel->splits;
+}
+
+/* A thread of a skinny kernel takes up to a quad of one vector's results in a round. */
+static struct tiling share_product(struct compiler *c, struct kernel *kernel) {
+    const struct instruction *instruction =
+        &kernel->instructions[find_instruction(kernel, INSTR_PRODUCT)];
+    const struct skinny *product = instruction->product;
+    struct skinny_tiling skinny = skinny_choose_tiling(c->target, product);
+    int64_t cells = skinny.jobs * skinny.vectors * skinny.results;
+    int lanes = product->is_by_vector && cells > skinny.group_size ? choose_lanes(kernel, 4) : 1;
+    while (product->matrix.count % lanes != 0)
+        lanes /= 2;
+    skinny.is_one_round = cells <= skinny.group_size * lanes;
+
+    set_span(kernel, kernel->length);
+    kernel->group_size = (int)skinny.group_size;
+    kernel->groups = ceil_div(product->matrix.count, skinny.results);
+    kernel->jobs_per_group = (int)skinny.jobs;
+    c->plan->buffers[instruction->buffer].is_common |= skinny.jobs > 1;
+    return (struct tiling){kernel->group_size, kernel->group_size, lanes, 1, true, skinny};
 }
 
 static struct domain domain_of(const struct kernel *kernel) {
@@ -219,7 +237,9 @@ void schedule_kernel(struct compiler *c, struct kernel kernel) {
     bool compiles = c->target->dialect != DIALECT_NONE;
     struct tiling tiling = {0};
     kernel.schedule = choose_schedule(&kernel);
-    if (compiles) {
+    if (kernel.schedule == SCHEDULE_SKINNY) {
+        tiling = share_product(c, &kernel);
+    } else if (compiles) {
         tiling = choose_tiling(&kernel, c->target);
         split_for_groups(&kernel, c->target, &tiling);
     } else {

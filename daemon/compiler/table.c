@@ -14,9 +14,8 @@ static void patch_next_word(struct plan *plan, int source, size_t bytes) {
         (struct patch){plan->row_words, source, (int)bytes};
 }
 
-static void add_scalar(struct plan *plan, struct step *step, struct instruction *scalar) {
+static void add_scalar(struct plan *plan, const struct instruction *scalar) {
     size_t bytes = dtypes[scalar->dtype].size;
-    scalar->word = plan->row_words - step->first_word;
     if (scalar->scalar >= 0)
         patch_next_word(plan, scalar->scalar, bytes);
     for (size_t word = 0; word * sizeof(uint64_t) < bytes; word++)
@@ -35,9 +34,9 @@ int table_add_check(struct plan *plan, struct check check) {
     return plan->check_count - 1;
 }
 
-static void add_access(struct plan *plan, struct step *step, struct instruction *instruction) {
+static void add_access(struct plan *plan, struct step *step,
+                       const struct instruction *instruction) {
     const struct access *access = instruction->access;
-    instruction->word = plan->row_words - step->first_word;
     if (touches_memory(instruction))
         table_add_address(plan, step, instruction->buffer,
                           (size_t)access->offset * dtypes[instruction->dtype].size);
@@ -64,10 +63,13 @@ void table_add_step(struct compiler *c, struct step *step) {
         table_add_word(plan, (uint64_t)kernel->extents[axis]);
     for (int i = 0; i < kernel->instruction_count; i++) {
         struct instruction *instruction = &kernel->instructions[i];
+        instruction->word = plan->row_words - step->first_word;
         if (instruction->kind == INSTR_SCALAR)
-            add_scalar(plan, step, instruction);
+            add_scalar(plan, instruction);
         else if (instruction->access)
             add_access(plan, step, instruction);
+        else if (instruction->product)
+            skinny_add_words(plan, step, instruction);
     }
 }
 

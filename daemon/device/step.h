@@ -21,6 +21,21 @@ enum instruction_kind {
      * `struct lookup`. */
     INSTR_GATHER,  /* that element or, out of range, operands[1] if there is one */
     INSTR_SCATTER, /* folds operands[1], an int64, into that element atomically: add or maximum */
+    /* The element of `product` at this point of the domain, which it fills in order. A kernel has
+     * at most one, and then no fold. The host is given none. */
+    INSTR_PRODUCT,
+};
+
+/* Term k of line i is at offset + i * line_stride + k * term_stride. Units are elements. */
+struct lines {
+    int64_t count, offset, line_stride, term_stride;
+};
+
+/* The dot product of each line of a matrix with each of a few vectors. Has no padding. */
+struct skinny {
+    int64_t dtype, length;
+    struct lines matrix, vectors;
+    int64_t is_by_vector; /* the results are [vector][line], and not [line][vector] */
 };
 
 /* The axis that a gather or scatter looks its position up in. A negative position counts from the
@@ -48,8 +63,10 @@ struct instruction {
     int stage;
     const struct access *access; /* load, index, store, gather, scatter */
     struct lookup lookup;
-    int buffer; /* of an access to memory: a buffer of the plan */
-    int scalar; /* scalar: one of the job's, or -1 for `constant` */
+    const struct skinny *product;
+    int buffer;        /* of an access to memory or a product's matrix: a buffer of the plan */
+    int vector_buffer; /* of a product */
+    int scalar;        /* scalar: one of the job's, or -1 for `constant` */
     uint64_t constant[2];
     /* Where the job's row of the argument table has the scalar's bytes, the index's offset, or the
      * address of the buffer's element `access->offset`. */
@@ -61,6 +78,7 @@ enum schedule {
     SCHEDULE_ROW,    /* reductions, with memory running along the rows */
     SCHEDULE_COLUMN, /* reductions, with memory running across the rows */
     SCHEDULE_SORT,   /* a fixed kernel of kernels/sort/, with no domain and no instructions */
+    SCHEDULE_SKINNY, /* a map with a product */
 };
 
 /* A loop nest. Its domain is `rows` rows (the outer axes) of `length` points (the inner axes), in
@@ -124,7 +142,8 @@ struct step {
         struct matmul matmul;
         struct sort sort;
     };
-    /* The plan's buffers that it touches. For a kernel, one for each access to memory, in order. */
+    /* The plan's buffers that it touches. For a kernel, one for each access to memory and two for a
+     * product, in order. */
     int *buffers;
     int buffer_count;
     int first_word; /* where its part of a row starts; `instruction.word` counts from here */

@@ -93,12 +93,11 @@ static json_t *describe_kernel(const struct kernel *kernel) {
     static const char *const schedules[] = {[SCHEDULE_MAP] = "map",
                                             [SCHEDULE_ROW] = "row",
                                             [SCHEDULE_COLUMN] = "column",
-                                            [SCHEDULE_SORT] = "sort"};
-    static const char *const verbs[] = {[INSTR_CAST] = "astype",
-                                        [INSTR_REDUCE] = "reduce",
-                                        [INSTR_SCAN] = "scan",
-                                        [INSTR_GATHER] = "gather",
-                                        [INSTR_SCATTER] = "scatter"};
+                                            [SCHEDULE_SORT] = "sort",
+                                            [SCHEDULE_SKINNY] = "skinny"};
+    static const char *const verbs[] = {
+        [INSTR_CAST] = "astype",   [INSTR_REDUCE] = "reduce",   [INSTR_SCAN] = "scan",
+        [INSTR_GATHER] = "gather", [INSTR_SCATTER] = "scatter", [INSTR_PRODUCT] = "matmul"};
     json_t *operations = json_array(), *reads = json_array(), *writes = json_array();
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];

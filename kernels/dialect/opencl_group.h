@@ -15,7 +15,12 @@
 #define KERNEL(slabs)                                                                              \
     __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void run(                     \
         __global const u64 *table, u64 first_word, u32 row_words, u32 jobs, u32 first_group slabs)
-#define ADDRESS(T, n, word) ((__global T *)(slab##n + arguments[word]))
+#define SLAB_OF(n) slab##n
+#define LOCATE(T, slab, address) ((__global T *)((slab) + (address)))
+#define ADDRESS(T, n, word) LOCATE(T, SLAB_OF(n), arguments[word])
+
+#define load_once(at) (*(at))
+#define make_uint4 (uint4)
 
 /* OpenCL 1.2 has no sub-groups. */
 #define WARP 1

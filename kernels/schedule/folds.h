@@ -7,13 +7,14 @@
 
 /* A sum that stays accurate at any length. A step adds its terms to sum_low, and then carries into
  * the sum what that can hold, so that the rounding error stays behind for the next step. */
-#define CARRY_SUM(T, sum)                                                                          \
-    EACH_ROW_LANE {                                                                                \
-        const T total = add_##T(sum[r], sum##_low[r]), zero = {0};                                 \
-        const T lost = subtract_##T(sum##_low[r], subtract_##T(total, sum[r]));                    \
-        sum##_low[r] = where_##T(isfinite_##T(lost), lost, zero);                                  \
-        sum[r] = total;                                                                            \
-    }
+#define CARRY_SUM(T, sum) EACH_ROW_LANE CARRY(T, sum[r], sum##_low[r])
+#define CARRY(T, sum, low)                                                                         \
+    do {                                                                                           \
+        const T total = JOIN(add_, T)(sum, low), zero = {0};                                       \
+        const T lost = JOIN(subtract_, T)(low, JOIN(subtract_, T)(total, sum));                    \
+        low = JOIN(where_, T)(JOIN(isfinite_, T)(lost), lost, zero);                               \
+        sum = total;                                                                               \
+    } while (0)
 
 #define TEAM_EXTENT (TEAM * TEAM_STRIDE)
 #define FAN_IN 16

@@ -51,6 +51,68 @@ START_TEST(products_among_other_work) {
     EXPECT(statistic(SOFTMAX, scores, GPUC_AXES(-1)), transpose(scores));
 }
 
+static const gpuc_dtype floats[] = {GPUC_FLOAT32, GPUC_FLOAT16, GPUC_FLOAT64, GPUC_BFLOAT16};
+
+/* Memory runs across the results, and then along the sums. */
+START_TEST(a_vector_times_an_aligned_matrix) {
+    poison_memory();
+    array x = noise(floats[_i], GPUC_SHAPE(136));
+    EXPECT(matmul(x, noise(floats[_i], GPUC_SHAPE(136, 76))),
+           matmul(noise(floats[_i], GPUC_SHAPE(77, 136)), x));
+}
+
+START_TEST(a_few_vectors_times_a_matrix_of_odd_sizes) {
+    poison_memory();
+    array x = noise(floats[_i], GPUC_SHAPE(3, 131)), w = noise(floats[_i], GPUC_SHAPE(131, 67));
+    EXPECT(matmul(x, w), matmul(noise(floats[_i], GPUC_SHAPE(2, 35, 131)), transpose(x)));
+}
+
+START_TEST(vectors_times_views_of_a_matrix) {
+    poison_memory();
+    array x = whole_numbers(floats[_i], GPUC_SHAPE(2, 256));
+    array w = whole_numbers(floats[_i], GPUC_SHAPE(130, 136));
+    array first = slice(x, 1, RANGE(0, 128, 1)), odd = slice(x, 1, RANGE(1, 256, 2));
+    EXPECT(matmul(first, transpose(slice(w, 1, RANGE(8, 136, 1)))),
+           matmul(odd, flip(slice(w, 0, RANGE(2, 130, 1)), 0)),
+           matmul(first, transpose(slice(w, 1, RANGE(3, 131, 1)))));
+}
+
+/* The matrix is large enough for jobs to share, and so for the widest tiling. */
+START_TEST(a_layer_with_bias_and_activation) {
+    poison_memory();
+    gpuc_dtype dtype = floats[_i];
+    array w = whole_numbers(dtype, GPUC_SHAPE(24, 5500)),
+          bias = whole_numbers(dtype, GPUC_SHAPE(5500));
+    array sum = apply(OP_add, matmul(whole_numbers(dtype, GPUC_SHAPE(4, 24)), w), bias);
+    EXPECT(cast(apply(OP_relu, sum, NULL), GPUC_FLOAT32));
+}
+
+START_TEST(skinny_products_among_other_work) {
+    poison_memory();
+    array x = MATRIX(2, 96), w = MATRIX(96, 96);
+    array y = matmul(x, w), z = matmul(x, transpose(w)), t = matmul(flip(x, 0), w);
+    array peak = reduce(OP_max, MATRIX(2, 96), GPUC_AXES(1), true);
+    EXPECT(apply(OP_add, apply(OP_subtract, y, peak), z), flip(t, 1),
+           CONCAT(1, matmul(MATRIX(2, 96), w), x), pick(matmul(MATRIX(2, 96), w), 0, 0));
+}
+
+/* Equal terms round the same way each time, so their errors add up. */
+START_TEST(long_sums_of_a_skinny_product_stay_accurate) {
+    array tenth = constant(floats[_i], 0.1), one = constant(floats[_i], 1);
+    array w = in_memory(broadcast(tenth, GPUC_SHAPE(9, 4090)));
+    EXPECT(matmul(w, broadcast(one, GPUC_SHAPE(4090))));
+}
+
+/* Threads that step past the end of a line must not multiply its neighbour's terms by 0. */
+START_TEST(an_infinity_stays_in_its_own_result) {
+    enum { LINES = 120, LENGTH = 72 };
+    number *values = TEST_NEW(number, (int64_t)LINES * LENGTH);
+    for (int i = 0; i < LINES * LENGTH; i++)
+        values[i] = i / LENGTH % 7 == 3 ? INFINITY : 1;
+    array x = input(floats[_i], GPUC_SHAPE(LENGTH), values);
+    EXPECT(matmul(input(floats[_i], GPUC_SHAPE(LINES, LENGTH), values), x));
+}
+
 START_TEST(empty_operands) {
     poison_memory();
     EXPECT(matmul(MATRIX(3, 2, 0), MATRIX(3, 0, 3)), matmul(MATRIX(0), MATRIX(0)),
@@ -66,12 +128,20 @@ START_TEST(halves_accumulate_in_float32) {
 }
 
 void matmul_tests(TCase *tests) {
+    int types = is_thorough() ? COUNT_OF(floats) : 2;
     tcase_add_loop_test(tests, product_of_this_type, 0, GPUC_DTYPE_COUNT);
     tcase_add_test(tests, small_and_skinny_products);
     tcase_add_test(tests, vectors_lose_their_axis);
     tcase_add_test(tests, batches_broadcast);
     tcase_add_test(tests, operands_are_views);
     tcase_add_test(tests, products_among_other_work);
+    tcase_add_loop_test(tests, a_vector_times_an_aligned_matrix, 0, COUNT_OF(floats));
+    tcase_add_loop_test(tests, a_few_vectors_times_a_matrix_of_odd_sizes, 0, types);
+    tcase_add_loop_test(tests, vectors_times_views_of_a_matrix, 0, types);
+    tcase_add_loop_test(tests, a_layer_with_bias_and_activation, 0, types);
+    tcase_add_test(tests, skinny_products_among_other_work);
+    tcase_add_loop_test(tests, long_sums_of_a_skinny_product_stay_accurate, 0, types);
+    tcase_add_loop_test(tests, an_infinity_stays_in_its_own_result, 0, types);
     tcase_add_test(tests, empty_operands);
     tcase_add_loop_test(tests, halves_accumulate_in_float32, 0, is_wrapped() ? 0 : 2);
 }

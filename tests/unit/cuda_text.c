@@ -89,11 +89,35 @@ START_TEST(wide_indices_compile) {
     ck_assert_uint_eq(compile_last(HOPPER), 1U << SCHEDULE_ROW);
 }
 
+static const gpuc_dtype floats[] = {GPUC_FLOAT16, GPUC_BFLOAT16, GPUC_FLOAT32, GPUC_FLOAT64};
+
+static uint32_t layer(uint32_t x, gpuc_dtype dtype, int64_t inputs, int64_t outputs) {
+    uint32_t w = ADD(OP_input, .attributes = {2, {inputs, outputs}}, .dtype = dtype);
+    uint32_t bias = ADD(OP_input, .attributes = {1, {outputs}}, .dtype = dtype);
+    return ADD(OP_relu, {ADD(OP_add, {ADD(OP_matmul, {x, w}), bias})});
+}
+
+START_TEST(skinny_layers_compile) {
+    gpuc_dtype dtype = floats[_i];
+    uint32_t x = ADD(OP_input, .attributes = {2, {1, 256}}, .dtype = dtype);
+    x = layer(layer(layer(x, dtype, 256, 1024), dtype, 1024, 1024), dtype, 1024, 16);
+    layer(layer(x, dtype, 16, 3001), dtype, 3001, 4096);
+    ck_assert_uint_eq(compile_last(_i == 1 ? TURING : HOPPER), 1U << SCHEDULE_SKINNY);
+}
+
+START_TEST(tall_matrices_times_a_vector_compile) {
+    uint32_t w = ADD(OP_input, .attributes = {2, {1 << 20, 384}}, .dtype = floats[_i]);
+    ADD(OP_matmul, {w, ADD(OP_input, .attributes = {2, {384, 1}}, .dtype = floats[_i])});
+    ck_assert_uint_eq(compile_last(HOPPER), 1U << SCHEDULE_SKINNY);
+}
+
 static bool add_tests(TCase *tests) {
     if (nvrtc_load() != GPUC_OK)
         return false;
     tcase_add_loop_test(tests, every_type_compiles_in_every_schedule, 0, GPUC_DTYPE_COUNT);
     tcase_add_test(tests, wide_indices_compile);
+    tcase_add_loop_test(tests, skinny_layers_compile, 0, COUNT_OF(floats));
+    tcase_add_loop_test(tests, tall_matrices_times_a_vector_compile, 0, COUNT_OF(floats));
     return true;
 }
 #else

@@ -1,0 +1,139 @@
+/* Skinny products: which products are, and how threads share them. See kernels/schedule/skinny.h.
+ */
+#include "daemon/compiler/passes.h"
+#include "kernels/skinny/words.h"
+
+/* ---- What may be tuned ---- */
+
+#define USUAL_GROUP_SIZE 256
+/* How many vectors, of all its jobs together, a group multiplies. Each takes 1 KiB of local memory
+ * for a half type, 4 KiB for f32 and 8 KiB for f64, of CUDA's 48 KiB or OpenCL's 32. */
+#define MMA_COLUMNS 48
+#define PORTABLE_MMA_COLUMNS 16
+#define FLOAT32_COLUMNS 8
+#define FLOAT64_COLUMNS 4
+/* The blocks of 64 bytes that a thread has in flight. */
+#define BLOCKS_IN_FLIGHT 2
+/* Tiles are narrowed until there are this many for each unit, and none is larger than this. */
+#define TILES_PER_UNIT 4
+#define MOST_TILE_BYTES ((int64_t)MIB)
+/* A smaller matrix is read by each job for itself, so jobs need not share it to be batched. */
+#define COMMON_BYTES ((int64_t)(256 * KIB))
+/* A larger one is not expected to be in a cache. */
+#define STREAMING_BYTES ((int64_t)(16 * MIB))
+
+/* A fused reduction does as well below these sizes. */
+#define LEAST_RESULTS 8
+#define LEAST_LENGTH 16
+#define LEAST_ELEMENTS 8192
+/* Groups do not share a sum, so a split reduction does better with sums that are long and few. */
+#define SHORT_LENGTH 4096
+#define LENGTH_PER_RESULT 16
+#define MOST_LENGTH 32768
+#define MOST_VECTORS 16
+
+/* ---- What the kernels take for granted ---- */
+
+#define PIECE_BYTES 16
+#define QUAD 4
+#define WARP 32
+#define MMA_STRETCH 512
+#define FMA_STRETCH 1024
+/* A sum of this many terms, one after another, is still accurate. */
+#define LONGEST_CHAIN 32
+/* A CPU is given groups of half a warp for speed, but can run a whole one. */
+#define LEAST_GROUP_SIZE (WARP / 2)
+
+static int64_t most_columns(const struct target *target, gpuc_dtype dtype) {
+    if (dtype_is_half(dtype))
+        return target->dialect == DIALECT_CUDA ? MMA_COLUMNS : PORTABLE_MMA_COLUMNS;
+    return dtype == GPUC_FLOAT32 ? FLOAT32_COLUMNS : FLOAT64_COLUMNS;
+}
+
+bool skinny_suits(const struct target *target, const struct skinny *product) {
+    gpuc_dtype dtype = (gpuc_dtype)product->dtype;
+    int64_t results = product->matrix.count, length = product->length;
+    return target->dialect != DIALECT_NONE && target->max_group_size >= LEAST_GROUP_SIZE &&
+           dtypes[dtype].kind == KIND_FLOAT &&
+           product->vectors.count <= min64(most_columns(target, dtype), MOST_VECTORS) &&
+           results >= LEAST_RESULTS && length >= LEAST_LENGTH && length <= MOST_LENGTH &&
+           results * length >= LEAST_ELEMENTS &&
+           (length <= SHORT_LENGTH || length / LENGTH_PER_RESULT <= results);
+}
+
+static bool is_packed_along(const struct lines *lines, int64_t length, int64_t depth) {
+    return lines->term_stride == 1 && (lines->offset | lines->line_stride | length) % depth == 0;
+}
+
+static bool is_packed_across(const struct lines *lines) {
+    return lines->line_stride == 1 &&
+           (lines->offset | lines->term_stride | lines->count) % QUAD == 0;
+}
+
+/* The widest tile that keeps the device busy, its sums accurate and its group short. */
+static int64_t choose_quads(const struct target *target, const struct skinny *product,
+                            const struct skinny_tiling *tiling) {
+    int64_t size = (int64_t)dtypes[product->dtype].size, length = product->length;
+    bool is_half = dtype_is_half((gpuc_dtype)product->dtype);
+    int64_t least = is_half ? WARP / QUAD : tiling->streams && tiling->is_across ? 4 : 2;
+    int64_t quads = tiling->group_size / QUAD;
+    for (; quads > least; quads /= 2) {
+        int64_t members = tiling->group_size / quads;
+        bool is_too_wide = ceil_div(product->matrix.count, QUAD * quads) <
+                               (int64_t)TILES_PER_UNIT * target->units ||
+                           QUAD * quads * length * size > MOST_TILE_BYTES ||
+                           (!is_half && min64(length, FMA_STRETCH) > LONGEST_CHAIN * members);
+        if (!is_too_wide || members * PIECE_BYTES >= length * size)
+            break;
+    }
+    return quads;
+}
+
+struct skinny_tiling skinny_choose_tiling(const struct target *target,
+                                          const struct skinny *product) {
+    const struct lines *matrix = &product->matrix;
+    gpuc_dtype dtype = (gpuc_dtype)product->dtype;
+    bool is_half = dtype_is_half(dtype);
+    int64_t size = (int64_t)dtypes[dtype].size, depth = PIECE_BYTES / size;
+    int64_t length = product->length, bytes = matrix->count * length * size;
+    struct skinny_tiling tiling = {
+        .product = product,
+        .group_size = min64(USUAL_GROUP_SIZE, max64(target->max_group_size, is_half ? WARP : 0)),
+        .vectors = ceil_pow2(product->vectors.count),
+        .is_across = llabs(matrix->line_stride) < llabs(matrix->term_stride),
+        .vectors_are_packed = is_packed_along(&product->vectors, length, depth),
+        .streams = bytes >= STREAMING_BYTES,
+    };
+    tiling.matrix_is_packed =
+        tiling.is_across ? is_packed_across(matrix) : is_packed_along(matrix, length, depth);
+    tiling.jobs = bytes < COMMON_BYTES ? 1 : most_columns(target, dtype) / tiling.vectors;
+    tiling.results = QUAD * choose_quads(target, product, &tiling);
+
+    int64_t members = tiling.group_size * QUAD / tiling.results;
+    int64_t longest = is_half ? MMA_STRETCH : min64(FMA_STRETCH, LONGEST_CHAIN * members);
+    /* The shuffle of a half type's pieces in local memory needs eight of them. */
+    tiling.stretch = min64(longest, max64(ceil_pow2(length), max64(members, 8) * depth));
+    tiling.items = min64(BLOCKS_IN_FLIGHT, tiling.stretch / (members * depth));
+    tiling.is_short = length <= tiling.items * members * depth;
+    tiling.is_long = !is_half && length > tiling.stretch;
+    return tiling;
+}
+
+void skinny_add_words(struct plan *plan, struct step *step, const struct instruction *instruction) {
+    const struct skinny *product = instruction->product;
+    size_t size = dtypes[product->dtype].size;
+    table_add_address(plan, step, instruction->buffer, (size_t)product->matrix.offset * size);
+    table_add_address(plan, step, instruction->vector_buffer,
+                      (size_t)product->vectors.offset * size);
+    const int64_t words[SKINNY_WORD_COUNT] = {
+        [SKINNY_WORD_RESULT_COUNT] = product->matrix.count,
+        [SKINNY_WORD_VECTOR_COUNT] = product->vectors.count,
+        [SKINNY_WORD_LENGTH] = product->length,
+        [SKINNY_WORD_MATRIX_LINE_STRIDE] = product->matrix.line_stride,
+        [SKINNY_WORD_MATRIX_TERM_STRIDE] = product->matrix.term_stride,
+        [SKINNY_WORD_VECTORS_LINE_STRIDE] = product->vectors.line_stride,
+        [SKINNY_WORD_VECTORS_TERM_STRIDE] = product->vectors.term_stride,
+    };
+    for (int word = SKINNY_WORD_RESULT_COUNT; word < SKINNY_WORD_COUNT; word++)
+        table_add_word(plan, (uint64_t)words[word]);
+}
