@@ -1,5 +1,6 @@
 #include "client/gpuctl/calls.h"
 
+#include "client/gpuctl/builtins.h"
 #include "client/gpuctl/element.h"
 #include "client/gpuctl/memory.h"
 #include "client/gpuctl/spelling.h"
@@ -7,9 +8,17 @@
 
 #include <string.h>
 
+const gpuc_function *function_at(size_t position) {
+    size_t builtins = 0;
+    while (builtin_at(builtins))
+        builtins++;
+    return position < builtins ? &builtin_at(position)->listed
+                               : gpuc_function_at(position - builtins);
+}
+
 const gpuc_function *function_find(const char *name) {
     const gpuc_function *function;
-    for (size_t i = 0; (function = gpuc_function_at(i)); i++)
+    for (size_t i = 0; (function = function_at(i)); i++)
         if (strcmp(function->name, name) == 0)
             break;
     return function;
@@ -17,8 +26,8 @@ const gpuc_function *function_find(const char *name) {
 
 static outcome unknown_function(const char *name) {
     struct spelling spelling = {.typed = name};
-    for (size_t i = 0; gpuc_function_at(i); i++)
-        spelling_consider(&spelling, gpuc_function_at(i)->name);
+    for (size_t i = 0; function_at(i); i++)
+        spelling_consider(&spelling, function_at(i)->name);
     return FAIL(MISUSED, "unknown function '%s'%s", name,
                 spelling_advice(&spelling, "; 'gpuctl functions' lists them"));
 }
@@ -49,14 +58,20 @@ static bool takes_integers(const char *parameter) {
     return is_named(parameter, names);
 }
 
-/* Whether it is several arrays. */
+/* Whether it is several arrays, or dtypes. */
 static bool takes_arrays(const char *parameter) {
-    static const char *const names[] = {"arrays", "lists", "starts", NULL};
+    static const char *const names[] = {"arrays", "lists", "starts", "kind", NULL};
+    return is_named(parameter, names);
+}
+
+/* Whether it is an array of integers, or several. */
+static bool takes_indices(const char *parameter) {
+    static const char *const names[] = {"indices", "lists", "repeats", "sorter", NULL};
     return is_named(parameter, names);
 }
 
 static outcome convert_item(const struct workspace *space, const struct value *value,
-                            gpuc_value *out) {
+                            const char *parameter, gpuc_value *out) {
     if (value->kind == VALUE_NONE) {
         *out = (gpuc_value){.kind = GPUC_VALUE_NONE};
     } else if (value->kind == VALUE_BOOL) {
@@ -71,28 +86,28 @@ static outcome convert_item(const struct workspace *space, const struct value *v
         *out = (gpuc_value){.kind = GPUC_VALUE_TEXT, .text = value->text};
     } else {
         *out = (gpuc_value){.kind = GPUC_VALUE_NODE};
-        return value_to_node(space, value, &out->node);
+        return (takes_indices(parameter) ? value_to_indices : value_to_node)(space, value,
+                                                                             &out->node);
     }
     return DONE;
 }
 
 /* The outer `levels` of lists and tuples stay tuples, and any within them are arrays. */
-static outcome convert_nested(const struct workspace *space, const struct value *value, int levels,
-                              gpuc_value *out) {
+static outcome convert_nested(const struct workspace *space, const struct value *value,
+                              const char *parameter, int levels, gpuc_value *out) {
     if (levels == 0 || !value_has_items(value))
-        return convert_item(space, value, out);
+        return convert_item(space, value, parameter, out);
     gpuc_value *items = allocate(value->count, sizeof *items);
     for (size_t i = 0; i < value->count; i++)
-        TRY(convert_nested(space, &value->items[i], levels - 1, &items[i]));
+        TRY(convert_nested(space, &value->items[i], parameter, levels - 1, &items[i]));
     *out = (gpuc_value){.kind = GPUC_VALUE_TUPLE, .tuple = {items, value->count}};
     return DONE;
 }
 
 static outcome convert_argument(const struct workspace *space, const struct value *value,
                                 const char *parameter, gpuc_value *out) {
-    int levels =
-        takes_integers(parameter) ? 2 : takes_arrays(parameter) || value->kind == VALUE_TUPLE;
-    return convert_nested(space, value, levels, out);
+    int levels = takes_integers(parameter) ? 2 : takes_arrays(parameter);
+    return convert_nested(space, value, parameter, levels, out);
 }
 
 /* `source` is the array that a view function was given. */
@@ -109,7 +124,7 @@ static outcome convert_result(const struct workspace *space, const gpuc_value *v
         *result = INT_VALUE(value->integer);
         return DONE;
     case GPUC_VALUE_DTYPE:
-        *result = (struct value){VALUE_DTYPE, .dtype = value->dtype};
+        *result = DTYPE_VALUE(value->dtype);
         return DONE;
     case GPUC_VALUE_TUPLE: {
         struct value *items = allocate(value->tuple.count, sizeof *items);
@@ -148,7 +163,31 @@ static outcome call_library(const struct workspace *space, const gpuc_function *
         converted[count++] =
             (gpuc_argument){"generator", {GPUC_VALUE_GENERATOR, .generator = space->generator}};
     gpuc_value value = gpuc_call_value(space->graph, function->name, converted, count);
-    return convert_result(space, &value, &source, function->aliasing, result);
+    TRY(convert_result(space, &value, &source, function->aliasing, result));
+    if (result->kind == VALUE_TUPLE)
+        result->fields = result_fields(function->name);
+    return DONE;
+}
+
+/* The library's arrays never change, so only here does it matter whether one is a copy. */
+static outcome call_with_copy(const struct workspace *space, const gpuc_function *function,
+                              const struct named_value *arguments, size_t count,
+                              struct value *result) {
+    struct named_value *others = allocate(count, sizeof *others);
+    size_t other_count = 0;
+    struct value copy = {.kind = VALUE_NONE};
+    for (size_t i = 0; i < count; i++) {
+        if (arguments[i].name && strcmp(arguments[i].name, "copy") == 0)
+            copy = arguments[i].value;
+        else
+            others[other_count++] = arguments[i];
+    }
+    gpuc_function chosen = *function;
+    if (copy.kind == VALUE_BOOL)
+        chosen.aliasing = copy.integer ? GPUC_NEW_ARRAY : GPUC_VIEW;
+    else if (copy.kind != VALUE_NONE)
+        return FAIL(MISUSED, "'copy' is True, False or None, not %s", value_description(&copy));
+    return call_library(space, &chosen, others, other_count, result);
 }
 
 /* As in x.reshape(2, 3), where the integers can only be meant for the last parameter. */
@@ -159,13 +198,26 @@ static bool spreads_integers(const gpuc_function *function, const struct named_v
            !strchr(parameter, ',');
 }
 
+static outcome check_one_argument(const char *name, const struct named_value *arguments,
+                                  size_t count) {
+    if (count != 1 || arguments[0].name)
+        return FAIL(MISUSED, "%s takes one positional argument", name);
+    return DONE;
+}
+
 static outcome call_dtype(const struct workspace *space, gpuc_dtype dtype,
                           const struct named_value *arguments, size_t count, struct value *result) {
-    if (count != 1 || arguments[0].name)
-        return FAIL(MISUSED, "%s takes one positional argument", gpuc_dtype_name(dtype));
+    TRY(check_one_argument(gpuc_dtype_name(dtype), arguments, count));
     gpuc_node node;
     TRY(value_to_node(space, &arguments[0].value, &node));
     return value_from_node(space, gpuc_astype(space->graph, node, dtype), result);
+}
+
+static outcome call_builtin(const struct workspace *space, const struct builtin *builtin,
+                            const struct named_value *arguments, size_t count,
+                            struct value *result) {
+    TRY(check_one_argument(builtin->listed.name, arguments, count));
+    return builtin->call(space, &arguments[0].value, result);
 }
 
 outcome call_function(const struct workspace *space, const char *name, bool is_method,
@@ -176,9 +228,15 @@ outcome call_function(const struct workspace *space, const char *name, bool is_m
         return call_dtype(space, dtype, arguments, count, result);
     if (!function)
         return unknown_function(name);
-    if (!is_method || !spreads_integers(function, arguments, count))
-        return call_library(space, function, arguments, count, result);
-    struct value integers = TUPLE_VALUE(values_of(arguments + 1, count - 1), count - 1);
-    struct named_value packed[] = {arguments[0], {.value = integers}};
-    return call_library(space, function, packed, COUNT_OF(packed), result);
+    for (size_t i = 0; builtin_at(i); i++)
+        if (function == &builtin_at(i)->listed)
+            return call_builtin(space, builtin_at(i), arguments, count, result);
+    if (is_method && spreads_integers(function, arguments, count)) {
+        struct value integers = TUPLE_VALUE(values_of(arguments + 1, count - 1), count - 1);
+        struct named_value packed[] = {arguments[0], {.value = integers}};
+        return call_library(space, function, packed, COUNT_OF(packed), result);
+    }
+    if (is_named(name, (const char *[]){"array", "asarray", "astype", "reshape", NULL}))
+        return call_with_copy(space, function, arguments, count, result);
+    return call_library(space, function, arguments, count, result);
 }

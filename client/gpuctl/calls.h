@@ -1,9 +1,11 @@
-/* Calls from a program to the library's functions. gpuctl knows none of them by itself. */
+/* Calls from a program to the library's functions, and to the few of builtins.h. */
 #pragma once
 
 #include "client/gpuctl/value.h"
 
-/* NULL if the library has no such function. */
+/* NULL past the last. */
+const gpuc_function *function_at(size_t position);
+/* NULL if there is none. */
 const gpuc_function *function_find(const char *name);
 
 /* `x.f(a)` is `f(x, a)`, except that a method takes a shape or axes without their parentheses. */

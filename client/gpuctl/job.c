@@ -43,10 +43,12 @@ outcome job_parse(struct job *job, const struct options *options) {
 static outcome collect_results(struct job *job, const struct value *last) {
     /* The shape of a number is (), which is better shown as an empty array than as nothing. */
     job->is_tuple = last->kind == VALUE_TUPLE && last->count > 0;
-    struct value results = job->is_tuple ? *last : TUPLE_VALUE(last, 1);
-    for (size_t i = 0; i < results.count; i++) {
+    job->last = job->is_tuple ? *last : TUPLE_VALUE(last, 1);
+    for (size_t i = 0; i < job->last.count; i++) {
+        if (job->may_give_dtypes && job->last.items[i].kind == VALUE_DTYPE)
+            continue;
         gpuc_output result = {.flags = GPUC_READ};
-        TRY(value_to_node(&job->space, &results.items[i], &result.node));
+        TRY(value_to_node(&job->space, &job->last.items[i], &result.node));
         APPEND(job->results, job->result_count, result);
     }
     return DONE;
@@ -62,9 +64,9 @@ outcome job_build(struct job *job) {
         arguments[i].name = job->inputs[i].name;
         TRY(input_load(&job->inputs[i], &job->space, &arguments[i].value));
     }
-    struct value last;
-    TRY(program_evaluate(&job->program, &job->space, arguments, job->input_count, &last));
-    return source_blame(&job->program.source, job->program.result_at, collect_results(job, &last));
+    struct value *last = allocate(1, sizeof *last);
+    TRY(program_evaluate(&job->program, &job->space, arguments, job->input_count, last));
+    return source_blame(&job->program.source, job->program.result_at, collect_results(job, last));
 }
 
 void job_done(struct job *job) {

@@ -13,10 +13,12 @@ struct job {
     struct input *inputs;
     size_t input_count;
     struct settings settings;
+    bool may_give_dtypes; /* which can be printed, but not computed or saved */
 
     /* From job_build. */
     struct workspace space;
-    gpuc_output *results;
+    struct value last;    /* the value of the last expression, as a tuple */
+    gpuc_output *results; /* its items that are not dtypes */
     size_t result_count;
     bool is_tuple; /* perhaps of one result */
 };

@@ -1,4 +1,5 @@
 /* gpuctl devices and gpuctl functions */
+#include "client/gpuctl/calls.h"
 #include "client/gpuctl/command.h"
 #include "client/gpuctl/memory.h"
 #include "client/gpuctl/report.h"
@@ -62,11 +63,11 @@ static outcome list_functions(const struct options *options) {
     if (options->json) {
         json_auto_t *list = json_array();
         size_t count = 0;
-        for (; (function = gpuc_function_at(count)); count++)
+        for (; (function = function_at(count)); count++)
             json_array_append_new(list, function_json(function));
         return print_json_list("functions", list, count);
     }
-    for (size_t i = 0; (function = gpuc_function_at(i)); i++)
+    for (size_t i = 0; (function = function_at(i)); i++)
         printf("%-38s  %s\n", format_text("%s(%s)", function->name, function->signature),
                function->summary);
     return DONE;

@@ -46,8 +46,21 @@ static struct value shape_tuple(const gpuc_shape *shape) {
     return TUPLE_VALUE(lengths, shape->rank);
 }
 
+static outcome field_get(const struct value *tuple, const char *name, struct value *result) {
+    const char *known = "";
+    for (size_t i = 0; i < tuple->count; i++) {
+        *result = tuple->items[i];
+        if (strcmp(tuple->fields[i], name) == 0)
+            return DONE;
+        known = format_text("%s%s%s", known, i ? ", " : "", tuple->fields[i]);
+    }
+    return FAIL(MISUSED, "unknown attribute '%s'; this tuple has %s", name, known);
+}
+
 outcome attribute_get(const struct workspace *space, const struct value *object, const char *name,
                       struct value *result) {
+    if (object->kind == VALUE_TUPLE && object->fields)
+        return field_get(object, name, result);
     gpuc_graph *graph = space->graph;
     enum attribute attribute;
     struct value array;
@@ -67,7 +80,7 @@ outcome attribute_get(const struct workspace *space, const struct value *object,
         *result = INT_VALUE(type.shape.rank);
         return DONE;
     case DTYPE:
-        *result = (struct value){VALUE_DTYPE, .dtype = type.dtype};
+        *result = DTYPE_VALUE(type.dtype);
         return DONE;
     case CONTIGUOUS:
         *result = BOOL_VALUE(gpuc_is_contiguous(graph, array.base, x));
@@ -119,10 +132,7 @@ static outcome convert_subscript(const struct workspace *space, const struct val
     case VALUE_SEQUENCE:
     case VALUE_TUPLE:
         out->kind = GPUC_ARRAY;
-        TRY(value_to_node(space, value, &out->array));
-        if (value_has_items(value) && value->count == 0) /* which would be float64 */
-            out->array = gpuc_astype(space->graph, out->array, GPUC_INT64);
-        return DONE;
+        return value_to_indices(space, value, &out->array);
     default:
         return FAIL(MISUSED, "an index is an integer, a slice, an array, None or '...', not %s",
                     value_description(value));

@@ -145,7 +145,7 @@ static double floored_remainder(double a, double b) {
 
 /* Agrees with the remainder, as floor(a / b) does not: 1 // 0.1 is 9. */
 static double floored_quotient(double a, double b) {
-    if (b == 0)
+    if (b == 0 || isinf(a) || isinf(b)) /* as the Array API has it, and Python does not */
         return a / b;
     double rest = fmod(a, b);
     double quotient = round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
@@ -214,16 +214,16 @@ static enum folding fold(enum operator_id id, const struct value *a, const struc
     }
     enum value_kind kind = a->kind > b->kind ? a->kind : b->kind;
     if (kind == VALUE_COMPLEX) {
-        result->kind = VALUE_COMPLEX;
+        *result = COMPLEX_VALUE(0);
         return fold_complex(id, value_complex(a), value_complex(b), &result->number);
     }
     if (kind == VALUE_FLOAT || id == DIVIDE || (id == POWER && b->integer < 0)) {
-        result->kind = VALUE_FLOAT;
+        *result = FLOAT_VALUE(0);
         return fold_floats(id, value_real(a), value_real(b), &result->real);
     }
     if (kind == VALUE_BOOL && (id == AND || id == OR || id == XOR || id == INVERT))
         return DECLINED; /* the result is a bool too, and ~True is False */
-    result->kind = VALUE_INT;
+    *result = INT_VALUE(0);
     return fold_integers(id, a->integer, b->integer, &result->integer);
 }
 
@@ -254,6 +254,10 @@ outcome operator_apply(const struct workspace *space, const struct operation *op
             return FAIL(MISUSED, "the integer is too large; write an operand as a float");
         if (folding == FOLDED)
             return DONE;
+    }
+    if ((id == EQUAL || id == NOT_EQUAL) && a->kind == VALUE_DTYPE && b->kind == VALUE_DTYPE) {
+        *result = BOOL_VALUE((a->dtype == b->dtype) == (id == EQUAL));
+        return DONE;
     }
     if (id == ADD && a->kind == VALUE_TUPLE && b->kind == VALUE_TUPLE)
         return join_tuples(a, b, result);

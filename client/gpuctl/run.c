@@ -38,19 +38,24 @@ static outcome write_results(gpuc_future *future, const struct outputs *outputs)
 static outcome print_results(gpuc_future *future, const struct job *job, bool as_json) {
     bool as_list = as_json && job->is_tuple;
     fputs(as_list ? "[" : "", stdout);
-    for (size_t i = 0; i < job->result_count; i++) {
+    for (size_t i = 0, computed = 0; i < job->last.count; i++) {
+        const struct value *item = &job->last.items[i];
         AUTO(gpuc_buffer_free) gpuc_buffer *result = NULL;
-        TRY(library(gpuc_future_buffer(future, i, &result)));
+        if (item->kind != VALUE_DTYPE)
+            TRY(library(gpuc_future_buffer(future, computed++, &result)));
         if (i > 0)
             fputs(as_list ? ", " : "\n", stdout);
-        (as_json ? &json_format : &display_format)->write(stdout, result);
+        if (result)
+            (as_json ? &json_format : &display_format)->write(stdout, result);
+        else
+            printf(as_json ? "\"%s\"" : "%s", gpuc_dtype_name(item->dtype));
     }
     puts(as_list ? "]" : "");
     return flush_standard_output();
 }
 
 static outcome run(const struct options *options) {
-    __attribute__((cleanup(job_done))) struct job job = {0};
+    __attribute__((cleanup(job_done))) struct job job = {.may_give_dtypes = !options->output_count};
     struct outputs outputs = {0};
     TRY(job_parse(&job, options));
     for (size_t i = 0; i < options->output_count; i++)
@@ -67,8 +72,10 @@ static outcome run(const struct options *options) {
     }
 
     AUTO(gpuc_future_free) gpuc_future *future = NULL;
-    TRY(library(gpuc_submit(job.space.graph, job.results, job.result_count, NULL, &future)));
-    TRY(library(gpuc_wait(future)));
+    if (job.result_count > 0) {
+        TRY(library(gpuc_submit(job.space.graph, job.results, job.result_count, NULL, &future)));
+        TRY(library(gpuc_wait(future)));
+    }
     if (outputs.count > 0)
         return write_results(future, &outputs);
     return print_results(future, &job, options->json);

@@ -78,7 +78,7 @@ static outcome pick(const struct safetensors_header *header, const char *name,
         return FAIL(MISUSED, "it has several tensors, so add :NAME to pick one of %s",
                     names_text(header));
     *tensor = name ? safetensors_find(header, name) : header->tensors;
-    if (*tensor)
+    if (!name || *tensor)
         return DONE;
     struct spelling spelling = {.typed = name};
     for (size_t i = 0; i < header->count; i++)

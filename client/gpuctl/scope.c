@@ -60,7 +60,7 @@ outcome scope_get(const struct scope *scope, const char *name, struct value *val
         *value = found->value;
         return DONE;
     }
-    value->kind = VALUE_DTYPE;
+    *value = (struct value){.kind = VALUE_DTYPE};
     return dtype_find(name, &value->dtype) ? DONE : unknown_name(scope, name);
 }
 

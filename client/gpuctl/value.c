@@ -179,6 +179,14 @@ outcome literal_to_node(const struct workspace *space, const struct value *value
     return library(gpuc_graph_status(space->graph));
 }
 
+outcome value_to_indices(const struct workspace *space, const struct value *value,
+                         gpuc_node *node) {
+    TRY(value_to_node(space, value, node));
+    if (value_has_items(value) && value->count == 0)
+        *node = gpuc_astype(space->graph, *node, GPUC_INT64);
+    return DONE;
+}
+
 outcome value_from_node(const struct workspace *space, gpuc_node node, struct value *value) {
     TRY(library(gpuc_graph_status(space->graph)));
     *value = array_value(node);

@@ -48,7 +48,8 @@ struct value {
         struct {
             const struct value *items;
             size_t count;
-            const gpuc_type *type; /* of the array that a list stands for */
+            const gpuc_type *type;     /* of the array that a list stands for */
+            const char *const *fields; /* the names of a tuple's items, if they have any */
         };
     };
 };
@@ -57,6 +58,7 @@ struct value {
 #define INT_VALUE(x) ((struct value){VALUE_INT, .integer = (x)})
 #define FLOAT_VALUE(x) ((struct value){VALUE_FLOAT, .real = (x)})
 #define COMPLEX_VALUE(x) ((struct value){VALUE_COMPLEX, .number = (x)})
+#define DTYPE_VALUE(x) ((struct value){VALUE_DTYPE, .dtype = (x)})
 #define TUPLE_VALUE(values, n) ((struct value){VALUE_TUPLE, .items = (values), .count = (n)})
 
 struct named_value {
@@ -107,6 +109,8 @@ outcome list_new(const struct value *items, size_t count, struct value *list);
 outcome literal_to_node(const struct workspace *space, const struct value *value, gpuc_node *node);
 /* The same, or the current elements of an array. */
 outcome value_to_node(const struct workspace *space, const struct value *value, gpuc_node *node);
+/* The same, but an empty list has integers, where it would have floats. */
+outcome value_to_indices(const struct workspace *space, const struct value *value, gpuc_node *node);
 /* An array with a storage of its own. */
 struct value array_value(gpuc_node node);
 /* Takes what a builder returned, which is invalid if the builder failed. */
