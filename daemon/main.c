@@ -33,8 +33,9 @@ static void on_tick(struct alarm *tick) {
     server_tick(&daemon->server, idle_since);
     scheduler_trim(daemon->scheduler, idle_since);
     loop_set_alarm(tick, now + SECOND, on_tick);
-    daemon->stopping |= daemon->options.on_demand && server_vacant_since(&daemon->server) <
-                                                         now - daemon->config.idle_exit * SECOND;
+    bool is_idle = server_vacant_since(&daemon->server) < now - daemon->config.idle_exit * SECOND;
+    /* Leaving would lose the names that are not on disk. */
+    daemon->stopping |= daemon->options.on_demand && is_idle && daemon->server.names.transient == 0;
 }
 
 static pthread_t engine_thread;
@@ -58,6 +59,7 @@ static gpuc_status watch_signals(struct daemon *daemon) {
     }
     sigset_t blocked = stop;
     sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &blocked, NULL);
     daemon->signals.fd = signalfd(-1, &stop, SFD_CLOEXEC | SFD_NONBLOCK);
     if (daemon->signals.fd < 0)
@@ -89,7 +91,7 @@ static gpuc_status serve(struct daemon *daemon) {
     TRY(loop_init());
     TRY(watch_signals(daemon));
     TRY(scheduler_new(&daemon->config, options->cache_dir, &daemon->scheduler));
-    TRY(server_start(&daemon->server, daemon->scheduler));
+    TRY(server_start(&daemon->server, daemon->scheduler, options->state_dir));
     detach_end(GPUC_OK);
     loop_set_alarm(&daemon->tick, now_ns() + SECOND, on_tick);
     while (!daemon->stopping)

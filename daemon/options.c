@@ -11,7 +11,7 @@ enum { CONFIG = 256, LISTEN, STATE_DIR, CACHE_DIR, CHECK_CONFIG, ON_DEMAND, VERS
 static const struct argp_option flags[] = {
     {"config", CONFIG, "FILE", 0, "Read the settings from FILE", 0},
     {"listen", LISTEN, "ENDPOINT", 0, "Listen on ipc://PATH; may be repeated", 0},
-    {"state-dir", STATE_DIR, "DIR", 0, "Keep state in DIR", 0},
+    {"state-dir", STATE_DIR, "DIR", 0, "Keep published names in DIR", 0},
     {"cache-dir", CACHE_DIR, "DIR", 0, "Keep compiled kernels in DIR", 0},
     {"check-config", CHECK_CONFIG, NULL, 0, "Only check the settings", 0},
     {"on-demand", ON_DEMAND, NULL, 0, "Detach once listening, and exit when idle", 0},
@@ -98,7 +98,9 @@ gpuc_status options_prepare(struct options *options) {
         TRY(endpoint_of_user(options->own_endpoint));
         options->endpoints[options->endpoint_count++] = options->own_endpoint;
     }
+    /* A daemon in the foreground needs it only to store names, and says so if it cannot. */
+    gpuc_status status = make_folder(options->state_dir, "--state-dir or XDG_STATE_HOME");
     if (options->on_demand)
-        TRY(make_folder(options->state_dir, "--state-dir or XDG_STATE_HOME"));
+        TRY(status);
     return make_folder(options->cache_dir, "--cache-dir or XDG_CACHE_HOME");
 }

@@ -19,7 +19,10 @@ typedef enum gpuc_status {
     GPUC_DEVICE_FAILED = 7, /* a driver, compiler or library reported an error */
     GPUC_CANCELLED = 8,
     GPUC_TIMED_OUT = 9,
-    GPUC_BUSY = 10, /* a call that never waits would have had to */
+    GPUC_BUSY = 10,           /* a call that never waits would have had to */
+    GPUC_NOT_FOUND = 11,      /* no such name is published, or shared with this user */
+    GPUC_DENIED = 12,         /* the name is another user's to change */
+    GPUC_STORAGE_FAILED = 13, /* a name's file cannot be written or read, or is damaged */
 } gpuc_status;
 
 typedef enum gpuc_dtype {

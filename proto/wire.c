@@ -1,5 +1,7 @@
 #include "proto/wire.h"
 
+#include "proto/shape.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -39,4 +41,28 @@ gpuc_status wire_unpack(const ProtobufCMessageDescriptor *descriptor, const void
         return FAIL(GPUC_INVALID, "a %s message of %zu bytes is truncated or malformed",
                     descriptor->short_name, size);
     return GPUC_OK;
+}
+
+Gpuc__Type wire_type(const gpuc_type *type) {
+    Gpuc__Type message = GPUC__TYPE__INIT;
+    message.dtype = type->dtype;
+    message.shape = (int64_t *)type->shape.dims;
+    message.n_shape = (size_t)type->shape.rank;
+    return message;
+}
+
+gpuc_status wire_read_shape(const int64_t *dims, size_t rank, gpuc_shape *shape) {
+    if (rank > GPUC_MAX_RANK)
+        return FAIL(GPUC_INVALID, "an array has at most %d axes, not %zu", GPUC_MAX_RANK, rank);
+    *shape = (gpuc_shape){.rank = (int)rank};
+    for (size_t axis = 0; axis < rank; axis++)
+        shape->dims[axis] = dims[axis];
+    return shape_check(shape);
+}
+
+gpuc_status wire_read_type(const Gpuc__Type *message, gpuc_type *type) {
+    if (!message || message->dtype >= GPUC_DTYPE_COUNT)
+        return FAIL(GPUC_BAD_TYPE, "a type is missing, or of no known element");
+    type->dtype = message->dtype;
+    return wire_read_shape(message->shape, message->n_shape, &type->shape);
 }

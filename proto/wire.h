@@ -24,6 +24,7 @@
 #define WIRE_MAX_NODES (1 << 20)
 #define WIRE_MAX_HANDLES (1 << 20) /* of one session */
 #define WIRE_MAX_PENDING 1024      /* requests of one session whose replies it has not read */
+#define WIRE_MAX_MEMBERS (1 << 16) /* of a published group */
 
 struct wire_segment {
     uint64_t id;
@@ -37,3 +38,9 @@ MUST_CHECK gpuc_status wire_side_address(const char *endpoint, struct sockaddr_u
  * otherwise be made to spend quadratic time and memory. */
 MUST_CHECK gpuc_status wire_unpack(const ProtobufCMessageDescriptor *descriptor, const void *bytes,
                                    size_t size, struct arena *arena, void **message);
+
+/* The message borrows the type's lengths. */
+Gpuc__Type wire_type(const gpuc_type *type);
+/* Each fails unless an array can have it. `message` may be NULL. */
+MUST_CHECK gpuc_status wire_read_type(const Gpuc__Type *message, gpuc_type *type);
+MUST_CHECK gpuc_status wire_read_shape(const int64_t *dims, size_t rank, gpuc_shape *shape);

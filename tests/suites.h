@@ -9,7 +9,7 @@
     X(elementwise) X(types) X(views) X(reductions) X(matmul) X(pitfalls) X(determinism)            \
     X(random) X(random_graphs) X(fusion) X(caches) X(jobs)                                         \
     X(indexing) X(scans) X(sorting) X(scale)                                                       \
-    X(composing) X(prepared) X(host_map) X(several_devices)
+    X(composing) X(prepared) X(host_map) X(several_devices) X(following)
 /* clang-format on */
 
 /* Run once, in a case named "server", on the host. */

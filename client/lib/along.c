@@ -18,7 +18,7 @@ gpuc_status expect_vector(const gpuc_shape *shape) {
 gpuc_status expect_one_for_each(const gpuc_graph *g, gpuc_node x, const char *role,
                                 const gpuc_shape *shape) {
     const gpuc_type *type;
-    TRY(graph_type(g, x, &type));
+    TRY(graph_peek(g, x, &type));
     if (!shape_equal(&type->shape, shape))
         return FAIL(GPUC_INVALID, "%s must have shape %s, not %s", role, shape_text(shape).text,
                     shape_text(&type->shape).text);

@@ -148,7 +148,7 @@ struct nodes arg_nodes(const struct call *call, int position) {
     bool is_tuple = value->kind == GPUC_VALUE_TUPLE;
     gpuc_node whole = is_tuple ? NO_NODE : arg_node(call, position);
     gpuc_shape shape =
-        is_tuple ? GPUC_SHAPE((int64_t)value->tuple.count) : type_of(call->g, whole).shape;
+        is_tuple ? GPUC_SHAPE((int64_t)value->tuple.count) : pinned_shape_of(call->g, whole);
     if (shape.rank == 0) {
         wrong_kind(call, position, value, "a sequence of arrays");
         return (struct nodes){0};

@@ -28,7 +28,9 @@ static bool is_strided(enum op op) {
            op == OP_diagonal || op == OP_sliding_window;
 }
 
+/* Pins it, as graph_type does. */
 static const gpuc_shape *shape_of(const gpuc_graph *g, gpuc_node x) {
+    g->nodes[x.id].pinned = true;
     return &g->nodes[x.id].type->shape;
 }
 
@@ -54,6 +56,7 @@ static gpuc_status chain_init(struct chain *chain, const gpuc_graph *g, gpuc_nod
         return FAIL_NO_MEMORY();
     for (size_t i = chain->length; i-- > 0; view = operand_of(g, view, 0)) {
         chain->steps[i] = view;
+        g->nodes[view.id].pinned = true; /* what follows reads and copies the steps' lengths */
         chain->drops |= g->nodes[view.id].op == OP_take_or_fill;
     }
     return GPUC_OK;

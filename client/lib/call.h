@@ -2,7 +2,7 @@
  * and calls a builder. */
 #pragma once
 
-#include "client/lib/graph.h"
+#include "client/lib/lengths.h"
 
 #define MOST_PARAMETERS 8
 #define MOST_TABLE_ROWS 256
@@ -103,11 +103,18 @@ gpuc_shape item_shape(const struct call *call, int position, const gpuc_value *v
 /* `x` in the dtype of that argument, or in its own for None. */
 gpuc_node as_asked(const struct call *call, gpuc_node x, int dtype_position);
 
-/* Anything will do once the graph has failed. */
+/* Anything will do once the graph has failed. The shape is an outline. */
 static inline gpuc_type type_of(const gpuc_graph *g, gpuc_node x) {
     gpuc_type type = {0};
-    gpuc_node_type(g, x, &type);
+    gpuc_node_outline(g, x, &type);
     return type;
+}
+
+/* The same with plain lengths, which it pins. */
+static inline gpuc_shape pinned_shape_of(const gpuc_graph *g, gpuc_node x) {
+    gpuc_type type = {0};
+    gpuc_node_type(g, x, &type);
+    return type.shape;
 }
 
 /* ---- Results. Without memory, these fail the graph and give no items. ---- */

@@ -8,7 +8,7 @@
 struct lanes {
     gpuc_graph *g;
     gpuc_node x; /* in the type to compute in: float64 for integers, float32 for the half types */
-    const gpuc_shape *shape;
+    gpuc_shape outline;
     axis_set axes;
     int64_t length;   /* elements in each lane */
     gpuc_dtype dtype; /* of the result, which is rounded once */
@@ -17,12 +17,12 @@ struct lanes {
 static gpuc_status lanes_init(struct lanes *lanes, gpuc_graph *g, gpuc_node x,
                               const gpuc_axes *axes) {
     const gpuc_type *type;
-    TRY(graph_type(g, x, &type));
-    *lanes = (struct lanes){.g = g, .shape = &type->shape, .length = 1};
-    TRY(axes_resolve(lanes->shape, axes, &lanes->axes));
-    for (int axis = 0; axis < lanes->shape->rank; axis++)
+    TRY(graph_peek(g, x, &type));
+    *lanes = (struct lanes){.g = g, .outline = outline_of(g, x), .length = 1};
+    TRY(axes_resolve(&type->shape, axes, &lanes->axes));
+    for (int axis = 0; axis < type->shape.rank; axis++)
         if (axis_is_in(lanes->axes, axis))
-            lanes->length *= lanes->shape->dims[axis];
+            lanes->length = length_product(g, lanes->length, lanes->outline.dims[axis]);
     lanes->dtype = inexact_dtype(type->dtype);
     lanes->x = gpuc_astype(g, x, working_dtype(lanes->dtype));
     return GPUC_OK;
@@ -42,7 +42,7 @@ static gpuc_node lane_sum(const struct lanes *lanes, gpuc_node x) {
 
 /* Lets one value for each lane broadcast along its lane. */
 static gpuc_node spread(const struct lanes *lanes, gpuc_node per_lane) {
-    return restore_axes(lanes->g, per_lane, lanes->shape, lanes->axes);
+    return restore_axes(lanes->g, per_lane, &lanes->outline, lanes->axes);
 }
 
 static gpuc_node finish(const struct lanes *lanes, gpuc_node per_lane, bool keepdims) {
@@ -54,7 +54,7 @@ static gpuc_node finish(const struct lanes *lanes, gpuc_node per_lane, bool keep
 
 static gpuc_node lane_mean(const struct lanes *lanes) {
     gpuc_graph *g = lanes->g;
-    gpuc_node sum = lane_sum(lanes, lanes->x), length = gpuc_int(g, lanes->length);
+    gpuc_node sum = lane_sum(lanes, lanes->x), length = gpuc_length(g, lanes->length);
     if (dtypes[lanes->dtype].kind != KIND_COMPLEX)
         return gpuc_divide(g, sum, length);
     /* Complex division would spread a NaN or an infinity in one part to the other. */
@@ -64,6 +64,18 @@ static gpuc_node lane_mean(const struct lanes *lanes) {
 
 static gpuc_node deviations(const struct lanes *lanes) {
     return gpuc_subtract(lanes->g, lanes->x, spread(lanes, lane_mean(lanes)));
+}
+
+/* The length less the correction, or NaN unless that is positive. */
+static gpuc_node degrees_of_freedom(const struct lanes *lanes, double correction) {
+    gpuc_graph *g = lanes->g;
+    if (!is_placeholder(lanes->length)) {
+        double freedom = (double)lanes->length - correction;
+        return gpuc_float(g, freedom > 0 ? freedom : NAN);
+    }
+    gpuc_node length = gpuc_astype(g, gpuc_length(g, lanes->length), working_dtype(lanes->dtype));
+    gpuc_node freedom = gpuc_subtract(g, length, gpuc_float(g, correction));
+    return gpuc_where(g, gpuc_greater(g, freedom, gpuc_int(g, 0)), freedom, gpuc_float(g, NAN));
 }
 
 /* Two passes, because the mean of squares less the square of the mean cancels badly. */
@@ -78,8 +90,7 @@ static gpuc_node lane_variance(struct lanes *lanes, gpuc_node deviation, double 
         square = gpuc_square(g, deviation);
     }
     gpuc_node sum = lane_sum(lanes, square);
-    double freedom = (double)lanes->length - correction;
-    return gpuc_divide(g, sum, gpuc_float(g, freedom > 0 ? freedom : NAN));
+    return gpuc_divide(g, sum, degrees_of_freedom(lanes, correction));
 }
 
 gpuc_node gpuc_mean(gpuc_graph *g, gpuc_node x, gpuc_axes axes, bool keepdims) {
@@ -121,7 +132,8 @@ gpuc_node gpuc_layer_norm(gpuc_graph *g, gpuc_node x, gpuc_node weight, gpuc_nod
 
 /* An empty lane has no largest element, and any shift will do: its sum is 0. */
 static gpuc_node lane_peak(const struct lanes *lanes) {
-    return reduce_set(lanes->g, lanes->length > 0 ? OP_max : OP_sum, lanes->x, lanes->axes);
+    return reduce_set(lanes->g, length_is_zero(lanes->g, lanes->length) ? OP_sum : OP_max, lanes->x,
+                      lanes->axes);
 }
 
 /* Shifting by an infinity would turn the infinite results into NaN. */

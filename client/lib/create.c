@@ -7,15 +7,15 @@
 gpuc_node gpuc_full(gpuc_graph *g, gpuc_shape shape, gpuc_node value, gpuc_dtype dtype) {
     size_t bytes;
     TRY_BUILD(g, "full", graph_check(g, value));
-    TRY_BUILD(g, "full", gpuc_type_bytes(&(gpuc_type){dtype, shape}, &bytes));
+    TRY_BUILD(g, "full", gpuc_type_bytes(&(gpuc_type){dtype, shape_now(g, &shape)}, &bytes));
     TRY_BUILD(g, "full", number_check_fit(&g->nodes[value.id], dtype));
     return gpuc_broadcast_to(g, gpuc_astype(g, value, dtype), shape);
 }
 
 gpuc_node gpuc_full_like(gpuc_graph *g, gpuc_node x, gpuc_node value) {
     const gpuc_type *type;
-    TRY_BUILD(g, "full_like", graph_type(g, x, &type));
-    return gpuc_full(g, type->shape, value, type->dtype);
+    TRY_BUILD(g, "full_like", graph_peek(g, x, &type));
+    return gpuc_full(g, outline_of(g, x), value, type->dtype);
 }
 
 gpuc_node gpuc_zeros(gpuc_graph *g, gpuc_shape shape, gpuc_dtype dtype) {
@@ -99,9 +99,10 @@ gpuc_node gpuc_eye(gpuc_graph *g, int64_t rows, int64_t columns, int64_t diagona
 static gpuc_node triangle(gpuc_graph *g, gpuc_node x, int64_t diagonal, bool is_lower) {
     const char *name = is_lower ? "tril" : "triu";
     const gpuc_type *type;
-    TRY_BUILD(g, name, graph_type(g, x, &type));
+    TRY_BUILD(g, name, graph_peek(g, x, &type));
     TRY_BUILD(g, name, check_matrices(&type->shape));
-    const int64_t *matrix = &type->shape.dims[type->shape.rank - 2];
+    gpuc_shape outline = outline_of(g, x);
+    const int64_t *matrix = &outline.dims[outline.rank - 2];
     gpuc_node is_kept = (is_lower ? gpuc_less_equal : gpuc_greater_equal)(
         g, diagonals(g, matrix[0], matrix[1]), gpuc_int(g, diagonal));
     return gpuc_where(g, is_kept, x, gpuc_bool(g, false)); /* which promotes no type */

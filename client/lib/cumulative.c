@@ -17,7 +17,7 @@ static gpuc_node cumulative(gpuc_graph *g, enum op op, gpuc_node x, int64_t axis
 
     gpuc_type type;
     int along;
-    TRY_BUILD(g, ops[op].name, gpuc_node_type(g, totals, &type));
+    TRY_BUILD(g, ops[op].name, gpuc_node_outline(g, totals, &type));
     TRY_BUILD(g, ops[op].name, shape_axis(&type.shape, axis, &along));
     gpuc_node identity = gpuc_int(g, op == OP_cumulative_prod);
     gpuc_node parts[] = {layer_of(g, identity, type, along), totals};
@@ -55,24 +55,25 @@ static gpuc_status join_ends(gpuc_graph *g, gpuc_node *x, gpuc_type *type, int a
         const gpuc_type *part;
         if (!is_given(given[i]))
             continue;
-        TRY(graph_type(g, given[i], &part));
+        TRY(graph_peek(g, given[i], &part));
         parts[count++] = part->shape.rank > 0 ? given[i] : layer_of(g, given[i], *type, axis);
     }
     if (count > 1)
         *x = graph_add_concat(g, parts, count, axis);
-    return gpuc_node_type(g, *x, type);
+    return gpuc_node_outline(g, *x, type);
 }
 
 gpuc_node gpuc_diff(gpuc_graph *g, gpuc_node x, int64_t axis, int64_t order, gpuc_node prepend,
                     gpuc_node append) {
     gpuc_type type;
     int along;
-    TRY_BUILD(g, "diff", gpuc_node_type(g, x, &type));
-    TRY_BUILD(g, "diff", shape_axis(&type.shape, axis, &along));
+    TRY_BUILD(g, "diff", gpuc_node_outline(g, x, &type));
+    TRY_BUILD(g, "diff", shape_axis(&g->nodes[x.id].type->shape, axis, &along));
     if (order < 0)
         return graph_fail(g, "diff", FAIL(GPUC_INVALID, "the order is negative"));
     TRY_BUILD(g, "diff", join_ends(g, &x, &type, along, prepend, append));
-    if (order >= type.shape.dims[along])
+    int64_t length = type.shape.dims[along];
+    if (order > length_now(g, length) + 1 && order > length_pinned(g, length))
         return slice_along(g, x, along, 0, 0);
 
     enum op difference = type.dtype == GPUC_BOOL ? OP_not_equal : OP_subtract;

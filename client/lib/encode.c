@@ -1,5 +1,6 @@
 #include "client/lib/encode.h"
 
+#include "client/lib/lengths.h"
 #include "client/lib/walk.h"
 
 /* The message borrows the node's attributes, and `operands`, which it fills. */
@@ -22,6 +23,39 @@ static void describe(const gpuc_graph *g, const struct node *node, uint32_t *ope
     }
 }
 
+static bool is_named(const struct walk *walk, const struct node *node) {
+    return walk->follows_names && node->op == OP_input && node->source->name;
+}
+
+static bool has_open_rows(const struct walk *walk, const struct node *node) {
+    return is_named(walk, node) && node->varying && !node->pinned;
+}
+
+/* Leaves out what the daemon fills in, so that the bytes are the same for any number of rows. */
+static gpuc_status leave_open(const gpuc_graph *g, const struct node *node, struct arena *arena,
+                              Gpuc__Node *message) {
+    size_t count = message->n_attributes;
+    Gpuc__Length *lengths = ARENA_NEW(arena, Gpuc__Length, count);
+    message->lengths = ARENA_NEW(arena, Gpuc__Length *, count);
+    message->attributes = arena_copy(arena, message->attributes, count * sizeof(int64_t));
+    if (!lengths || !message->lengths || !message->attributes)
+        return FAIL_NO_MEMORY();
+    if (node->op == OP_input)
+        message->attributes[0] = 0;
+    for (uint32_t i = 0; i < node->attribute_count; i++) {
+        int64_t given = node_outline(node, i);
+        if (!is_placeholder(given))
+            continue;
+        Gpuc__Length *length = message->lengths[message->n_lengths++] = &lengths[i];
+        gpuc__length__init(length);
+        length->attribute = i;
+        length->node = g->nodes[stand_in_for(g, placeholder_node(given))].position;
+        length->axis = (uint32_t)placeholder_axis(given);
+        message->attributes[i] = 0;
+    }
+    return GPUC_OK;
+}
+
 static gpuc_status serialise(const gpuc_graph *g, const struct walk *walk,
                              const gpuc_output *outputs, size_t count, struct arena *arena,
                              ProtobufCBinaryData *bytes) {
@@ -33,7 +67,10 @@ static gpuc_status serialise(const gpuc_graph *g, const struct walk *walk,
     if (!wire || !operands || !graph.nodes || !graph.outputs)
         return FAIL_NO_MEMORY();
     for (uint32_t id = walk->first; id; id = g->nodes[id].link, wire++) {
-        describe(g, &g->nodes[id], operands, wire);
+        const struct node *node = &g->nodes[id];
+        describe(g, node, operands, wire);
+        if (has_open_rows(walk, node) || (walk->follows_names && node->has_placeholders))
+            TRY(leave_open(g, node, arena, wire));
         operands += wire->n_operands;
         graph.nodes[graph.n_nodes++] = wire;
     }
@@ -47,6 +84,24 @@ static gpuc_status serialise(const gpuc_graph *g, const struct walk *walk,
     return GPUC_OK;
 }
 
+static gpuc_status add_name(const struct walk *walk, const struct node *node, struct arena *arena,
+                            struct encoded_graph *encoded) {
+    Gpuc__NamedInput *input = ARENA_NEW(arena, Gpuc__NamedInput, 1);
+    Gpuc__Type *type = ARENA_NEW(arena, Gpuc__Type, 1);
+    encoded->names = arena_grow(arena, encoded->names, encoded->name_count, sizeof input);
+    if (!input || !type || !encoded->names)
+        return FAIL_NO_MEMORY();
+    *type = wire_type(node->type);
+    gpuc__named_input__init(input);
+    input->argument = node->position;
+    input->name = (char *)node->source->name;
+    input->type = type;
+    input->any_rows = has_open_rows(walk, node);
+    encoded->names[encoded->name_count++] = input;
+    encoded->arguments[node->position] = (struct argument){.type = node->type, .is_named = true};
+    return GPUC_OK;
+}
+
 /* Replaces the position of each input and scalar with its slot. */
 static gpuc_status gather_values(gpuc_graph *g, const struct walk *walk, struct arena *arena,
                                  struct encoded_graph *encoded) {
@@ -57,6 +112,11 @@ static gpuc_status gather_values(gpuc_graph *g, const struct walk *walk, struct 
     for (uint32_t id = walk->first; id; id = g->nodes[id].link) {
         struct node *node = &g->nodes[id];
         encoded->parameter_count += node->parameter;
+        if (walk->follows_names && node->is_stale)
+            return FAIL(
+                GPUC_INVALID,
+                "the program cannot follow its names: it uses what an earlier job computed "
+                "from one, such as a size that depends on the data; take a snapshot instead");
         if (node->op == OP_scalar) {
             node->position = (uint32_t)encoded->scalar_count++;
             encoded->scalars[node->position] = node->value;
@@ -64,7 +124,9 @@ static gpuc_status gather_values(gpuc_graph *g, const struct walk *walk, struct 
             node->position = (uint32_t)encoded->argument_count++;
             gpuc_input input = {.tensor = node->source->of.tensor,
                                 .buffer = node->source->of.buffer};
-            encoded->arguments[node->position] = (struct argument){input, node->type};
+            encoded->arguments[node->position] = (struct argument){input, node->type, false};
+            if (is_named(walk, node))
+                TRY(add_name(walk, node, arena, encoded));
         }
     }
     return GPUC_OK;
@@ -81,6 +143,7 @@ static gpuc_status gather_results(const gpuc_graph *g, const gpuc_output *output
         encoded->results[i] = (struct result){
             .type = *g->nodes[outputs[i].node.id].type,
             .read = flags & (GPUC_READ | GPUC_PEEK),
+            .varies = encoded->name_count > 0 && g->nodes[outputs[i].node.id].varying,
             .keep = flags & (GPUC_KEEP | GPUC_REUSE),
             .sharing = flags & GPUC_PEEK ? GPUC__SHARING__SHARE : GPUC__SHARING__COPY,
         };
@@ -108,8 +171,10 @@ gpuc_status graph_check_outputs(const gpuc_graph *g, const gpuc_output *outputs,
 }
 
 gpuc_status graph_encode(gpuc_graph *g, const gpuc_output *outputs, size_t count,
-                         struct arena *arena, struct encoded_graph *encoded) {
-    struct walk walk = {0};
+                         bool follows_names, struct arena *arena, struct encoded_graph *encoded) {
+    struct walk walk = {.follows_names = follows_names && g->snapshots};
+    if (walk.follows_names)
+        lengths_pin_names(g);
     walk_graph(g, outputs, count, &walk);
     if (walk.nodes > WIRE_MAX_NODES)
         return FAIL(GPUC_OVER_LIMIT, "a job has at most %d nodes, not %zu", WIRE_MAX_NODES,

@@ -7,11 +7,13 @@
 struct argument {
     gpuc_input input; /* borrowed; empty for a parameter */
     const gpuc_type *type;
+    bool is_named; /* the daemon supplies it, so `input` is empty */
 };
 
 struct result {
     gpuc_type type;
     bool read, keep;
+    bool varies;           /* its shape follows the rows of a name, so only the reply can tell it */
     Gpuc__Sharing sharing; /* of the value that is read */
 };
 
@@ -20,7 +22,8 @@ struct encoded_graph {
     struct argument *arguments; /* one for each input node, in order */
     union scalar *scalars;      /* one for each scalar node, in order */
     struct result *results;
-    size_t argument_count, scalar_count, result_count;
+    Gpuc__NamedInput **names; /* for the Define */
+    size_t argument_count, scalar_count, result_count, name_count;
     size_t parameter_count; /* of the arguments and scalars, those still without a value */
 };
 
@@ -28,8 +31,10 @@ struct encoded_graph {
 MUST_CHECK gpuc_status graph_check_outputs(const gpuc_graph *g, const gpuc_output *outputs,
                                            size_t count);
 /* Takes time in proportion to that part. Its bytes depend on its structure alone: not on the order
- * in which it was recorded, what else was, or any value. The outputs must have been checked. */
+ * in which it was recorded, what else was, or any value. The outputs must have been checked.
+ * Names are the graph's snapshots of them, unless the job `follows_names`. */
 MUST_CHECK gpuc_status graph_encode(gpuc_graph *g, const gpuc_output *outputs, size_t count,
-                                    struct arena *arena, struct encoded_graph *encoded);
+                                    bool follows_names, struct arena *arena,
+                                    struct encoded_graph *encoded);
 /* Just after that: where an input or scalar node is in its array, or false if it is not used. */
 bool graph_slot(const gpuc_graph *g, gpuc_node x, size_t *slot);

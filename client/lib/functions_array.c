@@ -73,7 +73,7 @@ static gpuc_value call_broadcast_shapes(const struct call *c) {
 }
 
 static gpuc_value call_in_bounds(const struct call *c) {
-    gpuc_shape shape = type_of(c->g, arg_node(c, 0)).shape, position = arg_shape(c, 1);
+    gpuc_shape shape = pinned_shape_of(c->g, arg_node(c, 0)), position = arg_shape(c, 1);
     return BOOL_VALUE(require(c, check_one_each("indices", position.rank, shape.rank)) &&
                       gpuc_in_bounds(&shape, position.dims));
 }
@@ -272,7 +272,7 @@ static gpuc_node call_stack(const struct call *c) {
 
 static gpuc_value call_unstack(const struct call *c) {
     gpuc_node x = arg_node(c, 0);
-    gpuc_shape shape = type_of(c->g, x).shape;
+    gpuc_shape shape = pinned_shape_of(c->g, x);
     int axis;
     if (!require(c, shape_axis(&shape, arg_int(c, 1), &axis)))
         return NODE_VALUE(NO_NODE);

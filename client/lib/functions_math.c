@@ -66,7 +66,7 @@ typedef gpuc_node cumulative_as_builder(gpuc_graph *g, gpuc_node x, int64_t axis
 static gpuc_node running(const struct call *c, cumulative_builder *build,
                          cumulative_as_builder *build_as) {
     gpuc_node x = arg_node(c, 0);
-    gpuc_shape shape = type_of(c->g, x).shape;
+    gpuc_shape outline = outline_of(c->g, x), shape = shape_now(c->g, &outline);
     if (arg_is_none(c, 1) && shape.rank > 1)
         return call_fail(c, GPUC_INVALID, "needs an axis for shape %s", shape_text(&shape).text);
     if (shape.rank == 0)
@@ -234,12 +234,12 @@ static gpuc_node call_integers(const struct call *c) {
 
 static gpuc_node call_permutation(const struct call *c) {
     gpuc_node x = arg_node(c, 0);
-    gpuc_shape shape = type_of(c->g, x).shape;
+    gpuc_shape outline = outline_of(c->g, x), shape = shape_now(c->g, &outline);
     if (shape.rank == 0)
         return gpuc_random_permutation(c->g, generator_of(c), arg_int(c, 0));
     int axis;
     TRY_BUILD(c->g, "permutation", shape_axis(&shape, arg_int(c, 1), &axis));
-    gpuc_node order = gpuc_random_permutation(c->g, generator_of(c), shape.dims[axis]);
+    gpuc_node order = gpuc_random_permutation(c->g, generator_of(c), outline.dims[axis]);
     return gpuc_take(c->g, x, order, axis, GPUC_OR_FAIL);
 }
 

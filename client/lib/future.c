@@ -128,6 +128,9 @@ gpuc_status gpuc_future_tensor(gpuc_future *future, size_t output, gpuc_tensor *
     TRY(find_output(future, output, &found));
     if (!found->tensor)
         return FAIL(GPUC_INVALID, "output %zu was not submitted with GPUC_KEEP", output);
+    if (found->varies)
+        TRY(finish(future));
+    TRY(job_learn_shape(future->job, output));
     *tensor = tensor_ref(found->tensor);
     return GPUC_OK;
 }

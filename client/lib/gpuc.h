@@ -151,6 +151,7 @@ gpuc_graph *gpuc_graph_new(gpuc_client *client);
 void gpuc_graph_free(gpuc_graph *g);
 /* The graph's first error, with its message in gpuc_error(). */
 gpuc_status gpuc_graph_status(const gpuc_graph *g);
+/* See gpuc_node_outline if the graph reads names and will be prepared. */
 gpuc_status gpuc_node_type(const gpuc_graph *g, gpuc_node x, gpuc_type *type);
 /* For jobs that are given no policy, such as those that builders run to learn a size. Copies the
  * policy, which cannot have `after`. NULL restores the defaults. */
@@ -220,7 +221,8 @@ bool gpuc_ready(gpuc_future *future);
 bool gpuc_ready_within(gpuc_future *future, uint64_t timeout_ns);
 /* Returns the job's status. */
 gpuc_status gpuc_wait(gpuc_future *future);
-/* A new reference to a GPUC_KEEP output. Does not wait, unless for callbacks still to run. */
+/* A new reference to a GPUC_KEEP output. Does not wait, unless for callbacks still to run, or
+ * for a prepared program's output whose shape follows the rows of a name. */
 gpuc_status gpuc_future_tensor(gpuc_future *future, size_t output, gpuc_tensor **tensor);
 /* Waits, then gives a new reference to a GPUC_READ output. */
 gpuc_status gpuc_future_buffer(gpuc_future *future, size_t output, gpuc_buffer **buffer);
@@ -305,6 +307,7 @@ gpuc_status gpuc_host_map(gpuc_client *client, gpuc_mapping *mappings, size_t co
 #include "gpuc_array.h"
 #include "gpuc_call.h"
 #include "gpuc_math.h"
+#include "gpuc_names.h"
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

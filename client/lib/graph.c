@@ -1,10 +1,13 @@
 #include "client/lib/graph.h"
 
 #include "client/lib/buffer.h"
+#include "client/lib/lengths.h"
+#include "client/lib/names.h"
 #include "client/lib/policy.h"
 #include "client/lib/tensor.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define FIRST_CAPACITY 16
 
@@ -32,6 +35,7 @@ void gpuc_graph_free(gpuc_graph *g) {
     }
     for (struct variable *variable = g->variables; variable; variable = variable->older)
         counter_unref(variable->counter);
+    snapshots_free(g->snapshots);
     policy_done(&g->policy);
     gpuc_client_free(g->client);
     arena_done(&g->arena);
@@ -75,15 +79,22 @@ gpuc_status graph_check(const gpuc_graph *g, gpuc_node x) {
     return GPUC_OK;
 }
 
-gpuc_status graph_type(const gpuc_graph *g, gpuc_node x, const gpuc_type **type) {
+gpuc_status graph_peek(const gpuc_graph *g, gpuc_node x, const gpuc_type **type) {
     TRY(graph_check(g, x));
     *type = g->nodes[x.id].type;
     return GPUC_OK;
 }
 
+gpuc_status graph_type(const gpuc_graph *g, gpuc_node x, const gpuc_type **type) {
+    TRY(graph_peek(g, x, type));
+    g->nodes[x.id].pinned = true;
+    return GPUC_OK;
+}
+
 gpuc_status gpuc_node_type(const gpuc_graph *g, gpuc_node x, gpuc_type *type) {
-    TRY(graph_check(g, x));
-    *type = *g->nodes[x.id].type;
+    const gpuc_type *known;
+    TRY(graph_type(g, x, &known));
+    *type = *known;
     return GPUC_OK;
 }
 
@@ -121,6 +132,21 @@ static const gpuc_type *keep_type(gpuc_graph *g, const gpuc_type *type, const st
     return arena_copy(&g->arena, type, sizeof *type);
 }
 
+static gpuc_status keep_attributes(gpuc_graph *g, const struct node_spec *spec, struct node *node) {
+    size_t count = spec->attribute_count;
+    for (size_t i = 0; op_takes_lengths(spec->op) && i < count; i++)
+        node->has_placeholders |= is_placeholder(spec->attributes[i]);
+    int64_t *kept = ARENA_NEW(&g->arena, int64_t, node->has_placeholders ? 2 * count : count);
+    if (!kept)
+        return FAIL_NO_MEMORY();
+    memcpy(node->has_placeholders ? kept + count : kept, spec->attributes, count * sizeof *kept);
+    for (size_t i = 0; node->has_placeholders && i < count; i++)
+        kept[i] = length_now(g, spec->attributes[i]);
+    node->attributes = kept;
+    node->attribute_count = (uint8_t)count;
+    return GPUC_OK;
+}
+
 static gpuc_status describe(gpuc_graph *g, const struct node_spec *spec, struct node *node) {
     const gpuc_type *types[OP_MAX_ARITY];
     struct op_use use = {
@@ -133,20 +159,21 @@ static gpuc_status describe(gpuc_graph *g, const struct node_spec *spec, struct 
     };
     *node = (struct node){.op = (uint8_t)spec->op, .weak = spec->weak};
     for (size_t i = 0; i < use.operand_count; i++) {
-        TRY(graph_type(g, spec->operands[i], &types[i]));
+        TRY(graph_peek(g, spec->operands[i], &types[i]));
         node->operands[i] = spec->operands[i].id;
+    }
+    if (spec->attribute_count > 0 && spec->op != OP_input) {
+        TRY(keep_attributes(g, spec, node));
+        use.attributes = node->attributes;
     }
     struct op_outcome outcome;
     TRY(op_infer(&use, &outcome));
     node->type = keep_type(g, &outcome.type, &use);
     if (!node->type)
         return FAIL_NO_MEMORY();
-    if (spec->attribute_count == 0 || spec->op == OP_input)
-        return GPUC_OK;
-    node->attribute_count = (uint8_t)spec->attribute_count;
-    node->attributes =
-        arena_copy(&g->arena, spec->attributes, spec->attribute_count * sizeof *spec->attributes);
-    return node->attributes ? GPUC_OK : FAIL_NO_MEMORY();
+    if (g->snapshots)
+        lengths_inherit(g, node, &outcome);
+    return GPUC_OK;
 }
 
 gpuc_node graph_add(gpuc_graph *g, const struct node_spec *spec) {
@@ -167,7 +194,7 @@ static gpuc_status describe_concat(gpuc_graph *g, const gpuc_node *parts, size_t
         return FAIL_NO_MEMORY();
     axis_and_ids[0] = axis;
     for (size_t i = 0; i < count; i++) {
-        TRY(graph_type(g, parts[i], &types[i]));
+        TRY(graph_peek(g, parts[i], &types[i]));
         axis_and_ids[1 + i] = parts[i].id;
     }
     struct op_use use = {OP_concat, 0, types, count, axis_and_ids, 1};
@@ -175,7 +202,10 @@ static gpuc_status describe_concat(gpuc_graph *g, const gpuc_node *parts, size_t
     TRY(op_infer(&use, &outcome));
     *node = (struct node){keep_type(g, &outcome.type, &use), .attributes = axis_and_ids,
                           .operands = {(uint32_t)count}, .op = OP_concat, .attribute_count = 1};
-    return node->type ? GPUC_OK : FAIL_NO_MEMORY();
+    if (!node->type)
+        return FAIL_NO_MEMORY();
+    lengths_inherit(g, node, &outcome);
+    return GPUC_OK;
 }
 
 gpuc_node graph_add_concat(gpuc_graph *g, const gpuc_node *parts, size_t count, int64_t axis) {
@@ -258,6 +288,13 @@ gpuc_node gpuc_from_tensor(gpuc_graph *g, gpuc_tensor *tensor) {
     if (tensor->client != g->client)
         return graph_fail(g, "input", FAIL(GPUC_INVALID, "the tensor belongs to another client"));
     return add_input(g, (struct source_key){.tensor = tensor}, &tensor->type);
+}
+
+gpuc_node graph_add_computed(gpuc_graph *g, gpuc_node x, gpuc_tensor *tensor) {
+    gpuc_node input = gpuc_from_tensor(g, tensor);
+    if (input.id)
+        g->nodes[input.id].reads_names = g->nodes[input.id].is_stale = g->nodes[x.id].reads_names;
+    return input;
 }
 
 gpuc_node gpuc_array(gpuc_graph *g, gpuc_dtype dtype, gpuc_shape shape, const void *data) {

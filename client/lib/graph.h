@@ -20,6 +20,7 @@ struct source {
         gpuc_tensor *tensor;
     } of;
     gpuc_node node;
+    const char *name; /* if the tensor is a snapshot of one: as the daemon spells it */
 };
 
 /* The value of a scalar node as it travels: its bytes, then zeros. */
@@ -44,6 +45,13 @@ struct node {
     bool weak;
     bool repeats;   /* a gather that pads with copies of its source, so not one to assign through */
     bool parameter; /* has no value until a prepared program is run */
+
+    /* For prepared programs that read names; see lengths.h. */
+    bool reads_names : 1;      /* its value or shape depends on one */
+    bool is_stale : 1;         /* an input that an earlier job computed from one */
+    bool has_placeholders : 1; /* its attributes are followed by themselves as they were given */
+    bool pinned : 1;           /* something was built on its shape */
+    uint16_t varying;          /* a bit for each axis whose length depends on a name's rows */
 
     uint32_t stand_in;   /* if not 0, the id of a node that jobs use in place of this one */
     struct group *group; /* from gpuc_once, until the node has a stand-in */
@@ -79,6 +87,7 @@ struct gpuc_graph {
     struct table sources;
     bool has_groups;
     struct variable *variables; /* the newest */
+    struct snapshot *snapshots; /* the newest, of the names that it reads */
     gpuc_policy policy;         /* from policy_copy */
     struct arena arena;         /* types, attributes and sources */
     struct error error;
@@ -104,8 +113,10 @@ gpuc_node graph_fail(gpuc_graph *g, const char *function, gpuc_status status);
 
 /* Fails if the graph has failed, or `x` is not in it. */
 MUST_CHECK gpuc_status graph_check(const gpuc_graph *g, gpuc_node x);
-/* Likewise, and gives the type, which is valid as long as the graph. */
+/* Likewise, and gives the type, which is valid as long as the graph. It pins the shape. */
 MUST_CHECK gpuc_status graph_type(const gpuc_graph *g, gpuc_node x, const gpuc_type **type);
+/* The same without pinning, for a builder whose nodes are right whatever the lengths are. */
+MUST_CHECK gpuc_status graph_peek(const gpuc_graph *g, gpuc_node x, const gpuc_type **type);
 
 /* A node as it goes on the wire. */
 struct node_spec {
@@ -126,5 +137,7 @@ gpuc_node graph_add_scalar(gpuc_graph *g, gpuc_dtype dtype, union scalar value, 
 gpuc_node graph_add_counter(gpuc_graph *g, struct counter *counter);
 /* Records that a scalar node varies, and returns it. Takes a new reference to the counter. */
 gpuc_node graph_add_variable(gpuc_graph *g, struct variable variable);
+/* An input that reads `tensor`, which a job has computed for `x`. */
+gpuc_node graph_add_computed(gpuc_graph *g, gpuc_node x, gpuc_tensor *tensor);
 /* An input that reads `source`, which must last as long as the graph. */
 gpuc_node graph_add_input(gpuc_graph *g, const gpuc_type *type, const struct source *source);

@@ -23,7 +23,7 @@ struct indexing {
 
 static gpuc_status selector_init(const gpuc_graph *g, gpuc_node array, struct selector *selector) {
     const gpuc_type *type;
-    TRY(graph_type(g, array, &type));
+    TRY(graph_peek(g, array, &type));
     bool is_mask = type->dtype == GPUC_BOOL;
     *selector = (struct selector){array, 0, is_mask ? type->shape.rank : 1, is_mask};
     return is_mask ? GPUC_OK : indices_check(g, array, &type);
@@ -59,8 +59,7 @@ static gpuc_status range_at(const gpuc_shape *shape, int axis, int64_t index, st
     if (index < -length || index >= length)
         return FAIL(GPUC_BAD_INDEX, "index %" PRId64 " is out of range for axis %d of shape %s",
                     index, axis, shape_text(shape).text);
-    int64_t start = index < 0 ? index + length : index;
-    *range = (struct range){start, start + 1, 1};
+    *range = (struct range){index, index == -1 ? GPUC_NONE : index + 1, 1};
     return GPUC_OK;
 }
 
@@ -144,7 +143,7 @@ static gpuc_status resolve_selectors(gpuc_graph *g, struct indexing *plan, gpuc_
         const gpuc_type *type;
         if (selector->is_mask)
             selector->array = gpuc_flatnonzero(g, selector->array);
-        TRY(graph_type(g, selector->array, &type));
+        TRY(graph_peek(g, selector->array, &type));
         if (shape_broadcast(selected, &type->shape, selected) != GPUC_OK)
             return FAIL_WITHIN(GPUC_BAD_INDEX, "the index arrays disagree");
     }
@@ -161,11 +160,11 @@ static gpuc_node combine_selectors(gpuc_graph *g, const gpuc_shape *shape,
     gpuc_axes kept_axes = {0};
     for (int axis = first; axis < end;) {
         int count = axis == selector->axis ? selector->count : 1;
-        int64_t length = shape_span(shape, axis, count);
-        int64_t stride = shape_span(shape, axis + count, end - axis - count);
+        int64_t length = length_span(g, shape, axis, count);
+        int64_t stride = length_span(g, shape, axis + count, end - axis - count);
         if (axis == selector->axis) {
             gpuc_node term = position_term(g, selector++->array, length, stride,
-                                           shape_span(shape, first, end - first));
+                                           length_span(g, shape, first, end - first));
             selected = axis == first ? term : gpuc_add(g, selected, term);
         } else {
             gpuc_node term = whole_axis_term(g, length, stride);
@@ -179,14 +178,17 @@ static gpuc_node combine_selectors(gpuc_graph *g, const gpuc_shape *shape,
 }
 
 static gpuc_node apply_selectors(gpuc_graph *g, gpuc_node x, struct indexing *plan, bool in_place) {
-    const gpuc_type *type;
-    gpuc_shape selected = {0};
-    TRY_BUILD(g, "index", graph_type(g, x, &type));
+    gpuc_shape outline = outline_of(g, x), selected = {0};
+    TRY_BUILD(g, "index", graph_check(g, x));
+    for (const struct selector *mask = plan->selectors;
+         mask < plan->selectors + plan->selector_count; mask++)
+        for (int i = 0; mask->is_mask && i < mask->count; i++)
+            length_pinned(g, outline.dims[mask->axis + i]);
     TRY_BUILD(g, "index", resolve_selectors(g, plan, &selected));
     const struct selector *last = &plan->selectors[plan->selector_count - 1];
     int first = plan->selectors[0].axis, end = last->axis + last->count;
     gpuc_node positions =
-        plan->selector_count == 1 ? last->array : combine_selectors(g, &type->shape, plan, end);
+        plan->selector_count == 1 ? last->array : combine_selectors(g, &outline, plan, end);
     x = gather_span(g, x, first, end - first, positions, GPUC_OR_FAIL);
     if (in_place || first == 0)
         return x;
@@ -201,7 +203,7 @@ static gpuc_node apply_selectors(gpuc_graph *g, gpuc_node x, struct indexing *pl
 gpuc_node gpuc_index(gpuc_graph *g, gpuc_node x, const gpuc_subscript *items, size_t count) {
     const gpuc_type *type;
     struct indexing plan = {0};
-    TRY_BUILD(g, "index", graph_type(g, x, &type));
+    TRY_BUILD(g, "index", graph_peek(g, x, &type));
     TRY_BUILD(g, "index", plan_indexing(g, &type->shape, items, count, &plan));
     if (plan.slices)
         x = add_slice(g, x, plan.ranges, type->shape.rank);

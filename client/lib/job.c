@@ -17,8 +17,8 @@ gpuc_status job_new(gpuc_client *client, const struct result *results, size_t co
         gpuc_tensor *tensor = result->keep ? tensor_new(client, &result->type) : NULL;
         if (result->keep && !tensor)
             return FAIL_NO_MEMORY();
-        made->outputs[made->count++] =
-            (struct job_output){.type = result->type, .read = result->read, .tensor = tensor};
+        made->outputs[made->count++] = (struct job_output){
+            .type = result->type, .read = result->read, .varies = result->varies, .tensor = tensor};
     }
     *job = TAKE(made);
     return GPUC_OK;
@@ -71,8 +71,22 @@ gpuc_status job_info(struct job *job, gpuc_job_info *info) {
     return GPUC_OK;
 }
 
+gpuc_status job_learn_shape(struct job *job, size_t output) {
+    struct job_output *wanted = &job->outputs[output];
+    if (!wanted->varies)
+        return GPUC_OK;
+    TRY(job_status(job));
+    const Gpuc__Value *value = job->request.reply->done->values[output];
+    TRY(wire_read_shape(value->shape, value->n_shape, &wanted->type.shape));
+    if (wanted->tensor)
+        wanted->tensor->type = wanted->type;
+    wanted->varies = false;
+    return GPUC_OK;
+}
+
 gpuc_status job_fetch(struct job *job, size_t output) {
     TRY(job_status(job));
+    TRY(job_learn_shape(job, output));
     struct job_output *wanted = &job->outputs[output];
     if (wanted->buffer)
         return GPUC_OK;

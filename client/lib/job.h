@@ -7,6 +7,7 @@
 struct job_output {
     gpuc_type type;
     bool read;
+    bool varies;         /* the shapes here and in `tensor` are not known until job_learn_shape */
     gpuc_tensor *tensor; /* a reference, if the output is kept */
     gpuc_buffer *buffer; /* a reference, once somebody has asked for it */
 };
@@ -36,8 +37,10 @@ static inline bool job_has_ended(const struct job *job) {
 void job_fail(struct job *job, gpuc_status status);
 MUST_CHECK gpuc_status job_check_failure(const struct job *job);
 
-/* These three wait for the job. */
+/* These wait for the job. */
 MUST_CHECK gpuc_status job_status(struct job *job);
 MUST_CHECK gpuc_status job_info(struct job *job, gpuc_job_info *info);
+/* Only if the output varies. */
+MUST_CHECK gpuc_status job_learn_shape(struct job *job, size_t output);
 /* Sets the `buffer` of an output that was read. */
 MUST_CHECK gpuc_status job_fetch(struct job *job, size_t output);

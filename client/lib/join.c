@@ -29,7 +29,7 @@ static gpuc_status check_stackable(const gpuc_graph *g, const gpuc_node *arrays,
         return FAIL(GPUC_INVALID, "the new axis must be named");
     for (size_t i = 0; i < count; i++) {
         const gpuc_type *type;
-        TRY(graph_type(g, arrays[i], &type));
+        TRY(graph_peek(g, arrays[i], &type));
         const gpuc_shape *first = &g->nodes[arrays[0].id].type->shape;
         if (!shape_equal(&type->shape, first))
             return FAIL(GPUC_INVALID, "array %zu has shape %s, but array 0 has shape %s", i,
@@ -68,18 +68,18 @@ void gpuc_unstack(gpuc_graph *g, gpuc_node x, int64_t axis, gpuc_node *parts, si
 static gpuc_node repeat_evenly(gpuc_graph *g, const char *function, gpuc_node x, int axis,
                                int64_t times, bool each) {
     const gpuc_type *type;
-    TRY_BUILD(g, function, graph_type(g, x, &type));
+    TRY_BUILD(g, function, graph_peek(g, x, &type));
     if (times < 0)
         return graph_fail(g, function,
                           FAIL(GPUC_INVALID, "cannot repeat %" PRId64 " times", times));
     if (times == 1)
         return x;
-    gpuc_shape shape = type->shape;
-    int64_t outer = shape_span(&shape, 0, axis + each);
-    int64_t inner = shape_span(&shape, axis + each, shape.rank - axis - each);
-    if (__builtin_mul_overflow(shape.dims[axis], times, &shape.dims[axis]))
-        shape.dims[axis] = INT64_MAX;
-    TRY_BUILD(g, function, shape_check(&shape));
+    gpuc_shape now = type->shape, shape = outline_of(g, x);
+    now.dims[axis] = length_product(g, now.dims[axis], times);
+    TRY_BUILD(g, function, shape_check(&now));
+    int64_t outer = length_span(g, &shape, 0, axis + each);
+    int64_t inner = length_span(g, &shape, axis + each, shape.rank - axis - each);
+    shape.dims[axis] = length_product(g, shape.dims[axis], times);
     x = gpuc_reshape(g, x, GPUC_SHAPE(outer, 1, inner));
     return gpuc_reshape(g, gpuc_broadcast_to(g, x, GPUC_SHAPE(outer, times, inner)), shape);
 }
@@ -88,7 +88,7 @@ static gpuc_node repeat_evenly(gpuc_graph *g, const char *function, gpuc_node x,
 static gpuc_status sum_counts(gpuc_graph *g, gpuc_node counts, int64_t length, gpuc_node *ends,
                               int64_t *total) {
     const gpuc_type *type;
-    TRY(graph_type(g, counts, &type));
+    TRY(graph_peek(g, counts, &type));
     if (!is_integer(type->dtype))
         return FAIL(GPUC_BAD_TYPE, "counts are integers, not %s", dtypes[type->dtype].name);
     counts = gpuc_full(g, GPUC_SHAPE(length), counts, GPUC_INT64);
@@ -107,7 +107,7 @@ gpuc_node gpuc_repeat(gpuc_graph *g, gpuc_node x, gpuc_node counts, int64_t axis
     const gpuc_type *type;
     int along;
     x = flattened_if_asked(g, x, &axis);
-    TRY_BUILD(g, "repeat", graph_type(g, x, &type));
+    TRY_BUILD(g, "repeat", graph_peek(g, x, &type));
     TRY_BUILD(g, "repeat", shape_axis(&type->shape, axis, &along));
     TRY_BUILD(g, "repeat", graph_check(g, counts));
     const struct node *number = &g->nodes[counts.id];
@@ -116,7 +116,8 @@ gpuc_node gpuc_repeat(gpuc_graph *g, gpuc_node x, gpuc_node counts, int64_t axis
 
     gpuc_node ends;
     int64_t total;
-    TRY_BUILD(g, "repeat", sum_counts(g, counts, type->shape.dims[along], &ends, &total));
+    int64_t length = length_pinned(g, outline_of(g, x).dims[along]);
+    TRY_BUILD(g, "repeat", sum_counts(g, counts, length, &ends, &total));
     /* The source of a position is the number of runs that have ended by then. */
     gpuc_node ended = gpuc_add_along_axis(g, gpuc_zeros(g, GPUC_SHAPE(total), GPUC_INT64), ends,
                                           gpuc_int(g, 1), 0, GPUC_OR_DROP);
@@ -125,10 +126,11 @@ gpuc_node gpuc_repeat(gpuc_graph *g, gpuc_node x, gpuc_node counts, int64_t axis
 
 gpuc_node gpuc_tile(gpuc_graph *g, gpuc_node x, gpuc_shape repetitions) {
     const gpuc_type *type;
-    TRY_BUILD(g, "tile", graph_type(g, x, &type));
+    TRY_BUILD(g, "tile", graph_peek(g, x, &type));
     TRY_BUILD(g, "tile", check_rank(repetitions.rank));
-    gpuc_shape ones = shape_along(repetitions.rank, 0, 1), shape;
-    TRY_BUILD(g, "tile", shape_broadcast(&type->shape, &ones, &shape));
+    gpuc_shape ones = shape_along((int)max64(repetitions.rank - type->shape.rank, 0), 0, 1);
+    gpuc_shape shape = outline_of(g, x);
+    TRY_BUILD(g, "tile", shape_splice(g, &shape, 0, 0, &ones, &shape));
     x = reshaped(g, x, &shape);
     for (int i = repetitions.rank; i-- > 0;)
         x = repeat_evenly(g, "tile", x, shape.rank - repetitions.rank + i, repetitions.dims[i],

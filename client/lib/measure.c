@@ -22,7 +22,7 @@ gpuc_status measure(gpuc_graph *g, gpuc_node sizes, int64_t *values, gpuc_node *
     for (size_t i = 0; i < kept_count; i++) {
         gpuc_tensor *tensor;
         TRY(gpuc_future_tensor(future, 1 + i, &tensor));
-        kept[i] = gpuc_from_tensor(g, tensor);
+        kept[i] = graph_add_computed(g, kept[i], tensor);
         gpuc_tensor_free(tensor);
     }
     return gpuc_graph_status(g);

@@ -31,7 +31,7 @@ struct gpuc_program {
     uint64_t handle;
     gpuc_policy policy; /* from policy_copy */
     struct arena arena;
-    struct encoded_graph encoded; /* has a reference to each input, and no serialised graph */
+    struct encoded_graph encoded; /* has a reference to each input, and nothing of the Define */
     struct parameter *parameters;
     struct binding *bindings; /* in the order of recording, which is that of drawing */
     size_t parameter_count, binding_count;
@@ -84,6 +84,7 @@ static gpuc_status keep_encoded(gpuc_program *program, const struct encoded_grap
         return FAIL_NO_MEMORY();
     TRY(copy_values(encoded, arena, &program->encoded));
     program->encoded.graph = (ProtobufCBinaryData){0};
+    program->encoded.names = NULL;
     program->encoded.results = results;
     for (size_t i = 0; i < encoded->argument_count; i++) {
         struct argument *argument = &program->encoded.arguments[i];
@@ -180,7 +181,7 @@ gpuc_status gpuc_prepare(gpuc_graph *g, const gpuc_node *parameters, size_t para
     TRY(parameters_make_scalars(g));
     AUTO_ARENA scratch = {0};
     struct encoded_graph encoded;
-    TRY(graph_encode(g, outputs, output_count, &scratch, &encoded));
+    TRY(graph_encode(g, outputs, output_count, true, &scratch, &encoded));
 
     AUTO(gpuc_program_free) gpuc_program *made = calloc(1, sizeof *made);
     if (!made)
@@ -190,7 +191,7 @@ gpuc_status gpuc_prepare(gpuc_graph *g, const gpuc_node *parameters, size_t para
     TRY(keep_encoded(made, &encoded));
     TRY(bind_all(made, g, parameters, parameter_count));
     LOCK_SCOPE(g->client);
-    TRY(program_define(g->client, encoded.graph.data, encoded.graph.len, &made->handle));
+    TRY(program_define(g->client, encoded.graph, encoded.names, encoded.name_count, &made->handle));
     *program = TAKE(made);
     return GPUC_OK;
 }

@@ -42,10 +42,12 @@ static void make_room(gpuc_client *client, size_t size) {
     }
 }
 
-gpuc_status program_define(gpuc_client *client, const uint8_t *graph, size_t size,
-                           uint64_t *handle) {
+gpuc_status program_define(gpuc_client *client, ProtobufCBinaryData graph, Gpuc__NamedInput **names,
+                           size_t name_count, uint64_t *handle) {
     Gpuc__Define define = GPUC__DEFINE__INIT;
-    define.graph = (ProtobufCBinaryData){size, (uint8_t *)graph};
+    define.graph = graph;
+    define.names = names;
+    define.n_names = name_count;
     TRY(handle_announce(client, &MESSAGE(DEFINE, .define = &define), &define.program));
     *handle = define.program;
     return GPUC_OK;
@@ -61,7 +63,8 @@ static gpuc_status define(gpuc_client *client, const uint8_t *graph, size_t size
     *program = (struct program){.size = size};
     memcpy(program->graph, graph, size);
     TRY(table_add(&cache->by_graph, &program->entry, program->graph, size));
-    gpuc_status status = program_define(client, graph, size, &program->handle);
+    gpuc_status status = program_define(client, (ProtobufCBinaryData){size, program->graph}, NULL,
+                                        0, &program->handle);
     if (status != GPUC_OK) {
         table_remove(&cache->by_graph, &program->entry);
         return status;

@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "client/lib/gpuc.h"
+#include "proto/wire.h"
 
 #include <sys/queue.h>
 
@@ -20,5 +21,6 @@ void program_cache_done(struct program_cache *cache);
 MUST_CHECK gpuc_status program_handle(gpuc_client *client, const uint8_t *graph, size_t size,
                                       uint64_t *handle);
 /* A handle outside the cache, for handle_free. Call with the client's mutex held. */
-MUST_CHECK gpuc_status program_define(gpuc_client *client, const uint8_t *graph, size_t size,
+MUST_CHECK gpuc_status program_define(gpuc_client *client, ProtobufCBinaryData graph,
+                                      Gpuc__NamedInput **names, size_t name_count,
                                       uint64_t *handle);

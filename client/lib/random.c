@@ -3,6 +3,7 @@
 #include "client/lib/client.h"
 #include "client/lib/elementwise.h"
 #include "client/lib/generator.h"
+#include "client/lib/lengths.h"
 #include "client/lib/number.h"
 
 #include <math.h>
@@ -17,8 +18,9 @@ static gpuc_status draw(gpuc_graph *g, gpuc_generator *generator, const gpuc_sha
                         struct bits *bits) {
     TRY(gpuc_graph_status(g));
     REQUIRE(generator);
-    TRY(shape_check(shape));
-    gpuc_node positions = gpuc_reshape(g, gpuc_iota(g, shape_size(shape)), *shape);
+    gpuc_shape now = shape_now(g, shape);
+    TRY(shape_check(&now));
+    gpuc_node positions = gpuc_reshape(g, gpuc_iota(g, length_of_all(g, shape)), *shape);
     gpuc_node element = gpuc_astype(g, positions, GPUC_UINT64);
     gpuc_node key = gpuc_astype(g, gpuc_int(g, (int64_t)generator->seed), GPUC_UINT64);
     gpuc_node number = graph_add_counter(g, generator->draws);
@@ -38,7 +40,7 @@ static gpuc_status expect_kind(gpuc_dtype dtype, enum dtype_kind least, enum dty
 static gpuc_status check_bound(gpuc_graph *g, gpuc_node bound, enum dtype_kind most,
                                const gpuc_shape *shape) {
     const gpuc_type *type;
-    TRY(graph_type(g, bound, &type));
+    TRY(graph_peek(g, bound, &type));
     if (dtypes[type->dtype].kind > most)
         return FAIL(GPUC_BAD_TYPE, "a bound cannot be %s", dtypes[type->dtype].name);
     gpuc_broadcast_to(g, bound, *shape); /* for its check alone */
@@ -216,9 +218,10 @@ gpuc_node gpuc_random_categorical(gpuc_graph *g, gpuc_generator *generator, gpuc
                                   int64_t axis) {
     const gpuc_type *type;
     struct bits bits;
-    TRY_BUILD(g, "categorical", graph_type(g, logits, &type));
+    TRY_BUILD(g, "categorical", graph_peek(g, logits, &type));
     TRY_BUILD(g, "categorical", check_logits(type, axis));
-    TRY_BUILD(g, "categorical", draw(g, generator, &type->shape, &bits));
+    gpuc_shape outline = outline_of(g, logits);
+    TRY_BUILD(g, "categorical", draw(g, generator, &outline, &bits));
     gpuc_dtype working = working_dtype(inexact_dtype(type->dtype));
     logits = gpuc_astype(g, logits, working);
     gpuc_node shifted = gpuc_subtract(g, logits, gpuc_max(g, logits, GPUC_AXES(axis), true));

@@ -12,10 +12,13 @@ gpuc_node reduce_set(gpuc_graph *g, enum op op, gpuc_node x, axis_set axes) {
 gpuc_node reduce(gpuc_graph *g, enum op op, gpuc_node x, const gpuc_axes *axes, bool keepdims) {
     const gpuc_type *type;
     axis_set set;
-    TRY_BUILD(g, ops[op].name, graph_type(g, x, &type));
+    TRY_BUILD(g, ops[op].name, graph_peek(g, x, &type));
     TRY_BUILD(g, ops[op].name, axes_resolve(&type->shape, axes, &set));
     gpuc_node reduced = reduce_set(g, op, x, set);
-    return keepdims ? restore_axes(g, reduced, &type->shape, set) : reduced;
+    if (!keepdims)
+        return reduced;
+    gpuc_shape outline = outline_of(g, x);
+    return restore_axes(g, reduced, &outline, set);
 }
 
 #define GPUC_REDUCTION(number, name, ...)                                                          \

@@ -106,7 +106,7 @@ static gpuc_status add_arguments(struct draft *draft) {
         if (argument->input.tensor) {
             message->source_case = GPUC__ARGUMENT__SOURCE_TENSOR;
             message->tensor = argument->input.tensor->handle;
-        } else {
+        } else if (!argument->is_named) {
             TRY(pass_memory(draft, argument, message));
         }
     }
@@ -131,6 +131,7 @@ static gpuc_status add_outputs(struct draft *draft) {
     for (size_t i = 0; i < count; i++) {
         gpuc__output__init(&outputs[i]);
         outputs[i].read = draft->encoded->results[i].read;
+        outputs[i].describe = draft->encoded->results[i].varies;
         outputs[i].sharing = choose_sharing(draft, &draft->encoded->results[i]);
         run->outputs[run->n_outputs++] = &outputs[i];
     }

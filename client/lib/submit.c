@@ -10,7 +10,7 @@ static void record_stand_ins(gpuc_graph *g, const gpuc_output *outputs, const st
         uint32_t id = outputs[i].node.id;
         if (!(outputs[i].flags & GPUC_REUSE) || g->nodes[id].stand_in)
             continue;
-        gpuc_node input = gpuc_from_tensor(g, job->outputs[i].tensor);
+        gpuc_node input = graph_add_computed(g, outputs[i].node, job->outputs[i].tensor);
         g->nodes[id].stand_in = input.id;
         g->nodes[id].group = NULL;
     }
@@ -21,7 +21,7 @@ gpuc_status submit_one(gpuc_graph *g, const gpuc_output *outputs, size_t count,
     TRY(gpuc_graph_status(g));
     AUTO_ARENA arena = {0};
     struct encoded_graph encoded;
-    TRY(graph_encode(g, outputs, count, &arena, &encoded));
+    TRY(graph_encode(g, outputs, count, false, &arena, &encoded));
     TRY(run_send(g->client, &encoded, options, future));
     if (!options->explain)
         record_stand_ins(g, outputs, (*future)->job);
@@ -66,7 +66,7 @@ gpuc_status submit_download(gpuc_tensor *tensor, Gpuc__Sharing sharing, const gp
     TRY(gpuc_graph_status(g));
     AUTO_ARENA arena = {0};
     struct encoded_graph encoded;
-    TRY(graph_encode(g, &output, 1, &arena, &encoded));
+    TRY(graph_encode(g, &output, 1, false, &arena, &encoded));
     encoded.results[0].sharing = sharing;
 
     /* Naming a device, even by $GPUC_DEVICE, would send the tensor through it on its way here. */

@@ -48,15 +48,8 @@ gpuc_status axes_list(const gpuc_shape *shape, gpuc_axes *axes) {
     return GPUC_OK;
 }
 
-int64_t shape_span(const gpuc_shape *shape, int first, int count) {
-    int64_t size = 1;
-    for (int axis = first; axis < first + count; axis++)
-        size *= shape->dims[axis];
-    return size;
-}
-
-gpuc_status shape_splice(const gpuc_shape *shape, int first, int count, const gpuc_shape *middle,
-                         gpuc_shape *spliced) {
+gpuc_status shape_splice(const gpuc_graph *g, const gpuc_shape *shape, int first, int count,
+                         const gpuc_shape *middle, gpuc_shape *spliced) {
     gpuc_shape result = {.rank = first};
     TRY(check_rank(shape->rank - count + middle->rank));
     memcpy(result.dims, shape->dims, (size_t)first * sizeof *result.dims);
@@ -65,7 +58,8 @@ gpuc_status shape_splice(const gpuc_shape *shape, int first, int count, const gp
     for (int axis = first + count; axis < shape->rank; axis++)
         result.dims[result.rank++] = shape->dims[axis];
     *spliced = result;
-    return shape_check(spliced);
+    result = shape_now(g, &result);
+    return shape_check(&result);
 }
 
 gpuc_shape shape_along(int rank, int axis, int64_t length) {
@@ -101,7 +95,7 @@ gpuc_node add_slice(gpuc_graph *g, gpuc_node x, const struct range *ranges, int 
 
 gpuc_node slice_axis(gpuc_graph *g, gpuc_node x, int axis, struct range range) {
     const gpuc_type *type;
-    TRY_BUILD(g, "slice", graph_type(g, x, &type));
+    TRY_BUILD(g, "slice", graph_peek(g, x, &type));
     struct range ranges[GPUC_MAX_RANK];
     for (int other = 0; other < type->shape.rank; other++)
         ranges[other] = other == axis ? range : WHOLE_AXIS;
@@ -115,9 +109,9 @@ gpuc_node gpuc_reshape(gpuc_graph *g, gpuc_node x, gpuc_shape shape) {
 }
 
 gpuc_node reshaped(gpuc_graph *g, gpuc_node x, const gpuc_shape *shape) {
-    const gpuc_type *type;
-    TRY_BUILD(g, "reshape", graph_type(g, x, &type));
-    return shape_equal(&type->shape, shape) ? x : gpuc_reshape(g, x, *shape);
+    TRY_BUILD(g, "reshape", graph_check(g, x));
+    gpuc_shape outline = outline_of(g, x);
+    return shape_equal(&outline, shape) ? x : gpuc_reshape(g, x, *shape);
 }
 
 gpuc_node gpuc_ravel(gpuc_graph *g, gpuc_node x) {
@@ -128,12 +122,21 @@ gpuc_node gpuc_broadcast_to(gpuc_graph *g, gpuc_node x, gpuc_shape shape) {
     return add_view_per_axis(g, OP_broadcast_to, x, shape.dims, shape.rank);
 }
 
-static gpuc_status common_shape(const gpuc_graph *g, const gpuc_node *arrays, size_t count,
+/* If any length can change, the shape is that of a node which combines the arrays. */
+static gpuc_status common_shape(gpuc_graph *g, const gpuc_node *arrays, size_t count,
                                 gpuc_shape *shape) {
+    bool varies = false;
     for (size_t i = 0; i < count; i++) {
         const gpuc_type *type;
-        TRY(graph_type(g, arrays[i], &type));
+        TRY(graph_peek(g, arrays[i], &type));
         TRY(shape_broadcast(shape, &type->shape, shape));
+        varies |= g->nodes[arrays[i].id].varying != 0;
+    }
+    if (varies) {
+        gpuc_node combined = arrays[0];
+        for (size_t i = 1; i < count; i++)
+            combined = gpuc_equal(g, combined, arrays[i]);
+        *shape = outline_of(g, combined);
     }
     return GPUC_OK;
 }
@@ -171,14 +174,14 @@ static gpuc_status expand_shape(const gpuc_shape *from, const gpuc_axes *axes, g
 }
 
 gpuc_node gpuc_expand_dims(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
-    const gpuc_type *type;
-    gpuc_shape shape = {0};
-    TRY_BUILD(g, "expand_dims", graph_type(g, x, &type));
-    TRY_BUILD(g, "expand_dims", expand_shape(&type->shape, &axes, &shape));
+    gpuc_shape outline = outline_of(g, x), shape = {0};
+    TRY_BUILD(g, "expand_dims", graph_check(g, x));
+    TRY_BUILD(g, "expand_dims", expand_shape(&outline, &axes, &shape));
     return gpuc_reshape(g, x, shape);
 }
 
-static gpuc_status squeeze_shape(const gpuc_shape *from, const gpuc_axes *axes, gpuc_shape *to) {
+static gpuc_status squeeze_shape(const gpuc_shape *from, const gpuc_shape *outline,
+                                 const gpuc_axes *axes, gpuc_shape *to) {
     axis_set named;
     TRY(axes_resolve(from, axes, &named));
     for (int axis = 0; axis < from->rank; axis++) {
@@ -187,16 +190,17 @@ static gpuc_status squeeze_shape(const gpuc_shape *from, const gpuc_axes *axes, 
         if (axis_is_in(named, axis) && axes->count >= 0)
             return FAIL(GPUC_INVALID, "axis %d of shape %s does not have length 1", axis,
                         shape_text(from).text);
-        to->dims[to->rank++] = from->dims[axis];
+        to->dims[to->rank++] = outline->dims[axis];
     }
     return GPUC_OK;
 }
 
 gpuc_node gpuc_squeeze(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
     const gpuc_type *type;
-    gpuc_shape shape = {0};
-    TRY_BUILD(g, "squeeze", graph_type(g, x, &type));
-    TRY_BUILD(g, "squeeze", squeeze_shape(&type->shape, &axes, &shape));
+    gpuc_shape outline = outline_of(g, x), shape = {0};
+    /* Unless the axes are named, the lengths decide the rank. */
+    TRY_BUILD(g, "squeeze", axes.count < 0 ? graph_type(g, x, &type) : graph_peek(g, x, &type));
+    TRY_BUILD(g, "squeeze", squeeze_shape(&type->shape, &outline, &axes, &shape));
     return gpuc_reshape(g, x, shape);
 }
 
@@ -204,7 +208,7 @@ gpuc_node gpuc_squeeze(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
 
 gpuc_node gpuc_permute_dims(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
     const gpuc_type *type;
-    TRY_BUILD(g, "permute_dims", graph_type(g, x, &type));
+    TRY_BUILD(g, "permute_dims", graph_peek(g, x, &type));
     if (axes.count == GPUC_ALL_AXES.count) {
         axes.count = type->shape.rank;
         for (int axis = 0; axis < axes.count; axis++)
@@ -216,7 +220,7 @@ gpuc_node gpuc_permute_dims(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
 gpuc_node gpuc_swapaxes(gpuc_graph *g, gpuc_node x, int64_t first, int64_t second) {
     const gpuc_type *type;
     int a, b;
-    TRY_BUILD(g, "swapaxes", graph_type(g, x, &type));
+    TRY_BUILD(g, "swapaxes", graph_peek(g, x, &type));
     TRY_BUILD(g, "swapaxes", shape_axis(&type->shape, first, &a));
     TRY_BUILD(g, "swapaxes", shape_axis(&type->shape, second, &b));
     gpuc_axes order = {.count = type->shape.rank};
@@ -247,7 +251,7 @@ static gpuc_status moved_order(const gpuc_shape *shape, const gpuc_axes *source,
 gpuc_node gpuc_moveaxis(gpuc_graph *g, gpuc_node x, gpuc_axes source, gpuc_axes destination) {
     const gpuc_type *type;
     gpuc_axes order = {0};
-    TRY_BUILD(g, "moveaxis", graph_type(g, x, &type));
+    TRY_BUILD(g, "moveaxis", graph_peek(g, x, &type));
     TRY_BUILD(g, "moveaxis", moved_order(&type->shape, &source, &destination, &order));
     return gpuc_permute_dims(g, x, order);
 }
@@ -260,7 +264,7 @@ gpuc_status check_matrices(const gpuc_shape *shape) {
 
 gpuc_node gpuc_matrix_transpose(gpuc_graph *g, gpuc_node x) {
     const gpuc_type *type;
-    TRY_BUILD(g, "matrix_transpose", graph_type(g, x, &type));
+    TRY_BUILD(g, "matrix_transpose", graph_peek(g, x, &type));
     TRY_BUILD(g, "matrix_transpose", check_matrices(&type->shape));
     return gpuc_swapaxes(g, x, -2, -1);
 }
@@ -270,7 +274,7 @@ gpuc_node gpuc_matrix_transpose(gpuc_graph *g, gpuc_node x) {
 gpuc_node gpuc_flip(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
     const gpuc_type *type;
     axis_set flipped;
-    TRY_BUILD(g, "flip", graph_type(g, x, &type));
+    TRY_BUILD(g, "flip", graph_peek(g, x, &type));
     TRY_BUILD(g, "flip", axes_resolve(&type->shape, &axes, &flipped));
     struct range ranges[GPUC_MAX_RANK];
     for (int axis = 0; axis < type->shape.rank; axis++)
@@ -281,7 +285,7 @@ gpuc_node gpuc_flip(gpuc_graph *g, gpuc_node x, gpuc_axes axes) {
 gpuc_node gpuc_diagonal(gpuc_graph *g, gpuc_node x, int64_t offset, int64_t first, int64_t second) {
     const gpuc_type *type;
     gpuc_axes axes = GPUC_AXES(first, second), order = {0};
-    TRY_BUILD(g, "diagonal", graph_type(g, x, &type));
+    TRY_BUILD(g, "diagonal", graph_peek(g, x, &type));
     TRY_BUILD(g, "diagonal", check_matrices(&type->shape));
     TRY_BUILD(g, "diagonal", moved_order(&type->shape, &axes, &GPUC_AXES(-2, -1), &order));
     struct range rest = {llabs(max64(offset, -INT64_MAX)), GPUC_NONE, 1};
@@ -291,7 +295,7 @@ gpuc_node gpuc_diagonal(gpuc_graph *g, gpuc_node x, int64_t offset, int64_t firs
 
 gpuc_node gpuc_sliding_window_view(gpuc_graph *g, gpuc_node x, gpuc_shape window, gpuc_axes axes) {
     const gpuc_type *type;
-    TRY_BUILD(g, "sliding_window_view", graph_type(g, x, &type));
+    TRY_BUILD(g, "sliding_window_view", graph_peek(g, x, &type));
     TRY_BUILD(g, "sliding_window_view", axes_list(&type->shape, &axes));
     TRY_BUILD(g, "sliding_window_view", check_one_each("lengths", window.rank, axes.count));
     for (int i = 0; i < axes.count; i++)

@@ -1,7 +1,7 @@
-/* What other builders use of the views. */
+/* What other builders use of the views. Shapes to build with may be outlines; see lengths.h. */
 #pragma once
 
-#include "client/lib/graph.h"
+#include "client/lib/lengths.h"
 
 /* Bit n stands for axis n. */
 typedef unsigned axis_set;
@@ -34,11 +34,9 @@ gpuc_node restore_axes(gpuc_graph *g, gpuc_node reduced, const gpuc_shape *shape
 /* gpuc_reshape, but `x` itself if it has that shape. */
 gpuc_node reshaped(gpuc_graph *g, gpuc_node x, const gpuc_shape *shape);
 
-/* The product of the `count` lengths from axis `first`. */
-int64_t shape_span(const gpuc_shape *shape, int first, int count);
 /* `shape` with the `count` axes from `first` replaced by those of `middle`. */
-MUST_CHECK gpuc_status shape_splice(const gpuc_shape *shape, int first, int count,
-                                    const gpuc_shape *middle, gpuc_shape *spliced);
+MUST_CHECK gpuc_status shape_splice(const gpuc_graph *g, const gpuc_shape *shape, int first,
+                                    int count, const gpuc_shape *middle, gpuc_shape *spliced);
 /* A vector that lies along one of `rank` axes. */
 gpuc_shape shape_along(int rank, int axis, int64_t length);
 

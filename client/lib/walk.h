@@ -9,6 +9,7 @@ struct walk {
     /* With this, a node of any group but `within` is listed without its operands. */
     bool stops_at_groups;
     const struct group *within;
+    bool follows_names; /* a node also needs those whose lengths its placeholders are */
 
     uint32_t first, last; /* ids */
     size_t nodes, operands, inputs, scalars;

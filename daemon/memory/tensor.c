@@ -20,3 +20,9 @@ void tensor_unref(struct tensor *tensor) {
     promise_done(&tensor->ready);
     free(tensor);
 }
+
+void tensor_share_copies(struct tensor *tensor, const struct tensor *equal) {
+    for (int device = 0; device < DEVICE_LIMIT; device++)
+        if (!tensor->copies[device] && equal->copies[device] && !equal->copies[device]->segment)
+            tensor->copies[device] = block_ref(equal->copies[device]);
+}

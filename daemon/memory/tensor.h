@@ -25,3 +25,14 @@ static inline struct tensor *tensor_ref(struct tensor *tensor) {
 }
 
 void tensor_unref(struct tensor *tensor);
+DEFINE_AUTO(struct tensor *, tensor_unref)
+
+/* Gives a ready tensor the copies that an equal one has on other devices, but none that a client
+ * could write to. */
+void tensor_share_copies(struct tensor *tensor, const struct tensor *equal);
+
+/* The elements of a ready tensor whose home is the host. Any thread may read them. */
+static inline const void *tensor_on_host(const struct tensor *tensor) {
+    const struct region *region = &tensor->copies[tensor->home]->region;
+    return (const char *)region->slab + region->offset;
+}

@@ -1,5 +1,6 @@
 #include "daemon/server/run.h"
 
+#include "daemon/server/recipe.h"
 #include "daemon/server/report.h"
 
 /* Lives in its request's arena. */
@@ -25,6 +26,11 @@ static void run_end(struct run *run, gpuc_status status, Gpuc__Reply *reply) {
 static gpuc_status hand_over(struct run *run, size_t output, Gpuc__Value *value) {
     const struct result *result = &run->job.results[output];
     gpuc__value__init(value);
+    if (run->request->message->run->outputs[output]->describe) {
+        const gpuc_shape *shape = &graph_output_type(run->job.program->graph, output)->shape;
+        value->shape = (int64_t *)shape->dims;
+        value->n_shape = (size_t)shape->rank;
+    }
     if (result->segment) {
         TRY(session_lease(run->session, result->segment));
         value->segment = result->segment->id;
@@ -127,9 +133,15 @@ static gpuc_status take_policy(struct session *session, const Gpuc__Run *message
 }
 
 static gpuc_status take_inputs(struct session *session, const Gpuc__Run *message, struct job *job) {
-    TRY(session_get_handle(session, message->program, HANDLE_PROGRAM, &job->program));
+    struct recipe *recipe = session_peek_handle(session, message->program, HANDLE_RECIPE);
+    if (recipe)
+        TRY(recipe_resolve(recipe, &session->server->names, &session->peer, job));
+    else
+        TRY(session_get_handle(session, message->program, HANDLE_PROGRAM, &job->program));
     TRY(take_policy(session, message, &job->policy));
     for (size_t i = 0; i < message->n_arguments; i++) {
+        if (job->arguments[i].tensor)
+            continue; /* a name's */
         gpuc_status status = take_argument(session, message->arguments[i], &job->arguments[i]);
         if (status != GPUC_OK)
             return FAIL_WITHIN(status, "argument %zu", i);

@@ -1,6 +1,9 @@
 #include "daemon/server/server.h"
 
 #include "daemon/engine/log.h"
+#include "daemon/server/listing.h"
+#include "daemon/server/publish.h"
+#include "daemon/server/recipe.h"
 #include "daemon/server/report.h"
 #include "daemon/server/run.h"
 
@@ -50,7 +53,7 @@ static gpuc_status greet(struct server *server, const struct request *request) {
     if (session_find(server, &request->key))
         return FAIL(GPUC_INVALID, "the session has already said hello");
     struct session *session;
-    TRY(session_open(server, &request->key, &session));
+    TRY(session_open(server, &request->key, &request->peer, &session));
 
     Gpuc__Device devices[DEVICE_LIMIT], *pointers[DEVICE_LIMIT];
     Gpuc__Welcome welcome = GPUC__WELCOME__INIT;
@@ -77,6 +80,11 @@ static gpuc_status define(struct session *session, struct request *request) {
     struct scheduler *scheduler = session->server->scheduler;
     Gpuc__Define message = *request->message->define;
     request->message = NULL; /* The program may take the arena that it is in. */
+    if (message.n_names > 0) {
+        struct recipe *recipe;
+        TRY(recipe_new(&message, &request->digest, &request->arena, &recipe));
+        return session_add_handle(session, message.program, HANDLE_RECIPE, recipe);
+    }
     struct program *program;
     TRY(program_get(&scheduler->programs, scheduler->chores, &request->digest, message.graph,
                     &request->arena, &program));
@@ -195,6 +203,12 @@ static gpuc_status serve(struct server *server, struct request **request) {
     case GPUC__REQUEST__BODY_CANCEL:
         account_cancel(&session->account, message->cancel->request);
         return GPUC_OK;
+    case GPUC__REQUEST__BODY_PUBLISH:
+        return publish_start(session, request);
+    case GPUC__REQUEST__BODY_LOOKUP:
+        return listing_look_up(session, *request);
+    case GPUC__REQUEST__BODY_LIST:
+        return listing_send_all(session, *request);
     default:
         return FAIL(GPUC_INVALID, "the request is empty or of an unknown kind");
     }
@@ -226,12 +240,14 @@ gpuc_status server_init(struct server *server, const char *const *endpoints, siz
     return GPUC_OK;
 }
 
-gpuc_status server_start(struct server *server, struct scheduler *scheduler) {
+gpuc_status server_start(struct server *server, struct scheduler *scheduler,
+                         const char *state_dir) {
     const char *endpoints[SERVER_MAX_ENDPOINTS];
     for (size_t i = 0; i < server->listener_count; i++)
         endpoints[i] = server->listeners[i].endpoint;
     server->scheduler = scheduler;
     server->started_at = server->visited_at = now_ns();
+    TRY(names_init(&server->names, scheduler, state_dir));
     TRY(transport_new(endpoints, server->listener_count, receive, server, &server->transport));
     /* Clients take the side socket as the sign that the daemon is up, so it opens last. */
     for (size_t i = 0; i < server->listener_count; i++) {
@@ -249,8 +265,9 @@ void server_done(struct server *server) {
         session_close(TABLE_OWNER(server->sessions.first, struct session));
     while (!LIST_EMPTY(&server->sides))
         side_free(LIST_FIRST(&server->sides));
-    while (server->statistics.pending > 0 || !loop_is_quiet())
+    while (server->statistics.pending > 0 || server->names.loading > 0 || !loop_is_quiet())
         loop_turn(!scheduler_poll(server->scheduler) && !loop_is_quiet());
+    names_done(&server->names);
 }
 
 void server_tick(struct server *server, int64_t idle_since) {

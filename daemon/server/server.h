@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/scheduler/scheduler.h"
+#include "daemon/server/names.h"
 #include "daemon/server/side.h"
 
 #define SERVER_MAX_ENDPOINTS 8
@@ -13,6 +14,7 @@ struct server {
     size_t listener_count;
     struct table sessions; /* by key */
     LIST_HEAD(, side) sides;
+    struct names names;
     int64_t started_at, visited_at;
     struct {
         uint64_t pending, done, failed, inline_results, shared_results;
@@ -22,7 +24,9 @@ struct server {
 /* Claims the endpoints, as listener_claim does; it borrows them. server_done is due in any case. */
 MUST_CHECK gpuc_status server_init(struct server *server, const char *const *endpoints,
                                    size_t count);
-MUST_CHECK gpuc_status server_start(struct server *server, struct scheduler *scheduler);
+/* Borrows `state_dir`. */
+MUST_CHECK gpuc_status server_start(struct server *server, struct scheduler *scheduler,
+                                    const char *state_dir);
 /* Ends every session, and runs the loop until their jobs have left the devices. */
 void server_done(struct server *server);
 

@@ -1,5 +1,7 @@
 #include "daemon/server/session.h"
 
+#include "daemon/server/recipe.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -17,6 +19,9 @@ static void object_ref(enum handle_kind kind, void *object) {
     case HANDLE_PROGRAM:
         cached_ref(object);
         break;
+    case HANDLE_RECIPE:
+        recipe_ref(object);
+        break;
     case HANDLE_TENSOR:
         tensor_ref(object);
         break;
@@ -33,6 +38,9 @@ static void object_unref(enum handle_kind kind, void *object) {
     switch (kind) {
     case HANDLE_PROGRAM:
         cached_unref(object);
+        break;
+    case HANDLE_RECIPE:
+        recipe_unref(object);
         break;
     case HANDLE_TENSOR:
         ((struct tensor *)object)->has_handle = false;
@@ -81,17 +89,23 @@ gpuc_status session_add_handle(struct session *session, uint64_t id, enum handle
     return status;
 }
 
+void *session_peek_handle(const struct session *session, uint64_t id, enum handle_kind kind) {
+    const struct handle *handle = find_handle(session, id);
+    return handle && handle->kind == kind ? handle->object : NULL;
+}
+
 gpuc_status session_get_handle(const struct session *session, uint64_t id, enum handle_kind kind,
                                void *object) {
     static const char *const names[] = {[HANDLE_PROGRAM] = "program",
+                                        [HANDLE_RECIPE] = "program",
                                         [HANDLE_TENSOR] = "tensor",
                                         [HANDLE_STREAM] = "stream",
                                         [HANDLE_POOL] = "pool"};
-    const struct handle *handle = find_handle(session, id);
-    if (!handle || handle->kind != kind)
+    void *found = session_peek_handle(session, id, kind);
+    if (!found)
         return FAIL(GPUC_INVALID, "unknown %s handle %" PRIu64, names[kind], id);
-    object_ref(kind, handle->object);
-    memcpy(object, &handle->object, sizeof handle->object);
+    object_ref(kind, found);
+    memcpy(object, &found, sizeof found);
     return GPUC_OK;
 }
 
@@ -122,11 +136,11 @@ static void segment_retired(struct segment_pool *pool, uint64_t id) {
 /* ---- Lifetime ---- */
 
 gpuc_status session_open(struct server *server, const struct session_key *key,
-                         struct session **out) {
+                         const struct peer *peer, struct session **out) {
     AUTO(free) struct session *session = malloc(sizeof *session);
     if (!session)
         return FAIL_NO_MEMORY();
-    *session = (struct session){.server = server, .key = *key};
+    *session = (struct session){.server = server, .key = *key, .peer = *peer};
     account_init(&session->account, server->scheduler);
     segment_pool_init(&session->segments, &server->scheduler->segments, segment_retired);
     TRY(table_add(&server->sessions, &session->entry, &session->key, sizeof session->key));
@@ -141,6 +155,7 @@ struct session *session_find(const struct server *server, const struct session_k
 void session_attach(struct session *session, struct side *side) {
     side->session = session;
     session->side = side;
+    peer_learn_groups(&session->peer, side->watch.fd);
     session->account.segments = &session->segments;
 }
 
@@ -154,6 +169,7 @@ void session_close(struct session *session) {
     account_close(&session->account);
     side_free(TAKE(session->side));
     segment_pool_done(&session->segments);
+    peer_done(&session->peer);
     while (session->handles.first)
         drop_handle(session, TABLE_OWNER(session->handles.first, struct handle));
     free_if_finished(session);

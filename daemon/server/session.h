@@ -6,6 +6,7 @@
 struct session {
     struct server *server;
     struct session_key key;
+    struct peer peer;
     struct table_entry entry;
     struct side *side; /* NULL for a client that has only ZeroMQ */
     struct account account;
@@ -15,7 +16,7 @@ struct session {
 };
 
 MUST_CHECK gpuc_status session_open(struct server *server, const struct session_key *key,
-                                    struct session **session);
+                                    const struct peer *peer, struct session **session);
 /* NULL if there is none, or it has been closed. */
 struct session *session_find(const struct server *server, const struct session_key *key);
 void session_attach(struct session *session, struct side *side);
@@ -29,12 +30,15 @@ void session_end_request(struct session *session);
 /* Leases the segment to the client, and sees that it has the descriptor. */
 MUST_CHECK gpuc_status session_lease(struct session *session, struct segment *segment);
 
-enum handle_kind { HANDLE_PROGRAM, HANDLE_TENSOR, HANDLE_STREAM, HANDLE_POOL };
+enum handle_kind { HANDLE_PROGRAM, HANDLE_RECIPE, HANDLE_TENSOR, HANDLE_STREAM, HANDLE_POOL };
 
-/* `object` is a program, tensor, line or budget. Takes over a reference to it, even on failure. */
+/* `object` is a program, recipe, tensor, line or budget. Takes over a reference to it, even on
+ * failure. */
 MUST_CHECK gpuc_status session_add_handle(struct session *session, uint64_t id,
                                           enum handle_kind kind, void *object);
 /* Gives a new reference, through the address of a pointer of the kind's type. */
 MUST_CHECK gpuc_status session_get_handle(const struct session *session, uint64_t id,
                                           enum handle_kind kind, void *object);
+/* Borrows the object, or gives NULL if the handle is not one of that kind. */
+void *session_peek_handle(const struct session *session, uint64_t id, enum handle_kind kind);
 MUST_CHECK gpuc_status session_remove_handle(struct session *session, uint64_t id);

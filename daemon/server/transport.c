@@ -66,6 +66,8 @@ static gpuc_status decode(struct request *request, zmq_msg_t *body, int frames) 
     if (request->message->body_case == GPUC__REQUEST__BODY_DEFINE) {
         const ProtobufCBinaryData *graph = &request->message->define->graph;
         request->digest = digest_of(graph->data, graph->len, NULL);
+    } else if (request->message->body_case == GPUC__REQUEST__BODY_HELLO) {
+        request->peer = peer_from_address(zmq_msg_gets(body, "Peer-Address"));
     }
     return GPUC_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/engine/cache.h"
+#include "daemon/server/peer.h"
 #include "proto/wire.h"
 
 struct session_key {
@@ -17,6 +18,7 @@ struct request {
     struct arena arena;
     Gpuc__Request *message; /* in the arena */
     struct digest digest;   /* of the graph of a Define */
+    struct peer peer;       /* who sent a Hello */
 };
 
 void request_free(struct request *request);

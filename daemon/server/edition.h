@@ -1,0 +1,74 @@
+/* One version of a published name: a tensor, or a group of them. */
+#pragma once
+
+#include "base/arena.h"
+#include "daemon/memory/tensor.h"
+#include "daemon/server/peer.h"
+
+/* In bytes. A root must still be a file's name when every byte of it has been escaped. */
+#define MAX_ROOT 80
+#define MAX_MEMBER 512
+
+/* The key of a safetensors header that is not a tensor. */
+#define METADATA_KEY "__metadata__"
+
+/* A name without its member. */
+struct title {
+    uid_t owner;
+    char root[MAX_ROOT + 1];
+};
+
+struct member {
+    const char *name; /* empty for the one tensor of a name that is not a group */
+    gpuc_type type;
+    size_t offset;         /* of its elements among those in the file */
+    struct tensor *tensor; /* a reference; its home is the host. NULL until someone wants it. */
+};
+
+/* Only the engine changes one, except as noted. */
+struct edition {
+    int references;
+    struct title title;
+    uint64_t version;
+    bool transient;
+    gid_t group;            /* whose members may read it, or NO_GROUP */
+    struct member *members; /* in the order of their names; none if the file's header is damaged */
+    size_t count;
+    char *damage; /* why the file could not be read when that was last tried, or NULL */
+    struct arena arena;
+
+    /* For the name's disk thread. */
+    uint64_t checksum;
+    int file; /* held open while another version replaces it, else -1 */
+};
+
+MUST_CHECK gpuc_status edition_new(const struct title *title, struct edition **edition);
+
+static inline struct edition *edition_ref(struct edition *edition) {
+    edition->references++;
+    return edition;
+}
+
+void edition_unref(struct edition *edition);
+DEFINE_AUTO(struct edition *, edition_unref)
+
+/* Makes room for members, of which there must be none yet. */
+MUST_CHECK gpuc_status edition_reserve(struct edition *edition, size_t count);
+/* Copies the name, and takes a new reference to the tensor if there is one. */
+MUST_CHECK gpuc_status edition_add(struct edition *edition, const char *name, const gpuc_type *type,
+                                   struct tensor *tensor);
+/* Puts the members in order, and checks their names. */
+MUST_CHECK gpuc_status edition_settle(struct edition *edition);
+/* NULL if there is none. */
+struct member *edition_find(const struct edition *edition, const char *member);
+
+static inline bool edition_is_group(const struct edition *edition) {
+    return edition->count == 0 || *edition->members[0].name;
+}
+
+/* Parses ROOT or ROOT/MEMBER, after "@UID/" if the owner is not `user`. `member` points into
+ * `name`, and is empty if there is none. */
+MUST_CHECK gpuc_status title_parse(const char *name, uid_t user, struct title *title,
+                                   const char **member);
+/* Whether a root or a member's name, of at most `most` bytes, may be published. */
+MUST_CHECK gpuc_status check_spelling(const char *text, size_t most);

@@ -1,0 +1,271 @@
+#include "daemon/server/names.h"
+
+#include "daemon/engine/log.h"
+#include "daemon/server/intake.h"
+
+#include <string.h>
+
+#define MAX_NAMES 65536 /* of one user */
+
+/* ---- The table ---- */
+
+static struct shelf *find_shelf(const struct names *names, uid_t owner) {
+    return TABLE_OWNER(table_find(&names->shelves, &owner, sizeof owner), struct shelf);
+}
+
+static struct name *find_name(const struct names *names, const struct title *title) {
+    const struct shelf *shelf = find_shelf(names, title->owner);
+    if (!shelf)
+        return NULL;
+    return TABLE_OWNER(table_find(&shelf->names, title->root, strlen(title->root)), struct name);
+}
+
+static gpuc_status get_shelf(struct names *names, uid_t owner, struct shelf **out) {
+    if ((*out = find_shelf(names, owner)))
+        return GPUC_OK;
+    AUTO(free) struct shelf *shelf = malloc(sizeof *shelf);
+    if (!shelf)
+        return FAIL_NO_MEMORY();
+    *shelf = (struct shelf){.owner = owner};
+    TRY(table_add(&names->shelves, &shelf->entry, &shelf->owner, sizeof shelf->owner));
+    *out = TAKE(shelf);
+    return GPUC_OK;
+}
+
+static gpuc_status add_name(struct names *names, const struct title *title, struct name **out) {
+    struct shelf *shelf;
+    TRY(get_shelf(names, title->owner, &shelf));
+    if (table_count(&shelf->names) == MAX_NAMES)
+        return FAIL(GPUC_OVER_LIMIT, "a user has at most %d names", MAX_NAMES);
+    AUTO(free) struct name *name = malloc(sizeof *name);
+    if (!name)
+        return FAIL_NO_MEMORY();
+    *name = (struct name){.shelf = shelf, .title = *title};
+    TRY(table_add(&shelf->names, &name->entry, name->title.root, strlen(title->root)));
+    *out = TAKE(name);
+    return GPUC_OK;
+}
+
+static void remove_name(struct name *name) {
+    table_remove(&name->shelf->names, &name->entry);
+    edition_unref(name->current);
+    free(name);
+}
+
+gpuc_status names_claim(struct names *names, const struct title *title, struct name **out) {
+    struct name *name = find_name(names, title);
+    if (!name)
+        TRY(add_name(names, title, &name));
+    name->claims++;
+    *out = name;
+    return GPUC_OK;
+}
+
+void names_release(struct name *name) {
+    if (--name->claims == 0 && !name->current)
+        remove_name(name);
+}
+
+void names_bind(struct names *names, struct name *name, struct edition *edition) {
+    names->transient += edition && edition->transient;
+    names->transient -= name->current && name->current->transient;
+    edition_unref(name->current);
+    name->current = edition;
+    names->epoch++;
+}
+
+/* ---- Loading ---- */
+
+struct load {
+    struct task task;
+    struct names *names;
+    struct edition *edition; /* a reference */
+    char *file;
+    const char *elements;
+    struct intake intake;
+};
+
+static void note_damage(struct edition *edition, gpuc_status status) {
+    free(TAKE(edition->damage));
+    if (status == GPUC_OK)
+        return;
+    log_line("%s", error_message());
+    edition->damage = strdup(error_message());
+}
+
+/* Those who hold the tensors get the failure, and the next to ask has the file read again. */
+static void give_up(struct names *names, struct edition *edition, gpuc_status status) {
+    for (size_t i = 0; i < edition->count; i++) {
+        struct tensor *tensor = TAKE(edition->members[i].tensor);
+        if (tensor && tensor->ready.status == PENDING)
+            promise_settle(&tensor->ready, status);
+        tensor_unref(tensor);
+    }
+    names->epoch++;
+}
+
+static void end_load(struct load *load, gpuc_status status) {
+    if (status != GPUC_OK)
+        give_up(load->names, load->edition, status);
+    load->names->loading--;
+    edition_unref(load->edition);
+    intake_done(&load->intake);
+    free(load->file);
+    free(load);
+}
+
+static void await_copy(struct task *task) {
+    struct load *load = CONTAINER_OF(task, struct load, task);
+    task->resume = await_copy;
+    gpuc_status status = promise_await(&load->intake.ended, task);
+    if (status != PENDING)
+        end_load(load, status);
+}
+
+static gpuc_status start_copy(struct load *load) {
+    const struct edition *edition = load->edition;
+    AUTO(free) struct delivery *deliveries = calloc(edition->count, sizeof *deliveries);
+    if (!deliveries)
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < edition->count; i++) {
+        const struct member *member = &edition->members[i];
+        deliveries[i] = (struct delivery){.type = &member->type,
+                                          .bytes = load->elements + member->offset,
+                                          .result = member->tensor};
+    }
+    return intake_start(&load->intake, &load->names->account, deliveries, edition->count);
+}
+
+static gpuc_status read_file(struct task *task) {
+    struct load *load = CONTAINER_OF(task, struct load, task);
+    return store_read(&load->names->store, load->edition, &load->file, &load->elements);
+}
+
+static void file_was_read(struct task *task) {
+    struct load *load = CONTAINER_OF(task, struct load, task);
+    gpuc_status status = error_raise(&task->outcome);
+    note_damage(load->edition, status);
+    if (status == GPUC_OK)
+        status = start_copy(load);
+    if (status == GPUC_OK)
+        await_copy(task);
+    else
+        end_load(load, status);
+}
+
+gpuc_status names_load(struct names *names, struct edition *edition) {
+    if (edition->count == 0)
+        return FAIL(GPUC_STORAGE_FAILED, "%s", edition->damage ?: "its file is damaged");
+    if (edition->members[0].tensor)
+        return GPUC_OK;
+    struct load *load = malloc(sizeof *load);
+    if (!load)
+        return FAIL_NO_MEMORY();
+    *load = (struct load){.names = names, .edition = edition_ref(edition)};
+    names->loading++;
+    gpuc_status status = GPUC_OK;
+    for (size_t i = 0; i < edition->count && status == GPUC_OK; i++)
+        status = tensor_new(&edition->members[i].tensor);
+    if (status == GPUC_OK)
+        workers_submit(names_disk(names, &edition->title), &load->task, read_file, file_was_read);
+    else
+        end_load(load, status);
+    return status;
+}
+
+/* ---- Resolving ---- */
+
+bool edition_is_readable(const struct edition *edition, const struct peer *peer) {
+    return edition->title.owner == peer->uid || peer_is_in_group(peer, edition->group);
+}
+
+/* A name that is not shared must look like one that does not exist. */
+static gpuc_status no_such_name(const struct title *title, const struct peer *peer) {
+    TRY(check_spelling(title->root, MAX_ROOT));
+    if (title->owner == peer->uid)
+        return FAIL(GPUC_NOT_FOUND, "nothing is published as \"%s\"", title->root);
+    return FAIL(GPUC_NOT_FOUND, "user %u shares nothing with you as \"%s\"", title->owner,
+                title->root);
+}
+
+gpuc_status names_resolve(struct names *names, const struct peer *peer, const char *text,
+                          struct edition **edition, struct member **member) {
+    struct title title;
+    const char *member_name;
+    TRY(title_parse(text, peer->uid, &title, &member_name));
+    const struct name *name = find_name(names, &title);
+    if (!name && names->store.lock < 0 && names_open_store(names) == GPUC_OK)
+        name = find_name(names, &title);
+    if (!name || !name->current || !edition_is_readable(name->current, peer))
+        return no_such_name(&title, peer);
+
+    *edition = name->current;
+    *member = edition_find(*edition, member_name);
+    if (*member_name && !*member && (*edition)->count > 0) {
+        TRY(check_spelling(member_name, MAX_MEMBER));
+        return FAIL(GPUC_NOT_FOUND, "\"%s\" has no member \"%s\"", title.root, member_name);
+    }
+    return names_load(names, *edition);
+}
+
+/* ---- Lifetime ---- */
+
+/* A file with a damaged header still makes a name, so that its owner hears of it. */
+static gpuc_status add_stored(const struct title *title, void *context) {
+    struct names *names = context;
+    if (find_name(names, title))
+        return GPUC_OK;
+    AUTO(edition_unref) struct edition *edition = NULL;
+    TRY(edition_new(title, &edition));
+    gpuc_status status = store_read_header(&names->store, edition);
+    note_damage(edition, status);
+    if (status != GPUC_OK) {
+        edition->count = 0;
+        edition->group = NO_GROUP;
+    }
+    struct name *name;
+    TRY(add_name(names, title, &name));
+    names_bind(names, name, TAKE(edition));
+    return GPUC_OK;
+}
+
+gpuc_status names_open_store(struct names *names) {
+    if (names->store.lock >= 0)
+        return GPUC_OK;
+    TRY(store_open(&names->store));
+    gpuc_status status = store_scan(&names->store, add_stored, names);
+    if (status != GPUC_OK)
+        store_done(&names->store);
+    return status;
+}
+
+struct workers *names_disk(const struct names *names, const struct title *title) {
+    uint64_t hash = XXH3_64bits_withSeed(title->root, strlen(title->root), title->owner);
+    return names->disks[hash % DISK_THREADS];
+}
+
+gpuc_status names_init(struct names *names, struct scheduler *scheduler, const char *state_dir) {
+    *names = (struct names){0};
+    account_init(&names->account, scheduler);
+    store_init(&names->store, state_dir);
+    for (int i = 0; i < DISK_THREADS; i++)
+        TRY(workers_new("disk", 1, &names->disks[i]));
+    if (names_open_store(names) != GPUC_OK)
+        log_line("names cannot be stored: %s", error_message());
+    return GPUC_OK;
+}
+
+void names_done(struct names *names) {
+    if (!names->account.scheduler)
+        return;
+    while (names->shelves.first) {
+        struct shelf *shelf = TABLE_OWNER(names->shelves.first, struct shelf);
+        while (shelf->names.first)
+            remove_name(TABLE_OWNER(shelf->names.first, struct name));
+        table_remove(&names->shelves, &shelf->entry);
+        free(shelf);
+    }
+    for (int i = 0; i < DISK_THREADS; i++)
+        workers_free(names->disks[i]);
+    store_done(&names->store);
+}
