@@ -12,6 +12,8 @@ TOLERANCE = 1e-3
 TIE_SHARE = 1e-4
 # Elements compared at a time, so that the temporaries stay in the cache.
 BLOCK = 1 << 16
+# What holds the bits of a type that NumPy lacks.
+CARRIERS = {"bfloat16": "int16"}
 
 
 class Stored(TypedDict):
@@ -35,7 +37,20 @@ def load(stored: Stored) -> NDArray[Any]:
     return np.fromfile(stored["path"], stored["dtype"]).reshape(stored["shape"])
 
 
-def check(result: NDArray[Any], expected: NDArray[Any]) -> None:
+def take(stored: Stored) -> NDArray[Any]:
+    """Loads the file and removes it."""
+    array = load(stored)
+    Path(stored["path"]).unlink()
+    return array
+
+
+def mapped(stored: Stored) -> NDArray[Any]:
+    """Does not copy, so processes share its memory."""
+    dtype = CARRIERS.get(stored["dtype"], stored["dtype"])
+    return np.asarray(np.memmap(stored["path"], dtype, "c", shape=tuple(stored["shape"])))
+
+
+def check(result: NDArray[Any], expected: NDArray[Any], tolerance: float = TOLERANCE) -> None:
     """Each element must be close in proportion to its own size plus that of its neighbours."""
     if result.shape != expected.shape:
         raise WrongResultError(f"the result has shape {result.shape}, not {expected.shape}")
@@ -48,7 +63,7 @@ def check(result: NDArray[Any], expected: NDArray[Any]) -> None:
     for start in range(0, expected.size, BLOCK):
         got, wanted = result[start : start + BLOCK], expected[start : start + BLOCK]
         size = np.abs(wanted)
-        close = np.abs(got - wanted) <= TOLERANCE * (size + size.mean())
+        close = np.abs(got - wanted) <= tolerance * (size + size.mean())
         if not close.all():
             at = int(close.argmin())
             raise WrongResultError(f"element {start + at} is {got[at]}, not {wanted[at]}")

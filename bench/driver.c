@@ -1,226 +1,92 @@
-/* gpuc-bench [DEVICE]: gpuc as a worker of the benchmark harness. worker.py has the protocol. */
-#include "client/gpuctl/memory.h"
-#include "client/gpuctl/program.h"
+/* gpuc-bench [DEVICE]: reads the harness's requests, and forks the members of a crowd. */
+#include "bench/driver.h"
 
 #include <errno.h>
-#include <jansson.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
 
-DEFINE_AUTO(FILE *, fclose)
 DEFINE_AUTO(json_t *, json_decref)
-DEFINE_AUTO(gpuc_tensor *, gpuc_tensor_free)
 
-/* The program over one copy of its inputs, which the graph keeps alive. */
-struct input_set {
-    gpuc_graph *graph;
-    struct named_value *arguments; /* their names last only while the program is being loaded */
-    size_t argument_count;
-    gpuc_output output;
-    gpuc_future *last_job;
-};
-
-struct driver {
-    gpuc_client *client;
-    gpuc_policy policy;
-    bool resident; /* inputs and results stay on the device */
-    struct input_set *sets;
-    size_t set_count;
-    size_t turn; /* the set of the next job */
-};
-
-#define UNPACK(object, ...)                                                                        \
-    do {                                                                                           \
-        json_error_t error_;                                                                       \
-        if (json_unpack_ex(object, &error_, 0, __VA_ARGS__) != 0)                                  \
-            return FAIL(MISUSED, "bad request: %s", error_.text);                                  \
-    } while (0)
-
-/* ---- Arrays in files ---- */
-
-static outcome read_array(gpuc_client *client, json_t *stored, gpuc_buffer **buffer) {
-    const char *path, *dtype_name;
-    json_t *dims;
-    UNPACK(stored, "{s:s, s:s, s:o}", "path", &path, "dtype", &dtype_name, "shape", &dims);
-    gpuc_dtype dtype = 0;
-    while (dtype < GPUC_DTYPE_COUNT && strcmp(gpuc_dtype_name(dtype), dtype_name) != 0)
-        dtype++;
-    gpuc_shape shape = {.rank = (int)json_array_size(dims)};
-    for (int axis = 0; axis < shape.rank && axis < GPUC_MAX_RANK; axis++)
-        shape.dims[axis] = json_integer_value(json_array_get(dims, axis));
-    TRY(library(gpuc_buffer_new(client, dtype, shape, buffer)));
-
-    AUTO(fclose) FILE *file = fopen(path, "rb");
-    if (!file)
-        return FAIL(FAILED, "%s: %s", path, strerror(errno));
-    if (fread(gpuc_buffer_data(*buffer), gpuc_buffer_bytes(*buffer), 1, file) != 1)
-        return FAIL(FAILED, "%s is too short", path);
-    return DONE;
+/* Makes a connection to the harness this process's standard input and output. */
+static bool call_harness(const char *path) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    AUTO(close) int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    return fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+           dup2(fd, STDIN_FILENO) >= 0 && dup2(fd, STDOUT_FILENO) >= 0;
 }
 
-static outcome write_array(const gpuc_buffer *buffer, const char *path, json_t *reply) {
-    AUTO(fclose) FILE *file = fopen(path, "wb");
-    if (!file || fwrite(gpuc_buffer_data(buffer), gpuc_buffer_bytes(buffer), 1, file) != 1 ||
-        fflush(file) != 0)
-        return FAIL(FAILED, "%s: %s", path, strerror(errno));
-
-    const gpuc_type *type = gpuc_buffer_type(buffer);
-    json_t *dims = json_array();
-    for (int axis = 0; axis < type->shape.rank; axis++)
-        json_array_append_new(dims, json_integer(type->shape.dims[axis]));
-    json_object_set_new(reply, "result",
-                        json_pack("{s:s, s:s, s:o}", "path", path, "dtype",
-                                  gpuc_dtype_name(type->dtype), "shape", dims));
-    return DONE;
-}
-
-/* ---- load and unload ---- */
-
-static outcome unload(struct driver *driver) {
-    for (size_t i = 0; i < driver->set_count; i++) {
-        gpuc_future_free(driver->sets[i].last_job);
-        gpuc_graph_free(driver->sets[i].graph);
+/* Each child returns too, and so answers on its own connection. */
+static outcome do_fork(UNUSED struct driver *driver, json_t *request, json_t *reply) {
+    const char *path;
+    int count;
+    UNPACK(request, "{s:i, s:s}", "count", &count, "socket", &path);
+    for (int i = 0; i < count; i++) {
+        pid_t child = fork();
+        if (child < 0)
+            return FAIL(FAILED, "cannot fork: %s", strerror(errno));
+        if (child > 0)
+            continue;
+        if (!call_harness(path))
+            _exit(FAILED);
+        break;
     }
-    driver->sets = NULL;
-    driver->set_count = driver->turn = 0;
+    json_object_set_new(reply, "pid", json_integer(getpid()));
     return DONE;
 }
 
-/* A resident input is a new copy on the device. */
-static outcome add_argument(const struct driver *driver, struct input_set *set, const char *name,
-                            gpuc_buffer *buffer) {
-    const gpuc_type *type = gpuc_buffer_type(buffer);
-    AUTO(gpuc_tensor_free) gpuc_tensor *tensor = NULL;
-    if (driver->resident)
-        TRY(library(gpuc_upload(driver->client, type->dtype, type->shape, gpuc_buffer_data(buffer),
-                                &driver->policy, &tensor)));
-    gpuc_node node =
-        tensor ? gpuc_from_tensor(set->graph, tensor) : gpuc_from_buffer(set->graph, buffer);
-    APPEND(set->arguments, set->argument_count, ((struct named_value){name, array_value(node)}));
-    return library(gpuc_graph_status(set->graph));
+static outcome do_reap(UNUSED struct driver *driver, json_t *request, UNUSED json_t *reply) {
+    json_t *pids, *pid;
+    size_t i;
+    UNPACK(request, "{s:o}", "pids", &pids);
+    json_array_foreach(pids, i, pid) {
+        if (json_integer_value(pid) <= 0)
+            return FAIL(MISUSED, "bad request: item %zu is not a process", i);
+        kill((pid_t)json_integer_value(pid), SIGKILL);
+    }
+    json_array_foreach(pids, i, pid) {
+        waitpid((pid_t)json_integer_value(pid), NULL, 0);
+    }
+    return DONE;
 }
 
-static outcome add_inputs(const struct driver *driver, json_t *inputs) {
+static outcome do_hello(UNUSED struct driver *driver, UNUSED json_t *request, json_t *reply) {
+    json_object_set_new(reply, "version", json_string(GPUC_VERSION));
+    return DONE;
+}
+
+static const struct verb {
     const char *name;
-    json_t *stored;
-    json_object_foreach(inputs, name, stored) {
-        AUTO(gpuc_buffer_free) gpuc_buffer *buffer = NULL;
-        TRY(read_array(driver->client, stored, &buffer));
-        for (size_t i = 0; i < driver->set_count; i++)
-            TRY(add_argument(driver, &driver->sets[i], name, buffer));
-    }
-    return DONE;
-}
-
-static outcome add_program(const struct driver *driver, struct input_set *set,
-                           const struct program *program) {
-    struct workspace space = {.client = driver->client, .graph = set->graph};
-    struct value result;
-    TRY(program_evaluate(program, &space, set->arguments, set->argument_count, &result));
-    set->output.flags = driver->resident ? GPUC_KEEP : GPUC_READ;
-    return value_to_node(&space, &result, &set->output.node);
-}
-
-/* Runs one job, writes its result to `path`, and tells where it ran. */
-static outcome run_once(const struct driver *driver, const char *path, json_t *reply) {
-    const struct input_set *set = &driver->sets[0];
-    gpuc_output output = {set->output.node, GPUC_READ};
-    AUTO(gpuc_future_free) gpuc_future *future = NULL;
-    AUTO(gpuc_buffer_free) gpuc_buffer *result = NULL;
-    gpuc_job_info info;
-    TRY(library(gpuc_submit(set->graph, &output, 1, &driver->policy, &future)));
-    TRY(library(gpuc_future_buffer(future, 0, &result)));
-    TRY(library(gpuc_future_info(future, &info)));
-    json_object_set_new(reply, "device", json_string(info.device));
-    return write_array(result, path, reply);
-}
-
-static outcome load(struct driver *driver, json_t *request, json_t *reply) {
-    const char *text, *result_path;
-    json_t *inputs;
-    int set_count, resident;
-    UNPACK(request, "{s:s, s:o, s:i, s:b, s:s}", "text", &text, "inputs", &inputs, "sets",
-           &set_count, "resident", &resident, "result", &result_path);
-    if (set_count < 1)
-        return FAIL(MISUSED, "bad request: no sets");
-    struct program program;
-    TRY(program_parse((struct source){"program", text}, &program));
-
-    unload(driver);
-    driver->resident = resident;
-    for (int i = 0; i < set_count; i++) {
-        struct input_set set = {.graph = gpuc_graph_new(driver->client)};
-        APPEND(driver->sets, driver->set_count, set);
-    }
-    TRY(add_inputs(driver, inputs));
-    for (int i = 0; i < set_count; i++)
-        TRY(add_program(driver, &driver->sets[i], &program));
-    return run_once(driver, result_path, reply);
-}
-
-/* ---- time ---- */
-
-/* Waits for the set's last job, if any, and lets go of its result. */
-static outcome retire(const struct driver *driver, struct input_set *set) {
-    AUTO(gpuc_future_free) gpuc_future *future = TAKE(set->last_job);
-    if (!future)
-        return DONE;
-    AUTO(gpuc_buffer_free) gpuc_buffer *result = NULL;
-    return library(driver->resident ? gpuc_wait(future) : gpuc_future_buffer(future, 0, &result));
-}
-
-/* One job for each set is in flight, which keeps every stream fed and bounds memory. */
-static outcome run_jobs(struct driver *driver, int jobs) {
-    for (int i = 0; i < jobs; i++) {
-        struct input_set *set = &driver->sets[driver->turn++ % driver->set_count];
-        TRY(retire(driver, set));
-        TRY(library(gpuc_submit(set->graph, &set->output, 1, &driver->policy, &set->last_job)));
-    }
-    for (size_t i = 0; i < driver->set_count; i++)
-        TRY(retire(driver, &driver->sets[i]));
-    return DONE;
-}
-
-static outcome time_rounds(struct driver *driver, json_t *request, json_t *reply) {
-    int jobs, rounds;
-    UNPACK(request, "{s:i, s:i}", "jobs", &jobs, "rounds", &rounds);
-    if (driver->set_count == 0)
-        return FAIL(MISUSED, "bad request: no program is loaded");
-    json_t *seconds = json_array();
-    json_object_set_new(reply, "seconds", seconds);
-    for (int i = 0; i < rounds; i++) {
-        int64_t start = now_ns();
-        TRY(run_jobs(driver, jobs));
-        json_array_append_new(seconds, json_real((double)(now_ns() - start) / SECOND));
-    }
-    return DONE;
-}
-
-/* ---- Requests ---- */
+    handler *obey;
+    bool needs_daemon;
+} verbs[] = {
+    {"hello", do_hello, false},    {"fork", do_fork, false},      {"reap", do_reap, false},
+    {"load", do_load, true},       {"time", do_time, true},       {"unload", do_unload, false},
+    {"publish", do_publish, true}, {"prepare", do_prepare, true}, {"loop", do_loop, true},
+    {"move", do_move, true},
+};
 
 static outcome obey(struct driver *driver, const char *line, json_t *reply) {
     AUTO(json_decref) json_t *request = json_loads(line, 0, NULL);
-    const char *verb;
-    UNPACK(request, "{s:s}", "do", &verb);
-    if (strcmp(verb, "hello") == 0) {
-        json_object_set_new(reply, "version", json_string(GPUC_VERSION));
-        return DONE;
+    const char *name;
+    UNPACK(request, "{s:s}", "do", &name);
+    for (const struct verb *verb = verbs; verb < verbs + COUNT_OF(verbs); verb++) {
+        if (strcmp(verb->name, name) != 0)
+            continue;
+        if (verb->needs_daemon && !driver->client)
+            TRY(library(gpuc_connect(NULL, &driver->client)));
+        return verb->obey(driver, request, reply);
     }
-    if (strcmp(verb, "load") == 0)
-        return load(driver, request, reply);
-    if (strcmp(verb, "time") == 0)
-        return time_rounds(driver, request, reply);
-    if (strcmp(verb, "unload") == 0)
-        return unload(driver);
-    return FAIL(MISUSED, "bad request: cannot %s", verb);
+    return FAIL(MISUSED, "bad request: cannot %s", name);
 }
 
 int main(int argc, char **argv) {
-    struct driver driver = {.policy.device = argc > 1 ? argv[1] : NULL};
-    if (gpuc_connect(NULL, &driver.client) != GPUC_OK) {
-        fprintf(stderr, "gpuc-bench: %s\n", gpuc_error());
-        return NO_DAEMON;
-    }
+    static struct driver driver;
+    driver.policy.device = argc > 1 ? argv[1] : NULL;
 
     AUTO(free) char *line = NULL;
     size_t capacity = 0;
@@ -232,7 +98,7 @@ int main(int argc, char **argv) {
         putchar('\n');
         fflush(stdout);
     }
-    unload(&driver);
+    do_unload(&driver, NULL, NULL);
     gpuc_client_free(driver.client);
     return DONE;
 }

@@ -108,6 +108,17 @@ class PyTorch(NumPy):
         self.names |= {name: reduction(self.names[name]) for name in REDUCTIONS}
         self.names["sort"] = lambda x: torch.sort(x).values
         self.names["cumulative_sum"] = lambda x: torch.cumsum(x, 0)
+        functional = torch.nn.functional
+        self.names |= {
+            "float16": lambda x: x.half(),
+            "float32": lambda x: x.float(),
+            "gelu": functional.gelu,
+            "layer_norm": lambda x: functional.layer_norm(x, x.shape[-1:]),
+            "relu": torch.relu,
+            "sigmoid": torch.sigmoid,
+            "softmax": lambda x, axis: torch.softmax(x, axis),
+            "top_k": torch.topk,
+        }
 
     def to_device(self, array: NDArray[Any]) -> Any:
         return self.torch.from_numpy(array).to(self.device, copy=True)

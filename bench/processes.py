@@ -1,17 +1,22 @@
 """The harness's child processes: a private daemon, and a worker for each contender."""
 
+import ctypes
 import json
 import os
 import select
 import subprocess
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 # Seconds that any one step may take before its process counts as hung.
 PATIENCE = 120
+
+LIBC = ctypes.CDLL(None)
 
 
 class ProcessError(Exception):
@@ -38,43 +43,87 @@ def stop(process: subprocess.Popen[Any]) -> None:
         process.wait()
 
 
+def cpu_seconds(pids: Iterable[int]) -> float:
+    """The scheduler's count of nanoseconds, as in schedstat, over all threads past and present."""
+    total, clock = 0, ctypes.c_int()
+    for pid in pids:
+        if LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+            raise ProcessError(f"process {pid} is gone")
+        total += time.clock_gettime_ns(clock.value)
+    return total / 1e9
+
+
+@dataclass
+class Daemon:
+    pid: int
+    environment: dict[str, str]  # for its clients
+    devices: list[dict[str, Any]]
+
+
 @contextmanager
-def private_daemon(binaries: Path, folder: Path) -> Iterator[list[dict[str, Any]]]:
-    """Runs a daemon with default settings, points $GPUC_ENDPOINT at it, and yields its devices."""
-    endpoint = os.environ["GPUC_ENDPOINT"] = f"ipc://{folder}/gpuc"
-    os.environ.pop("GPUC_DEVICE", None)
-    options = ["--config", os.devnull, "--listen", endpoint]
-    options += ["--state-dir", f"{folder}/state", "--cache-dir", f"{folder}/cache"]
+def private_daemon(
+    binaries: Path, folder: Path, config: str = "", patience: float = PATIENCE
+) -> Iterator[Daemon]:
+    """Runs a daemon with default settings but for `config`. Those of one folder share a cache."""
+    home = Path(tempfile.mkdtemp(dir=folder))
+    (home / "config").write_text(config)
+    endpoint = f"ipc://{home}/gpuc"
+    environment = os.environ | {"GPUC_ENDPOINT": endpoint}
+    options = ["--config", f"{home}/config", "--listen", endpoint]
+    options += ["--state-dir", f"{home}/state", "--cache-dir", f"{folder}/cache"]
     daemon = subprocess.Popen([binaries / "gpucd", *options])
     try:
-        yield wait_for_devices(binaries, daemon)
+        deadline = time.monotonic() + patience
+        while (devices := list_devices(binaries, environment)) is None:
+            if daemon.poll() is not None or time.monotonic() > deadline:
+                raise ProcessError("gpucd did not start")
+            time.sleep(0.05)
+        yield Daemon(daemon.pid, environment, devices)
     finally:
         stop(daemon)
 
 
-def wait_for_devices(binaries: Path, daemon: subprocess.Popen[bytes]) -> list[dict[str, Any]]:
-    deadline = time.monotonic() + PATIENCE
-    while daemon.poll() is None and time.monotonic() < deadline:
-        listing = subprocess.run([binaries / "gpuctl", "devices", "--json"], capture_output=True)
-        if listing.returncode == 0:
-            devices: list[dict[str, Any]] = json.loads(listing.stdout)["devices"]
-            return devices
-        time.sleep(0.05)
-    raise ProcessError("gpucd did not start")
+def list_devices(binaries: Path, environment: dict[str, str]) -> list[dict[str, Any]] | None:
+    command = [str(binaries / "gpuctl"), "devices", "--json"]
+    listing = subprocess.run(command, env=environment, capture_output=True)
+    return json.loads(listing.stdout)["devices"] if listing.returncode == 0 else None
+
+
+def encode_request(verb: str, details: dict[str, Any]) -> bytes:
+    return json.dumps({"do": verb, **details}).encode() + b"\n"
+
+
+def decode_answer(line: bytes) -> dict[str, Any]:
+    answer: dict[str, Any] = json.loads(line)
+    if "error" in answer:
+        raise ProcessError(answer["error"])
+    return answer
 
 
 class Contender:
     """A process that speaks the protocol of worker.py."""
 
-    def __init__(self, name: str, command: list[str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        command: list[str],
+        environment: dict[str, str] | None = None,
+        patience: float = PATIENCE,
+    ) -> None:
         self.name = name
         self.command = command
+        self.environment = environment
+        self.patience = patience
         self.start()
 
     def start(self) -> None:
         """Does not wait, so that contenders can start side by side. Receive the greeting next."""
         self.process = subprocess.Popen(
-            self.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+            self.command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            env=self.environment,
         )
         self.send("hello")
 
@@ -90,20 +139,19 @@ class Contender:
     def send(self, verb: str, **details: Any) -> None:
         assert self.process.stdin
         with suppress(BrokenPipeError):  # receive() says what became of it
-            self.process.stdin.write(json.dumps({"do": verb, **details}).encode() + b"\n")
+            self.process.stdin.write(encode_request(verb, details))
 
     def receive(self) -> dict[str, Any]:
         assert self.process.stdout
-        if not select.select([self.process.stdout], [], [], PATIENCE)[0]:
+        poll = select.poll()  # select() refuses descriptors above 1,023
+        poll.register(self.process.stdout, select.POLLIN)
+        if not poll.poll(self.patience * 1e3):
             self.close()
-            raise ProcessError(f"no answer in {PATIENCE} s")
+            raise ProcessError(f"no answer in {self.patience} s")
         line = self.process.stdout.readline()
         if not line:
             raise ProcessError(f"exited with status {self.process.wait()}")
-        answer: dict[str, Any] = json.loads(line)
-        if "error" in answer:
-            raise ProcessError(answer["error"])
-        return answer
+        return decode_answer(line)
 
     def ask(self, verb: str, **details: Any) -> dict[str, Any]:
         self.send(verb, **details)

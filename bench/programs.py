@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Input:
-    """A float32 array of uniformly random values."""
+    """An array of uniformly random values."""
 
     shape: tuple[int, ...]
     low: float = -1.0
     high: float = 1.0
+    dtype: str = "float32"  # samples.py converts to any other
 
     def draw(self, rng: np.random.Generator) -> NDArray[np.float32]:
         values = rng.random(self.shape, dtype=np.float32)

@@ -28,6 +28,23 @@ class Results:
     rows: list[Row] = field(default_factory=list)
 
 
+@dataclass
+class Reading:
+    """What one contender made of one case of the `many` suite."""
+
+    figures: dict[str, float] = field(default_factory=dict)  # by name, which includes the unit
+    how: str = ""  # where gpuc ran it, or whether PyTorch compiled it
+    error: str | None = None
+
+
+@dataclass
+class Finding:
+    part: str
+    case: str
+    contender: str
+    reading: Reading
+
+
 def is_ours(contender: str) -> bool:
     return contender.startswith("gpuc")
 
@@ -96,5 +113,37 @@ def markdown(results: Results) -> str:
         for row in results.rows
         for name, entry in row.entries.items()
         if entry.error
+    ]
+    return "\n\n".join([*parts, "\n".join(failures)] if failures else parts)
+
+
+def findings_table(findings: list[Finding], compared: Sequence[str]) -> str:
+    """A peer's line also has gpuc's figure over its own, for each of `compared`."""
+    names = list(dict.fromkeys(name for each in findings for name in each.reading.figures))
+    ours = {each.case: each.reading.figures for each in findings[::-1] if is_ours(each.contender)}
+    if all(is_ours(each.contender) for each in findings):
+        compared = []
+
+    def ratio(finding: Finding, name: str) -> str:
+        mine, theirs = ours.get(finding.case, {}).get(name), finding.reading.figures.get(name)
+        return figure(mine / theirs) if mine and theirs and not is_ours(finding.contender) else ""
+
+    cases = list(dict.fromkeys(each.case for each in findings))
+    lines = [["case", "contender", "how", *names, *(f"gpuc / its {name}" for name in compared)]]
+    for each in sorted(findings, key=lambda each: cases.index(each.case)):
+        how = "failed" if each.reading.error else each.reading.how
+        figures = (figure(each.reading.figures.get(name)) for name in names)
+        ratios = (ratio(each, name) for name in compared)
+        lines.append([each.case, each.contender, how, *figures, *ratios])
+    return markdown_table(lines, text_columns=3)
+
+
+def findings_markdown(findings: list[Finding], meaning: str, compared: Sequence[str]) -> str:
+    """Of one part."""
+    parts = [f"## many: {findings[0].part}", f"{meaning}:", findings_table(findings, compared)]
+    failures = [
+        f"- {each.contender} failed {each.case}: {each.reading.error.splitlines()[0]}"
+        for each in findings
+        if each.reading.error
     ]
     return "\n\n".join([*parts, "\n".join(failures)] if failures else parts)

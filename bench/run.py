@@ -2,29 +2,43 @@
 
 On a GPU the peers are PyTorch, torch.compile, CuPy and JAX; without one, NumPy and numexpr. Each
 runs in a process of its own, on the same random inputs, and its result is checked against NumPy in
-float64 before it is timed. Times are medians. The exit status is 1 if gpuc failed a program.
+float64 before it is timed. In the `many` suite the peers are PyTorch in CUDA graphs, under MPS and
+time-sliced, and NumPy. The exit status is 1 if gpuc failed anything. See docs/performance.md.
 """
 
 import argparse
 import json
+import math
 import os
 import platform
 import re
 import signal
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from many import Many
+from parts import PARTS, PEERS, Setting
 from processes import ProcessError, find_binaries, private_daemon
-from report import Results, is_ours, markdown
+from report import Finding, Results, findings_markdown, is_ours, markdown
 from suites import SUITES, Bench
 
 
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+        return value
+
+    return number
+
+
 def parse_arguments() -> argparse.Namespace:
-    names = {
+    names = {"many": list(PARTS)} | {
         name: [program.name for program in suite.programs(True)] for name, suite in SUITES.items()
     }
     parser = argparse.ArgumentParser(
@@ -37,7 +51,18 @@ def parse_arguments() -> argparse.Namespace:
     add("--device", action="append", help="may be repeated; default: a GPU, else any")
     add("--alone", action="store_true", help="leave out the peers")
     add("--only", nargs="+", action="extend", default=[], metavar="NAME", help="of their suites")
-    add("--json", type=Path, metavar="FILE", help="also write the figures here, in seconds")
+    add("--json", type=Path, metavar="FILE", help="also write the figures here, as they come")
+    add = parser.add_argument_group("many").add_argument
+    add(
+        "--processes",
+        nargs="+",
+        type=positive(int),
+        default=[1, 12, 40],
+        metavar="N",
+        help="default: 1 12 40",
+    )
+    add("--seconds", type=positive(float), default=0.7, help="of each point; default: 0.7")
+    add("--peers", nargs="+", choices=PEERS, default=PEERS, help="default: all")
     arguments = parser.parse_args()
 
     arguments.only = {name for each in arguments.only for name in each.split(",")}
@@ -66,19 +91,67 @@ def describe_hardware(devices: list[dict[str, Any]]) -> dict[str, str]:
     return {"CPU": processor} | {device["name"]: device["description"] for device in devices}
 
 
-def run_suite(bench: Bench, name: str, only: set[str]) -> Results:
-    """Runs those of its programs that are in `only`, or all of them if none is."""
+@dataclass
+class Record:
+    """Everything measured so far."""
+
+    hardware: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    many: list[Finding] = field(default_factory=list)
+    suites: list[Results] = field(default_factory=list)
+
+    def save(self, path: Path | None) -> None:
+        if path:
+            path.write_text(json.dumps(asdict(self), indent=2) + "\n")
+
+    def show(self) -> None:
+        for name, part in PARTS.items():
+            if findings := [finding for finding in self.many if finding.part == name]:
+                print(findings_markdown(findings, part.meaning, part.compared), end="\n\n")
+        for results in self.suites:
+            if results.rows:
+                print(markdown(results), end="\n\n")
+        print("Hardware:", "; ".join(f"{name}: {what}" for name, what in self.hardware.items()))
+        if self.versions:
+            print("\nVersions:", ", ".join(map(" ".join, self.versions.items())))
+        sys.stdout.flush()
+
+    def has_failure_of_ours(self) -> bool:
+        errors = [(each.contender, each.reading.error) for each in self.many]
+        rows = (row for results in self.suites for row in results.rows)
+        errors += [(name, entry.error) for row in rows for name, entry in row.entries.items()]
+        return any(is_ours(name) and error is not None for name, error in errors)
+
+
+def run_many(bench: Bench, arguments: argparse.Namespace, record: Record) -> None:
+    def note(finding: Finding) -> None:
+        record.many.append(finding)
+        record.save(arguments.json)
+
+    setting = Setting(bench.on_gpu, sorted(set(arguments.processes)), arguments.seconds)
+    parts = [name for name in PARTS if name in arguments.only] or list(PARTS)
+    Many(bench, setting, parts, [] if arguments.alone else arguments.peers, note).run()
+
+
+def run_suite(bench: Bench, name: str, arguments: argparse.Namespace, record: Record) -> None:
+    """Runs those of its programs that --only names, or all of them if it names none."""
     suite = SUITES[name]
     programs = suite.programs(bench.on_gpu)
-    chosen = [program for program in programs if program.name in only] or programs
-    return Results(name, suite.measures, [suite.run(bench, program) for program in chosen])
+    record.suites.append(results := Results(name, suite.measures))
+    for program in [each for each in programs if each.name in arguments.only] or programs:
+        results.rows.append(suite.run(bench, program))
+        record.save(arguments.json)
 
 
-def run(arguments: argparse.Namespace, cleanup: ExitStack) -> list[Results]:
+def run(arguments: argparse.Namespace, cleanup: ExitStack, record: Record) -> None:
     binaries = find_binaries()
     folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpuc-bench.")))
-    present = cleanup.enter_context(private_daemon(binaries, folder))
-    devices = choose_devices(arguments.device, present)
+    os.environ.pop("GPUC_DEVICE", None)
+    # No MPS has its pipes there, so only the processes that are told otherwise run under one.
+    os.environ["CUDA_MPS_PIPE_DIRECTORY"] = tempfile.mkdtemp(dir=folder)
+    daemon = cleanup.enter_context(private_daemon(binaries, folder))
+    os.environ.update(daemon.environment)
+    devices = choose_devices(arguments.device, daemon.devices)
     bench = Bench(
         binaries,
         folder,
@@ -86,30 +159,30 @@ def run(arguments: argparse.Namespace, cleanup: ExitStack) -> list[Results]:
         on_gpu=any(device["class"] != "cpu" for device in devices),
         alone=arguments.alone,
         cleanup=cleanup,
+        versions=record.versions,
     )
-    suites = [run_suite(bench, name, arguments.only) for name in arguments.suites]
-
-    hardware = describe_hardware(devices or present)
-    print(*map(markdown, suites), sep="\n\n", end="\n\n")
-    print("Hardware:", "; ".join(f"{name}: {what}" for name, what in hardware.items()))
-    if bench.versions:
-        print("\nVersions:", ", ".join(map(" ".join, bench.versions.items())))
-    if arguments.json:
-        record = {"hardware": hardware, "versions": bench.versions, "suites": suites}
-        arguments.json.write_text(json.dumps(record, default=asdict, indent=2) + "\n")
-    return suites
+    record.hardware = describe_hardware(devices or daemon.devices)
+    record.save(arguments.json)
+    cleanup.callback(record.show)  # however the run ends
+    # First, while the workers of the other suites hold none of the GPU's memory.
+    if "many" in arguments.suites:
+        run_many(bench, arguments, record)
+    for name in arguments.suites:
+        if name in SUITES:
+            run_suite(bench, name, arguments, record)
+    record.save(arguments.json)
 
 
 def main() -> int:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # and so clean up
+    record = Record()
     try:
         with ExitStack() as cleanup:
-            suites = run(arguments, cleanup)
-    except ProcessError as error:
+            run(arguments, cleanup, record)
+    except (ProcessError, OSError) as error:
         sys.exit(f"bench: {error}")
-    entries = (item for results in suites for row in results.rows for item in row.entries.items())
-    return any(is_ours(name) and entry.error is not None for name, entry in entries)
+    return record.has_failure_of_ours()
 
 
 if __name__ == "__main__":

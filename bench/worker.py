@@ -23,7 +23,7 @@ from collections import deque
 from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import arrays
 import numpy as np
@@ -92,13 +92,15 @@ class Worker:
         return {}
 
 
-def main() -> None:
-    # Libraries print. Only answers may reach the harness.
+def claim_stdout() -> TextIO:
+    """Libraries print. Only answers may reach the harness."""
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return answers
 
-    worker = Worker(sys.argv[1])
-    for line in sys.stdin:
+
+def serve(worker: object, requests: TextIO, answers: TextIO) -> None:
+    for line in requests:
         request = json.loads(line)
         try:
             answer = getattr(worker, request.pop("do"))(**request)
@@ -108,4 +110,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    serve(Worker(sys.argv[1]), sys.stdin, claim_stdout())

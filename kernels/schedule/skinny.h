@@ -89,7 +89,7 @@ INLINE void multiply_tile(LOCAL uint4 *storage, const struct tile *tile) {
         }
         if (IS_LONG)
             EACH(held, HELD_COLUMNS)
-            EACH(line, 4) CARRY(SUM, carried[held][line], sums[held][line]);
+        EACH(line, 4) CARRY(SUM, carried[held][line], sums[held][line]);
         BARRIER();
     }
     store_parts((LOCAL quad_sums *)storage, IS_LONG ? carried : sums, tile->columns);

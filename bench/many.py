@@ -1,0 +1,125 @@
+"""The `many` suite: many processes on one device. Each team in turn runs the parts of parts.py."""
+
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import workloads
+from crowd import Patience
+from parts import NUMPY, PARTS, RIVAL, TIME_SLICED, Setting
+from processes import Contender
+from report import Finding, Reading, figure
+from suites import Bench, progress
+from teams import Gpuc, Peer, PyTorch, PyTorchUnderMps, Team, gpu_memory_used
+
+ON_GPU, ON_CPU, FOR_PYTORCH = Patience(20, 3), Patience(120, 30), Patience(75, 5)
+
+
+@dataclass
+class Many:
+    bench: Bench
+    setting: Setting
+    parts: Sequence[str]
+    peers: Sequence[str]
+    record: Callable[[Finding], None]
+
+    def run(self) -> None:
+        # One descriptor for each client.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        self.began = time.monotonic()
+        for team, parts in self.teams():
+            try:
+                self.run_team(team, parts)
+            finally:
+                self.tolerate(f"ending {team.name}", team.close)
+
+    def tell(self, message: str) -> None:
+        progress(f"[{time.monotonic() - self.began:5.1f} s] {message}")
+
+    def tolerate(self, what: str, action: Callable[[], None]) -> str | None:
+        """Gives the failure, if any. Whatever it is, the other figures are still worth having."""
+        try:
+            action()
+        except Exception as error:
+            self.tell(f"{what} failed: {type(error).__name__}: {error}")
+            return f"{type(error).__name__}: {error}"
+        return None
+
+    def parts_of(self, peer: str) -> list[str]:
+        takes_part = peer in self.peers and (self.setting.on_gpu or peer == NUMPY)
+        return [name for name in self.parts if takes_part and peer in PARTS[name].peers]
+
+    def teams(self) -> Iterator[tuple[Team, Sequence[str]]]:
+        bench = self.bench
+        patience = ON_GPU if bench.on_gpu else ON_CPU
+        for name, device in bench.ours.items():
+            yield Gpuc(name, bench.folder, patience, bench.binaries, device), self.parts
+
+        if self.parts_of(NUMPY):
+            for parent in self.import_peer("NumPy"):
+                yield Peer(NUMPY, bench.folder, patience, parent), self.parts_of(NUMPY)
+
+        if rival_parts := self.parts_of(RIVAL) + self.parts_of(TIME_SLICED):
+            for parent in self.import_peer("PyTorch"):
+                default = PyTorch(TIME_SLICED, bench.folder, FOR_PYTORCH, parent, set())
+                self.tune(default, {name for part in rival_parts for name in PARTS[part].tuned})
+                rival = PyTorchUnderMps(RIVAL, bench.folder, FOR_PYTORCH, parent, default.compiled)
+                yield rival, self.parts_of(RIVAL)
+                yield default, self.parts_of(TIME_SLICED)
+
+    def import_peer(self, library: str) -> Iterator[Contender]:
+        """The parent of its processes, if it is installed."""
+        command = [sys.executable, str(Path(__file__).with_name("member.py")), library]
+        parent = Contender(library, command, os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+        self.bench.cleanup.callback(parent.close)
+        present = self.bench.greet(parent)
+        self.tell(f"{library} {self.bench.versions[library]}")
+        if present:
+            yield parent
+
+    def tune(self, team: PyTorch, names: set[str]) -> None:
+        chosen = [each for each in workloads.headline(self.setting.on_gpu) if each.name in names]
+
+        def compare() -> None:
+            with closing(team):
+                team.compare_modes(list(map(self.setting.sample, chosen)), self.tell)
+
+        if error := self.tolerate("trying torch.compile", compare):
+            self.bench.versions[RIVAL] = f"is eager, since trying torch.compile failed ({error})"
+
+    def note_memory(self) -> None:
+        self.setting.memory_before = None
+        self.setting.memory_before = gpu_memory_used()
+
+    def run_team(self, team: Team, parts: Sequence[str]) -> None:
+        """A case that fails stops nothing, until the team has lost too much time to failures."""
+        if "memory" in parts and self.setting.on_gpu:
+            self.tolerate("nvidia-smi", self.note_memory)
+        allowance = team.patience.setup * (2 if isinstance(team, Gpuc) else 0.8)
+        for part in parts:
+            for case, read in PARTS[part].cases(self.setting, team):
+                start = time.monotonic()
+                finding = Finding(part, case, team.name, Reading(error="skipped after failures"))
+                if allowance > 0:
+                    self.fill(finding, read)
+                self.record(finding)
+                if finding.reading.error:
+                    self.tolerate(f"recovering {team.name}", team.recover)
+                    allowance -= time.monotonic() - start
+
+    def fill(self, finding: Finding, read: Callable[[], Reading]) -> None:
+        what = f"{finding.part}, {finding.case}, {finding.contender}"
+
+        def measure() -> None:
+            finding.reading = read()
+            figures = finding.reading.figures.items()
+            self.tell(f"{what}: " + ", ".join(f"{name} {figure(value)}" for name, value in figures))
+
+        if error := self.tolerate(what, measure):
+            finding.reading = Reading(error=error)

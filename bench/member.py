@@ -1,0 +1,212 @@
+"""member.py PEER: a peer's processes in the `many` suite. driver.c is the same for gpuc.
+
+It speaks as worker.py does. The first process only imports the library, which is slow, and forks
+the members of a crowd, which do the work. Times are nanoseconds of CLOCK_MONOTONIC.
+
+    do       with                                     answer
+    hello                                             version, or absent: why
+    fork     count, socket, environment               pid, and the same from each child on `socket`
+    reap     pids                                     (when those children are killed and gone)
+    publish  name, array                              (only gpuc)
+    prepare  name, text, inputs (one array),
+             weights (name and array, by variable),
+             compiled
+    loop     name, first, depth, start, end,          times, result (arrays); from gpuc also device
+             times, result (paths)
+    move     array, pinned, rounds                    up, down (seconds, one number a round)
+
+`loop` runs jobs from `start` until one finishes after `end`, on each input in turn from `first`.
+Only gpuc can keep a `depth` of more than one in flight. `times` has the moment when it began, then
+when each job finished, and `result` is that of the last job.
+"""
+
+import gc
+import importlib
+import os
+import signal
+import socket
+import sys
+import time
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import arrays
+import numpy as np
+from numpy.typing import NDArray
+from peers import NumPy, PyTorch, TorchCompile
+from worker import Message, claim_stdout, serve
+
+# Calls before a capture, in which libraries and compilers set themselves up.
+WARM_UP_CALLS = 3
+
+
+@dataclass
+class Prepared:
+    inputs: list[Any]
+    job: Callable[[Any], NDArray[Any]]  # from host memory to host memory
+
+
+class Member:
+    """NumPy's, and the base of PyTorch's."""
+
+    def __init__(self) -> None:
+        self.prepared: dict[str, Prepared] = {}
+
+    def import_library(self) -> str:
+        return np.__version__
+
+    def build(self, text: str, xs: NDArray[Any], weights: Message, compiled: bool) -> Prepared:
+        program = NumPy().compile(text, ["x", *weights])
+        values = list(map(arrays.load, weights.values()))
+        return Prepared(list(xs), lambda x: program(x, *values))
+
+    def hello(self) -> Message:
+        try:
+            version = self.import_library()
+        except ModuleNotFoundError as error:
+            return {"absent": str(error)}
+        gc.freeze()  # or each child's collector would copy every page
+        return {"version": version}
+
+    def fork(self, count: int, socket: str, environment: dict[str, str]) -> Message:
+        for _ in range(count):
+            if os.fork() == 0:
+                os.environ.update(environment)
+                serve_harness(self, socket)
+        return {"pid": os.getpid()}
+
+    def reap(self, pids: list[int]) -> Message:
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+        for pid in pids:
+            os.waitpid(pid, 0)
+        return {}
+
+    def prepare(
+        self, name: str, text: str, inputs: arrays.Stored, weights: Message, compiled: bool
+    ) -> Message:
+        stored = {variable: weight["array"] for variable, weight in weights.items()}
+        self.prepared[name] = self.build(text, arrays.load(inputs), stored, compiled)
+        return {}
+
+    def loop(
+        self, name: str, first: int, depth: int, start: int, end: int, times: str, result: str
+    ) -> Message:
+        if depth != 1:
+            raise ValueError("a peer runs one job at a time")
+        job, clock = self.prepared[name].job, time.monotonic_ns
+        turns = islice(cycle(self.prepared[name].inputs), first, None)
+        time.sleep(max(start - clock(), 0) / 1e9)
+        moments = array("q", [clock()])
+        note = moments.append
+        for x in turns:
+            output = job(x)
+            note(now := clock())
+            if now >= end:
+                break
+        return {
+            "times": arrays.store(np.array(moments), Path(times)),
+            "result": arrays.store(np.asarray(output), Path(result)),
+        }
+
+
+class TorchMember(Member):
+    def import_library(self) -> str:
+        self.peers = {False: PyTorch(), True: TorchCompile()}
+        self.torch = self.peers[False].torch
+        self.torch.set_num_threads(1)
+        # This spares each child seconds. But it asks whether there is a GPU, and a child cannot use
+        # CUDA if its parent has so much as counted the devices.
+        with mock.patch.object(self.torch.cuda, "is_available", lambda: True):
+            importlib.import_module("torch._inductor.compile_fx")
+        self.stream: Any = None
+        return self.peers[False].version
+
+    def to_device(self, stored: arrays.Stored) -> Any:
+        on_host = self.torch.from_numpy(arrays.mapped(stored))
+        return on_host.view(getattr(self.torch, stored["dtype"])).to(PyTorch.device)
+
+    def pinned_like(self, tensor: Any) -> Any:
+        return self.torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
+
+    def build(self, text: str, xs: NDArray[Any], weights: Message, compiled: bool) -> Prepared:
+        """The copy in, the program and the copy out, as one CUDA graph."""
+        torch, peer = self.torch, self.peers[compiled]
+        if self.stream is None:  # one for everything, since cuBLAS keeps a workspace for each
+            torch.cuda.init()
+            self.stream = torch.cuda.Stream()
+            torch.cuda.set_stream(self.stream)
+        program = peer.compile(text, ["x", *weights])
+        x, values = peer.to_device(xs[0]), list(map(self.to_device, weights.values()))
+
+        def run() -> Any:
+            results = program(x, *values)
+            return results[-1] if isinstance(results, tuple) else results
+
+        for _ in range(WARM_UP_CALLS):
+            output = run()
+        pinned_in, pinned_out = self.pinned_like(x), self.pinned_like(output)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=self.stream):
+            x.copy_(pinned_in, non_blocking=True)
+            pinned_out.copy_(run(), non_blocking=True)
+
+        # Memory views are Python's quickest copies.
+        result = pinned_out.numpy().copy()
+        into, out_of, kept = map(as_bytes, (pinned_in.numpy(), pinned_out.numpy(), result))
+        replay, wait = graph.replay, self.stream.synchronize
+
+        # The graph knows only the addresses of its tensors, so the job keeps them alive.
+        def job(given: memoryview, _alive: object = (x, values)) -> Any:
+            into[:] = given
+            replay()
+            wait()
+            kept[:] = out_of
+            return result
+
+        return Prepared(list(map(as_bytes, xs)), job)
+
+    def move(self, array: arrays.Stored, pinned: bool, rounds: int) -> Message:
+        torch = self.torch
+        source = torch.from_numpy(arrays.load(array))
+        on_device = torch.empty_like(source, device=PyTorch.device)
+        back = self.pinned_like(source) if pinned else torch.empty_like(source)
+        if pinned:
+            source = self.pinned_like(source).copy_(source)
+
+        def seconds_to_copy(to: Any, tensor: Any) -> float:
+            start = time.perf_counter()
+            to.copy_(tensor, non_blocking=pinned)
+            torch.cuda.synchronize()
+            return time.perf_counter() - start
+
+        up = [seconds_to_copy(on_device, source) for _ in range(rounds)]
+        down = [seconds_to_copy(back, on_device) for _ in range(rounds)]
+        if not torch.equal(back, source):
+            raise arrays.WrongResultError("the array came back changed")
+        return {"up": up, "down": down}
+
+
+def as_bytes(values: NDArray[Any]) -> memoryview:
+    return values.reshape(-1).data.cast("B")
+
+
+def serve_harness(member: Member, path: str) -> None:
+    """The life of a forked child."""
+    try:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(path)
+        answers = connection.makefile("w")
+        print(f'{{"pid": {os.getpid()}}}', file=answers, flush=True)
+        serve(member, connection.makefile("r"), answers)
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    serve({"NumPy": Member, "PyTorch": TorchMember}[sys.argv[1]](), sys.stdin, claim_stdout())
