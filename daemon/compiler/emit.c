@@ -50,22 +50,31 @@ static const char *type_of(const struct emitter *e, int number) {
 
 /* ---- The head: types, tiling and what comes from the argument table ---- */
 
-static void put_types(struct emitter *e) {
+/* A bit for each type whose functions `dtype` needs. */
+static unsigned types_for(gpuc_dtype dtype) {
+    return 1U << GPUC_BOOL | 1U << dtype |
+           1U << (dtype_is_half(dtype) ? GPUC_FLOAT32 : dtypes[dtype].part);
+}
+
+static void put_includes(struct emitter *e, enum dialect dialect, unsigned used) {
     static const char *const templates[] = {
         [KIND_BOOL] = "boolean", [KIND_UNSIGNED] = "integer", [KIND_SIGNED] = "integer",
         [KIND_FLOAT] = "float",  [KIND_COMPLEX] = "complex",
     };
-    unsigned used = 1U << GPUC_BOOL;
-    for (int i = 0; i < e->kernel->instruction_count; i++) {
-        gpuc_dtype dtype = instruction_at(e, i)->dtype;
-        used |= 1U << dtype | 1U << (dtype_is_half(dtype) ? GPUC_FLOAT32 : dtypes[dtype].part);
-    }
+    const char *language = dialect == DIALECT_CUDA ? "cuda" : "opencl";
+    put(e, "#include \"dialect/%s.h\"\n#include \"dialect/%s_group.h\"\n", language, language);
     put(e, "#include \"scalar/common.h\"\n");
     for (int halves = 0; halves <= 1; halves++) /* The half types come last: they use float32. */
         for (gpuc_dtype dtype = 0; dtype < GPUC_DTYPE_COUNT; dtype++)
             if (used >> dtype & 1 && dtype_is_half(dtype) == halves)
                 put(e, "#define T %s\n#include \"scalar/%s.h\"\n", dtypes[dtype].kernel_name,
                     halves ? "half" : templates[dtypes[dtype].kind]);
+}
+
+const char *emit_includes(struct compiler *c, gpuc_dtype dtype) {
+    struct emitter e = {.arena = &c->scratch};
+    put_includes(&e, c->target->dialect, types_for(dtype));
+    return e.text;
 }
 
 static bool needs_wide_index(const struct kernel *kernel) {
@@ -111,10 +120,11 @@ static void put_head(struct emitter *e, enum dialect dialect) {
                                             [SCHEDULE_ROW] = "row",
                                             [SCHEDULE_COLUMN] = "column",
                                             [SCHEDULE_SKINNY] = "skinny"};
-    const char *language = dialect == DIALECT_CUDA ? "cuda" : "opencl";
     int bits = needs_wide_index(e->kernel) ? 64 : 32;
-    put(e, "#include \"dialect/%s.h\"\n#include \"dialect/%s_group.h\"\n", language, language);
-    put_types(e);
+    unsigned used = 0;
+    for (int i = 0; i < e->kernel->instruction_count; i++)
+        used |= types_for(instruction_at(e, i)->dtype);
+    put_includes(e, dialect, used);
     put(e, "\ntypedef i%d idx;\ntypedef u%d uidx;\n", bits, bits);
     put(e, "#define GROUP_SIZE %d\n#define TEAM %d\n#define LANES %d\n#define UNROLL %d\n",
         e->tiling->group_size, e->tiling->team, e->tiling->lanes, e->tiling->unroll);

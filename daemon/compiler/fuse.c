@@ -73,15 +73,18 @@ static bool is_broadcast(const struct value *value) {
     return value->is.kind == VALUE_VIEW && value->is.size > value->is.operands[0]->is.size;
 }
 
-/* A gather's source, and each operand of a product or a sort, is read from memory. */
+static bool is_unfused(const struct value *value) {
+    return value->is.kind == VALUE_MATMUL || value->is.kind == VALUE_SORT ||
+           value->is.kind == VALUE_SELECT;
+}
+
 static bool reads_from_memory(const struct value *value, int operand) {
-    return value->is.kind == VALUE_MATMUL || value->is.kind == VALUE_SKINNY ||
-           value->is.kind == VALUE_SORT || (value->is.kind == VALUE_GATHER && operand == 0);
+    return is_unfused(value) || value->is.kind == VALUE_SKINNY ||
+           (value->is.kind == VALUE_GATHER && operand == 0);
 }
 
 static bool has_own_step(const struct value *value) {
-    return value->is.kind == VALUE_MATMUL || value->is.kind == VALUE_SORT ||
-           value->is.kind == VALUE_WRITE || value->is.kind == VALUE_SCAN;
+    return is_unfused(value) || value->is.kind == VALUE_WRITE || value->is.kind == VALUE_SCAN;
 }
 
 /* Makes the value a stored one, if it is not yet, and returns its buffer. */
@@ -470,19 +473,27 @@ static void add_matmul(struct fuser *f, const struct value *product, int buffer)
         [MATMUL_WORKSPACE] =
             plan_add_buffer(plan, BUFFER_SCRATCH, GPUC_UINT8, product->is.matmul->workspace),
     };
-    *plan_add_step(plan) = (struct step){
-        .kind = STEP_MATMUL,
-        .matmul = *product->is.matmul,
-        .buffers = arena_copy(&plan->arena, buffers, sizeof buffers),
-        .buffer_count = COUNT_OF(buffers),
-    };
+    matmul_add_steps(f->c, (struct step){
+                               .kind = STEP_MATMUL,
+                               .matmul = *product->is.matmul,
+                               .buffers = arena_copy(&plan->arena, buffers, sizeof buffers),
+                               .buffer_count = COUNT_OF(buffers),
+                           });
 }
 
 static void add_sort(struct fuser *f, const struct value *positions, int buffer) {
     const struct value *keys = positions->is.operands[0];
-    struct sort sort = {(int64_t)dtypes[keys->is.dtype].size, keys->is.size / positions->is.length,
-                        positions->is.length};
+    int64_t length = positions->is.length, rows = keys->is.size / length;
+    struct sort sort = {(int64_t)dtypes[keys->is.dtype].size, rows, length,
+                        positions->is.size / rows};
     sort_add_steps(f->c, &sort, store(f, keys, BUFFER_SCRATCH), buffer);
+}
+
+static void add_selection(struct fuser *f, const struct value *positions, int buffer) {
+    const struct value *blocks = positions->is.operands[1];
+    int from = store(f, positions->is.operands[0], BUFFER_SCRATCH);
+    select_add_step(f->c, positions, from, blocks ? store(f, blocks, BUFFER_SCRATCH) : from,
+                    buffer);
 }
 
 static void add_steps(struct fuser *f, const struct value *value) {
@@ -491,6 +502,8 @@ static void add_steps(struct fuser *f, const struct value *value) {
         add_matmul(f, value, buffer);
     else if (value->is.kind == VALUE_SORT)
         add_sort(f, value, buffer);
+    else if (value->is.kind == VALUE_SELECT)
+        add_selection(f, value, buffer);
     else if (value->is.kind == VALUE_WRITE)
         add_write(f, value, buffer);
     else

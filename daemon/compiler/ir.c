@@ -189,7 +189,16 @@ struct value *ir_scan(struct ir *ir, enum op op, struct value *a, int64_t length
                                           .length = length, .stride = stride});
 }
 
-struct value *ir_sort(struct ir *ir, struct value *keys, int64_t length) {
-    return define(ir, (struct definition){VALUE_SORT, GPUC_INT64, .size = keys->is.size,
+struct value *ir_sort(struct ir *ir, struct value *keys, int64_t length, int64_t count) {
+    return define(ir, (struct definition){VALUE_SORT, GPUC_INT64,
+                                          .size = keys->is.size / length * count,
                                           .operands = {keys}, .length = length});
+}
+
+struct value *ir_select(struct ir *ir, const struct selection *selection, struct value *a,
+                        struct value *blocks) {
+    return define(ir, (struct definition){VALUE_SELECT, GPUC_INT64,
+                                          .size = a->is.size / selection->length * selection->count,
+                                          .operands = {a, blocks},
+                                          .selection = intern(ir, selection, sizeof *selection)});
 }

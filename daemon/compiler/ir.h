@@ -24,6 +24,14 @@ enum value_kind {
     VALUE_WRITE,  /* operands: the values, perhaps a base, perhaps positions; see ir_write */
     VALUE_SCAN,   /* operands: the terms, the identity, and perhaps what comes before them */
     VALUE_SORT,   /* the positions that order each run of `length` keys */
+    VALUE_SELECT, /* the first few of those, by a kernel; operands: elements, perhaps blocks */
+};
+
+/* The first `count` positions in the stable order of each run of `length` elements. Unless `block`
+ * is 0, they are known to lie in the `count` blocks of that length whose numbers are given for the
+ * run, or after its last whole block. Has no padding. */
+struct selection {
+    int64_t length, count, descending, block;
 };
 
 /* What makes a value what it is. It is hashed as bytes, so it has no padding. */
@@ -39,6 +47,7 @@ struct definition {
     const struct layout *layout;
     const struct matmul *matmul;
     const struct skinny *skinny;
+    const struct selection *selection;
 };
 
 struct value {
@@ -88,7 +97,10 @@ struct value *ir_scatter(struct ir *ir, enum op op, struct value *base, const st
 /* The running fold along an axis, each result folded onto that of `before` unless it is NULL. */
 struct value *ir_scan(struct ir *ir, enum op op, struct value *a, int64_t length, int64_t stride,
                       struct value *before);
-struct value *ir_sort(struct ir *ir, struct value *keys, int64_t length);
+/* The first `count` positions of each run. Only the host can stop short of `length`. */
+struct value *ir_sort(struct ir *ir, struct value *keys, int64_t length, int64_t count);
+struct value *ir_select(struct ir *ir, const struct selection *selection, struct value *a,
+                        struct value *blocks);
 /* What a reduction of nothing gives. */
 struct value *ir_identity(struct ir *ir, enum op op, gpuc_dtype dtype);
 

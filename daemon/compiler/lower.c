@@ -149,7 +149,7 @@ static struct value *lower_operation(struct compiler *c, const struct lowering *
     case OP_argsort:
         return lower_argsort(c, node);
     default:
-        return ir_view(&c->ir, a->value, &outcome->layout);
+        return lower_view(c, a->value, &outcome->layout);
     }
 }
 

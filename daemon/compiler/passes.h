@@ -59,6 +59,10 @@ struct value *lower_add_at(struct compiler *c, const struct lowering *node);
 /* sequence.c */
 struct value *lower_cumulative(struct compiler *c, const struct lowering *node);
 struct value *lower_argsort(struct compiler *c, const struct lowering *node);
+/* Unsigned keys, whose ascending order is the one that is wanted of `a`. */
+struct value *sort_keys(struct compiler *c, struct value *a, bool descending);
+/* select.c: like ir_view, but does not sort whole rows for the first few places of each. */
+struct value *lower_view(struct compiler *c, struct value *a, const struct layout *layout);
 
 /* fuse.c: decides which values are stored, and adds the plan's buffers and steps. */
 void fuse_values(struct compiler *c);
@@ -67,8 +71,14 @@ void fuse_values(struct compiler *c);
  * it splits. Like fusion, it adds the last step first. */
 void schedule_kernel(struct compiler *c, struct kernel kernel);
 
+/* pieces.c: adds a library product as steps over blocks of its result, each of bounded work. */
+void matmul_add_steps(struct compiler *c, struct step whole);
+
 /* sort.c: adds the steps of a sort between two buffers, the last first. */
 void sort_add_steps(struct compiler *c, const struct sort *sort, int keys, int positions);
+/* select.c: adds the step of a VALUE_SELECT. `blocks` is any buffer if it has none. */
+void select_add_step(struct compiler *c, const struct value *positions, int from, int blocks,
+                     int to);
 
 /* How threads share a skinny product; see kernels/skinny/tile.h. */
 struct skinny_tiling {
@@ -109,6 +119,8 @@ static inline bool stride_is_literal(int64_t stride) {
 /* emit.c: the text of a kernel that has its words, in the plan's arena. */
 const char *emit_kernel(struct compiler *c, const struct kernel *kernel,
                         const struct tiling *tiling);
+/* The lines that include the dialect and one type's scalar functions, in the scratch arena. */
+const char *emit_includes(struct compiler *c, gpuc_dtype dtype);
 
 /* scratch.c: places the scratch buffers, reusing those that are no longer needed. */
 void place_scratch(struct compiler *c);

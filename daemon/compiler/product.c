@@ -77,6 +77,7 @@ static struct value *library_product(struct compiler *c, struct matmul matmul,
         matmul.batch = 1;
         matmul.a.batch_stride = 0;
     }
+    matmul.c = (struct matrix){.batch_stride = matmul.m * matmul.n, .leading = matmul.n};
     matmul.workspace = (int64_t)c->target->matmul_workspace;
     if (matmul.batch * matmul.m * matmul.n * matmul.k < LARGE_PRODUCT)
         matmul.workspace = min64(matmul.workspace, SMALL_WORKSPACE);

@@ -62,16 +62,19 @@ static struct value *transposed(struct ir *ir, struct value *a, struct along alo
                                     0});
 }
 
+struct value *sort_keys(struct compiler *c, struct value *a, bool descending) {
+    gpuc_dtype dtype = working_dtype(OP_order_key, a->is.dtype);
+    struct value *keys = ir_unary(&c->ir, OP_order_key, lower_convert(c, a, dtype));
+    if (dtypes[dtype].size <= 4)
+        keys = lower_convert(c, keys, GPUC_UINT32);
+    return descending ? ir_unary(&c->ir, OP_bitwise_invert, keys) : keys;
+}
+
 struct value *lower_argsort(struct compiler *c, const struct lowering *node) {
     struct ir *ir = &c->ir;
     struct along along = along_axis(&node->outcome.type.shape, node->outcome.axis);
-    gpuc_dtype dtype = working_dtype(OP_order_key, node->outcome.operand_dtype);
-    struct value *keys =
-        ir_unary(ir, OP_order_key, lower_convert(c, node->operands[0].value, dtype));
-    if (dtypes[dtype].size <= 4)
-        keys = lower_convert(c, keys, GPUC_UINT32);
-    if (node->attributes[1])
-        keys = ir_unary(ir, OP_bitwise_invert, keys);
-    struct value *positions = ir_sort(ir, transposed(ir, keys, along), along.length);
+    struct value *rows = transposed(ir, node->operands[0].value, along);
+    struct value *positions =
+        ir_sort(ir, sort_keys(c, rows, node->attributes[1]), along.length, along.length);
     return transposed(ir, positions, (struct along){along.before, along.after, along.length});
 }

@@ -32,7 +32,8 @@ struct sort_kernel {
 };
 
 static void add_host_step(struct compiler *c, const struct sort *sort, int keys, int positions) {
-    int64_t words = 2 * sort->length * min64(sort->rows, c->target->units);
+    int64_t words =
+        sort->count < sort->length ? 0 : 2 * sort->length * min64(sort->rows, c->target->units);
     const int buffers[] = {
         [SORT_KEYS] = keys,
         [SORT_POSITIONS] = positions,

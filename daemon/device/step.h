@@ -79,6 +79,7 @@ enum schedule {
     SCHEDULE_COLUMN, /* reductions, with memory running across the rows */
     SCHEDULE_SORT,   /* a fixed kernel of kernels/sort/, with no domain and no instructions */
     SCHEDULE_SKINNY, /* a map with a product */
+    SCHEDULE_SELECT, /* the first few positions of a sort; fixed like its kernels */
 };
 
 /* A loop nest. Its domain is `rows` rows (the outer axes) of `length` points (the inner axes), in
@@ -112,21 +113,28 @@ struct matrix {
     int64_t transposed;
 };
 
-/* c[t] = a[t] (m by k) times b[t] (k by n), with c contiguous. No size is 0 or above INT32_MAX, nor
- * is `leading`; no stride is negative; `batch_stride` may be 0. Has no padding, to be hashed. */
+static inline int64_t matrix_position(const struct matrix *matrix, int64_t t, int64_t i,
+                                      int64_t j) {
+    return matrix->offset + t * matrix->batch_stride +
+           (matrix->transposed ? j * matrix->leading + i : i * matrix->leading + j);
+}
+
+/* c[t] = a[t] (m by k) times b[t] (k by n), with c not transposed. No size is 0 or above INT32_MAX,
+ * nor is `leading`; no stride is negative; `batch_stride` may be 0. Has no padding, to be hashed.
+ */
 struct matmul {
     int64_t dtype;
     int64_t batch, m, n, k;
-    struct matrix a, b;
+    struct matrix a, b, c;
     int64_t workspace; /* bytes of scratch that the library may use */
 };
 
-/* Orders each of `rows` rows of `length` unsigned keys, stably, and writes the int64 positions
- * within the row in that order. The keys stay as they are. Neither size is 0; `length` is below
- * 2^31. */
+/* Orders each of `rows` rows of `length` unsigned keys, stably, and writes the first `count` int64
+ * positions within the row in that order. The keys stay as they are. No size is 0; `length` is
+ * below 2^31. */
 struct sort {
     int64_t key_bytes; /* 4 or 8 */
-    int64_t rows, length;
+    int64_t rows, length, count;
 };
 
 /* The places of a sort's buffers in `step.buffers`. */

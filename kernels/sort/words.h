@@ -9,3 +9,16 @@ enum {
     SORT_WORD_TO,        /* of what it writes, */
     SORT_WORD_SPLITS,    /* and, in a merge, of its splits */
 };
+
+/* The same for select.h. */
+enum {
+    SELECT_WORD_ROWS,
+    SELECT_WORD_LENGTH,
+    SELECT_WORD_COUNT, /* of the positions that are wanted of each row */
+    SELECT_WORD_FROM,
+    SELECT_WORD_TO,
+    SELECT_WORD_BLOCKS, /* the address of the chosen blocks' numbers */
+};
+
+/* Its slots are a multiple of this. */
+enum { SELECT_RANKED_AT_ONCE = 8 };

@@ -113,6 +113,20 @@ START_TEST(an_infinity_stays_in_its_own_result) {
     EXPECT(matmul(input(floats[_i], GPUC_SHAPE(LINES, LENGTH), values), x));
 }
 
+/* Long enough for a CPU with a few cores to cut it into blocks, along both sides. All terms but
+ * the first are 1, so the result is known without the work. */
+START_TEST(a_long_product_is_right_in_every_block) {
+    enum { SIDE = 1300, LENGTH = 4096 };
+    poison_memory();
+    gpuc_node numbers = gpuc_astype(g, gpuc_iota(g, SIDE), GPUC_FLOAT32);
+    gpuc_node column = gpuc_reshape(g, numbers, GPUC_SHAPE(SIDE, 1));
+    gpuc_node is_first = gpuc_equal(g, gpuc_iota(g, LENGTH), gpuc_int(g, 0));
+    gpuc_node a = gpuc_where(g, is_first, column, gpuc_float(g, 1));
+    gpuc_node expected = gpuc_add(g, gpuc_multiply(g, column, numbers), gpuc_float(g, LENGTH - 1));
+    gpuc_node right = gpuc_equal(g, gpuc_matmul(g, a, gpuc_matrix_transpose(g, a)), expected);
+    EXPECT_VALUES(total(g, right), GPUC_INT64, SIDE * SIDE);
+}
+
 START_TEST(empty_operands) {
     poison_memory();
     EXPECT(matmul(MATRIX(3, 2, 0), MATRIX(3, 0, 3)), matmul(MATRIX(0), MATRIX(0)),
@@ -142,6 +156,7 @@ void matmul_tests(TCase *tests) {
     tcase_add_test(tests, skinny_products_among_other_work);
     tcase_add_loop_test(tests, long_sums_of_a_skinny_product_stay_accurate, 0, types);
     tcase_add_loop_test(tests, an_infinity_stays_in_its_own_result, 0, types);
+    tcase_add_loop_test(tests, a_long_product_is_right_in_every_block, 0, !is_wrapped());
     tcase_add_test(tests, empty_operands);
     tcase_add_loop_test(tests, halves_accumulate_in_float32, 0, is_wrapped() ? 0 : 2);
 }

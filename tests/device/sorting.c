@@ -102,30 +102,37 @@ START_TEST(long_rows_of_uneven_keys) {
                       false);
 }
 
-/* Every tile of a merge then comes from one run. The largest key is also what pads a tile. */
-START_TEST(rows_that_are_in_order_or_reversed) {
+/* Ascending, descending, and all the largest. */
+static struct sample ordered_rows(gpuc_dtype dtype) {
     enum { LENGTH = 12001 };
-    gpuc_dtype dtype = widths[_i].dtype;
     void *values = test_alloc((int64_t)3 * LENGTH, dtypes[dtype].size);
     for (int64_t i = 0; i < LENGTH; i++) {
         number_store(dtype, values, i, (real)i);
         number_store(dtype, values, LENGTH + i, (real)(LENGTH - i));
         number_store(dtype, values, (int64_t)2 * LENGTH + i, wrap(dtype, -1));
     }
-    expect_sorted(sample_of(dtype, 3, LENGTH, values), false);
+    return sample_of(dtype, 3, LENGTH, values);
+}
+
+/* Every tile of a merge then comes from one run. The largest key is also what pads a tile. */
+START_TEST(rows_that_are_in_order_or_reversed) {
+    expect_sorted(ordered_rows(widths[_i].dtype), false);
 }
 
 /* Draws from the type's special values, so each of them has ties. */
-START_TEST(every_type_in_both_directions) {
+static struct sample special_rows(gpuc_dtype dtype) {
     enum { ROWS = 3, LENGTH = 700 };
-    gpuc_dtype dtype = _i;
     array special = special_values(dtype), usual = noise(dtype, GPUC_SHAPE(100));
     void *values = test_alloc((int64_t)ROWS * LENGTH, dtypes[dtype].size);
     for (int64_t i = 0; i < (int64_t)ROWS * LENGTH; i++) {
         array from = random_below(2) ? special : usual;
         number_store(dtype, values, i, from->at[random_below(from->size)].value);
     }
-    struct sample x = sample_of(dtype, ROWS, LENGTH, values);
+    return sample_of(dtype, ROWS, LENGTH, values);
+}
+
+START_TEST(every_type_in_both_directions) {
+    struct sample x = special_rows(_i);
     expect_sorted(x, false);
     expect_sorted(x, true);
 }
@@ -141,6 +148,66 @@ START_TEST(along_a_leading_axis) {
     EXPECT_VALUES(gpuc_sort(g, x, 0, true), GPUC_INT32, 5, 1, 3, 1, -2, 0);
 }
 
+/* The largest or smallest few must be what the whole sort starts with. */
+static void expect_top(struct sample x, int64_t count, bool largest) {
+    AUTO(gpuc_buffer_free) gpuc_buffer *all = read_node(g, gpuc_argsort(g, x.node, -1, largest));
+    AUTO(gpuc_buffer_free)
+    gpuc_buffer *few = read_node(g, gpuc_top_k(g, x.node, count, -1, largest).indices);
+    const int64_t *sorted = gpuc_buffer_data(all), *top = gpuc_buffer_data(few);
+    ck_assert_uint_eq(gpuc_buffer_bytes(few), x.rows * count * sizeof *top);
+    for (int64_t i = 0; i < x.rows * count; i++)
+        REQUIRE(top[i] == sorted[i / count * x.length + i % count],
+                "%s [%" PRId64 ", %" PRId64 "]: place %" PRId64 " of row %" PRId64 " has %" PRId64,
+                dtypes[x.dtype].name, x.rows, x.length, i % count, i / count, top[i]);
+}
+
+START_TEST(top_of_every_type) {
+    gpuc_dtype dtype = telling_types[_i];
+    expect_top(special_rows(dtype), 5, false);
+    expect_top(special_rows(dtype), 80, true);
+}
+
+/* A long row is cut into blocks, which leave a rest of any length. */
+START_TEST(top_of_long_rows) {
+    const uint64_t masks[] = {UINT64_MAX, widths[_i].few_bits, 0};
+    const int64_t lengths[] = {8192, 8193, 8192 + 31, 9216, 70001};
+    for (size_t i = 0; i < COUNT_OF(lengths) - is_wrapped(); i++)
+        for (size_t j = 0; j < COUNT_OF(masks); j++)
+            expect_top(random_bits(widths[_i].dtype, 2, lengths[i], masks[j]), 10, true);
+}
+
+START_TEST(top_of_any_count) {
+    const int64_t counts[] = {1, 33, 128, 129};
+    expect_top(random_bits(GPUC_UINT32, 1, 9001, 0xfff), counts[_i], false);
+}
+
+/* The best then all lie in one block, or in the rest after the last. */
+START_TEST(top_of_rows_that_are_in_order) {
+    expect_top(ordered_rows(GPUC_UINT32), 10, _i);
+}
+
+START_TEST(top_of_many_short_rows) {
+    expect_top(random_bits(GPUC_UINT32, 301, 17, 0xf), 2, true);
+}
+
+/* Its blocks are so many that they are cut into blocks too. */
+START_TEST(top_of_a_very_long_row) {
+    enum { LENGTH = 2200003, STEP = 1000003 };
+    gpuc_node spread = gpuc_multiply(g, gpuc_iota(g, LENGTH), gpuc_int(g, STEP));
+    gpuc_node x = gpuc_remainder(g, spread, gpuc_int(g, LENGTH));
+    EXPECT_VALUES(gpuc_top_k(g, x, 3, 0, true).values, GPUC_INT64, LENGTH - 1, LENGTH - 2,
+                  LENGTH - 3);
+}
+
+START_TEST(views_of_the_start_of_a_sort) {
+    array x = noise(GPUC_FLOAT32, GPUC_SHAPE(90, 5));
+    array down = in_order(x, 0, true, true), along = in_order(transpose(x), 1, true, true);
+    array flat = reshape(along, GPUC_SHAPE(450));
+    EXPECT(slice(down, 0, RANGE(0, 7, 1)), pick(along, 1, 6),
+           slice(flip(along, 0), 1, RANGE(6, 0, -2)), diagonal(along, 2),
+           slice(flat, 0, RANGE(88, 93, 1)), slice(flat, 0, RANGE(91, 88, -1)));
+}
+
 void sorting_tests(TCase *tests) {
     tcase_add_loop_test(tests, lengths_around_every_tile_and_run, 0, COUNT_OF(widths));
     tcase_add_loop_test(tests, lengths_around_changes_of_method, 0, COUNT_OF(widths));
@@ -150,4 +217,11 @@ void sorting_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_type_in_both_directions, 0, GPUC_DTYPE_COUNT);
     tcase_add_loop_test(tests, nans_of_every_sign_and_payload_are_equal, 0, 2);
     tcase_add_test(tests, along_a_leading_axis);
+    tcase_add_loop_test(tests, top_of_every_type, 0, telling_type_count());
+    tcase_add_loop_test(tests, top_of_long_rows, 0, COUNT_OF(widths));
+    tcase_add_loop_test(tests, top_of_any_count, 0, 4);
+    tcase_add_loop_test(tests, top_of_rows_that_are_in_order, 0, 2);
+    tcase_add_test(tests, top_of_many_short_rows);
+    tcase_add_loop_test(tests, top_of_a_very_long_row, 0, !is_wrapped());
+    tcase_add_test(tests, views_of_the_start_of_a_sort);
 }

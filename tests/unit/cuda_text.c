@@ -1,61 +1,19 @@
 /* Without a GPU, kernels can still be compiled for one: every type's scalar definitions, and every
  * schedule. */
-#include "tests/unit/unit.h"
+#include "tests/unit/graphs.h"
 
 #include <stdio.h>
 
 #if __has_include(<cublasLt.h>)
-#include "daemon/compiler/plan.h"
 #include "daemon/compiler/source.h"
 #include "daemon/device/cuda/nvrtc.h"
 
-#define MAX_NODES 64
 #define HOPPER 90
 #define TURING 75
 
-static const struct target hopper = {DIALECT_CUDA, .units = 132, .max_group_size = 512,
-                                     .has_float64 = true};
-
-static Gpuc__Node nodes[MAX_NODES], *pointers[MAX_NODES];
-static uint32_t operands[MAX_NODES][OP_MAX_ARITY];
-static int64_t attributes[MAX_NODES][GPUC_MAX_RANK];
-static uint32_t node_count;
-
-struct node {
-    enum op op;
-    uint32_t operands[OP_MAX_ARITY];
-    gpuc_shape attributes;
-    gpuc_dtype dtype;
-};
-
-static uint32_t add(struct node node) {
-    Gpuc__Node *message = pointers[node_count] = &nodes[node_count];
-    gpuc__node__init(message);
-    message->op = node.op;
-    message->dtype = node.dtype;
-    message->n_operands = (size_t)ops[node.op].arity;
-    message->operands = memcpy(operands[node_count], node.operands, sizeof node.operands);
-    message->n_attributes = (size_t)node.attributes.rank;
-    message->attributes =
-        memcpy(attributes[node_count], node.attributes.dims, sizeof node.attributes.dims);
-    return node_count++;
-}
-
-#define ADD(...) add((struct node){.op = __VA_ARGS__})
-
 /* Compiles the kernels that compute the last node, and returns a bit for each schedule in them. */
 static unsigned compile_last(int architecture) {
-    Gpuc__Graph wire = GPUC__GRAPH__INIT;
-    wire.n_nodes = node_count;
-    wire.nodes = pointers;
-    wire.n_outputs = 1;
-    wire.outputs = &(uint32_t){node_count - 1};
-    uint8_t bytes[4 * KIB];
-    struct graph *graph;
-    struct plan *plan;
-    ASSERT_OK(graph_new(bytes, gpuc__graph__pack(&wire, bytes), &graph));
-    ASSERT_OK(plan_new(graph, &hopper, &plan));
-
+    AUTO(plan_free) struct plan *plan = plan_last(&hopper);
     unsigned schedules = 0;
     for (int i = 0; i < plan->step_count; i++) {
         AUTO(free) char *source = NULL;
@@ -66,8 +24,6 @@ static unsigned compile_last(int architecture) {
         free(cubin.bytes);
         schedules |= 1U << plan->steps[i].kernel.schedule;
     }
-    plan_free(plan);
-    graph_free(graph);
     return schedules;
 }
 
@@ -91,17 +47,12 @@ START_TEST(wide_indices_compile) {
 
 static const gpuc_dtype floats[] = {GPUC_FLOAT16, GPUC_BFLOAT16, GPUC_FLOAT32, GPUC_FLOAT64};
 
-static uint32_t layer(uint32_t x, gpuc_dtype dtype, int64_t inputs, int64_t outputs) {
-    uint32_t w = ADD(OP_input, .attributes = {2, {inputs, outputs}}, .dtype = dtype);
-    uint32_t bias = ADD(OP_input, .attributes = {1, {outputs}}, .dtype = dtype);
-    return ADD(OP_relu, {ADD(OP_add, {ADD(OP_matmul, {x, w}), bias})});
-}
-
 START_TEST(skinny_layers_compile) {
     gpuc_dtype dtype = floats[_i];
     uint32_t x = ADD(OP_input, .attributes = {2, {1, 256}}, .dtype = dtype);
-    x = layer(layer(layer(x, dtype, 256, 1024), dtype, 1024, 1024), dtype, 1024, 16);
-    layer(layer(x, dtype, 16, 3001), dtype, 3001, 4096);
+    x = add_layer(add_layer(x, dtype, 256, 1024), dtype, 1024, 1024);
+    x = add_layer(add_layer(x, dtype, 1024, 16), dtype, 16, 3001);
+    add_layer(x, dtype, 3001, 4096);
     ck_assert_uint_eq(compile_last(_i == 1 ? TURING : HOPPER), 1U << SCHEDULE_SKINNY);
 }
 
@@ -111,6 +62,14 @@ START_TEST(tall_matrices_times_a_vector_compile) {
     ck_assert_uint_eq(compile_last(HOPPER), 1U << SCHEDULE_SKINNY);
 }
 
+START_TEST(selections_compile) {
+    const gpuc_dtype types[] = {GPUC_FLOAT16, GPUC_FLOAT64, GPUC_INT8, GPUC_UINT64};
+    add_top(MATRIX(types[_i], 1, 1 << 20), 1, 10);
+    ck_assert_uint_eq(compile_last(HOPPER), 1U << SCHEDULE_ROW | 1U << SCHEDULE_SELECT);
+    add_top(MATRIX(types[_i], 5000, 64), 5000, 2);
+    ck_assert_uint_eq(compile_last(TURING), 1U << SCHEDULE_SELECT);
+}
+
 static bool add_tests(TCase *tests) {
     if (nvrtc_load() != GPUC_OK)
         return false;
@@ -118,6 +77,7 @@ static bool add_tests(TCase *tests) {
     tcase_add_test(tests, wide_indices_compile);
     tcase_add_loop_test(tests, skinny_layers_compile, 0, COUNT_OF(floats));
     tcase_add_loop_test(tests, tall_matrices_times_a_vector_compile, 0, COUNT_OF(floats));
+    tcase_add_loop_test(tests, selections_compile, 0, 4);
     return true;
 }
 #else

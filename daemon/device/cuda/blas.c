@@ -106,7 +106,7 @@ static gpuc_status describe_operation(const struct blas *blas, const struct matm
                blas->multiprocessors - blas->multiprocessors / SPARE_ONE_IN);
 }
 
-static gpuc_status describe_preference(const struct matmul *matmul, const struct matrix *c,
+static gpuc_status describe_preference(const struct matmul *matmul,
                                        cublasLtMatmulPreference_t *preference) {
     TRY(CALL(cublasLtMatmulPreferenceCreate, preference));
     TRY(SET(MatmulPreference, *preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t,
@@ -118,22 +118,21 @@ static gpuc_status describe_preference(const struct matmul *matmul, const struct
     TRY(SET(MatmulPreference, *preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, uint32_t,
             alignment(matmul, &matmul->a)));
     TRY(SET(MatmulPreference, *preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, uint32_t,
-            alignment(matmul, c)));
+            alignment(matmul, &matmul->c)));
     return SET(MatmulPreference, *preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, uint32_t,
-               alignment(matmul, c));
+               alignment(matmul, &matmul->c));
 }
 
 gpuc_status product_new(struct blas *blas, const struct matmul *matmul, struct product **out) {
     AUTO(product_free) struct product *product = calloc(1, sizeof *product);
     if (!product)
         return FAIL_NO_MEMORY();
-    struct matrix c = {.batch_stride = matmul->m * matmul->n, .leading = matmul->n};
     TRY(open_handle(blas));
     TRY(describe_operation(blas, matmul, &product->operation));
     TRY(describe(matmul, &matmul->a, matmul->m, matmul->k, &product->a));
     TRY(describe(matmul, &matmul->b, matmul->k, matmul->n, &product->b));
-    TRY(describe(matmul, &c, matmul->m, matmul->n, &product->c));
-    TRY(describe_preference(matmul, &c, &product->preference));
+    TRY(describe(matmul, &matmul->c, matmul->m, matmul->n, &product->c));
+    TRY(describe_preference(matmul, &product->preference));
 
     cublasLtMatmulHeuristicResult_t best;
     int found = 0;
@@ -174,7 +173,7 @@ gpuc_status product_launch(const struct blas *blas, const struct product *produc
     const struct matmul *matmul = &launch->step->matmul;
     const void *one =
         dtypes[matmul->dtype].part == GPUC_FLOAT64 ? (const void *)one_double : one_float;
-    void *c = element(launch, MATMUL_C, 0);
+    void *c = element(launch, MATMUL_C, matmul->c.offset);
     return CALL(cublasLtMatmul, blas->handle, product->operation, one,
                 element(launch, MATMUL_B, matmul->b.offset), product->b,
                 element(launch, MATMUL_A, matmul->a.offset), product->a, zero, c, product->c, c,

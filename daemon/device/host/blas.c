@@ -111,10 +111,8 @@ static void choose_blocks(struct product *product) {
 
 static struct operand operand_at(const char *buffer, const struct matrix *matrix, int64_t size,
                                  int64_t number, int64_t row, int64_t column) {
-    int64_t within =
-        matrix->transposed ? column * matrix->leading + row : row * matrix->leading + column;
     return (struct operand){
-        .first = buffer + (matrix->offset + number * matrix->batch_stride + within) * size,
+        .first = buffer + matrix_position(matrix, number, row, column) * size,
         .leading = (int)matrix->leading,
         .transposed = matrix->transposed,
     };
@@ -135,8 +133,8 @@ static void multiply_blocks(void *context, UNUSED int thread, int64_t first, int
             .k = (int)matmul->k,
             .a = operand_at(product->a, &matmul->a, size, number, row, 0),
             .b = operand_at(product->b, &matmul->b, size, number, 0, column),
-            .c = product->c + ((number * matmul->m + row) * matmul->n + column) * size,
-            .c_leading = (int)matmul->n,
+            .c = product->c + matrix_position(&matmul->c, number, row, column) * size,
+            .c_leading = (int)matmul->c.leading,
         });
     }
 }

@@ -6,6 +6,7 @@
  * lowest digit up. The shortest ranges are sorted by counting. */
 #include "daemon/device/host/sort.h"
 
+#include "daemon/device/host/select.h"
 #include "daemon/device/host/simd.h"
 #include "daemon/device/host/threads.h"
 
@@ -324,6 +325,10 @@ static void sort_rows(void *context, int thread, int64_t first, int64_t end) {
 }
 
 void host_sort(const struct sort *sort, const void *keys, int64_t *positions, void *workspace) {
+    if (sort->count < sort->length) {
+        host_select(sort, keys, positions);
+        return;
+    }
     double nanoseconds = (double)sort->rows * (double)sort->length * NANOSECONDS_PER_ITEM;
     int across = threads_worth_using(sort->rows, nanoseconds);
     int within = threads_for(threads_available(), sort->length);

@@ -139,12 +139,11 @@ gpuc_status opencl_launch_matmul(cl_command_queue queue, const struct launch *la
     const struct opencl_routine *routine = launch->routine;
     const struct matmul *matmul = &launch->step->matmul;
     int64_t m = matmul->m, n = matmul->n, k = matmul->k;
-    struct matrix c = {.batch_stride = m * n, .leading = n};
     struct product p = {
         .dtype = matmul->dtype, .batched = routine->batched, .m = m, .n = n, .k = k};
     TRY(describe_operand(launch, MATMUL_A, matmul->a, m, k, &p.a));
     TRY(describe_operand(launch, MATMUL_B, matmul->b, k, n, &p.b));
-    TRY(describe_operand(launch, MATMUL_C, c, m, n, &p.c));
+    TRY(describe_operand(launch, MATMUL_C, matmul->c, m, n, &p.c));
 
     for (int64_t left = matmul->batch; left > 0; left -= (int64_t)p.batch) {
         p.batch = p.batched ? min64(left, MAX_BATCH) : 1;

@@ -1,0 +1,74 @@
+/* What the compiler plans for a large GPU. */
+#include "tests/unit/graphs.h"
+
+START_TEST(each_layer_is_one_kernel_that_jobs_share_if_it_is_large) {
+    uint32_t x = add_layer(MATRIX(GPUC_FLOAT32, 1, 256), GPUC_FLOAT32, 256, 1024);
+    add_layer(x, GPUC_FLOAT32, 1024, 16);
+    AUTO(plan_free) struct plan *plan = plan_last(&hopper);
+    ck_assert_int_eq(plan->step_count, 2);
+    ck_assert_int_gt(plan->steps[0].kernel.jobs_per_group, 1);
+    ck_assert_int_eq(plan->steps[1].kernel.jobs_per_group, 1);
+    for (int i = 0; i < plan->buffer_count; i++)
+        ck_assert_int_eq(plan->buffers[i].is_common, i == 1);
+}
+
+START_TEST(the_text_of_a_layer_does_not_depend_on_its_exact_size) {
+    add_layer(MATRIX(GPUC_FLOAT32, 3, 1000), GPUC_FLOAT32, 1000, 1000);
+    AUTO(plan_free) struct plan *first = plan_last(&hopper);
+    add_layer(MATRIX(GPUC_FLOAT32, 4, 900), GPUC_FLOAT32, 900, 1200);
+    AUTO(plan_free) struct plan *second = plan_last(&hopper);
+    ck_assert_str_eq(first->steps[0].kernel.source, second->steps[0].kernel.source);
+}
+
+START_TEST(the_top_of_a_long_row_needs_no_copy_of_it) {
+    add_top(MATRIX(GPUC_FLOAT16, 1, 1 << 20), 1, 10);
+    AUTO(plan_free) struct plan *plan = plan_last(&hopper);
+    ck_assert_int_eq(plan->step_count, 3);
+    ck_assert_uint_lt(plan->scratch_bytes, 32 * KIB);
+}
+
+START_TEST(the_pieces_of_a_long_product_cover_its_result) {
+    static const struct {
+        gpuc_dtype dtype;
+        int64_t batch, m, n, k;
+        int pieces;
+    } cases[] = {
+        {GPUC_BFLOAT16, 1, 8192, 8192, 8192, 1}, {GPUC_BFLOAT16, 1, 16384, 16384, 16384, 8},
+        {GPUC_FLOAT32, 1, 8191, 8193, 8192, 16}, {GPUC_FLOAT32, 99, 1024, 1024, 1024, 4},
+        {GPUC_FLOAT32, 1, 512, 512, 1 << 24, 1}, {GPUC_FLOAT32, 1, 1 << 17, 1 << 17, 1 << 17, 256},
+    };
+    int64_t batch = cases[_i].batch, m = cases[_i].m, n = cases[_i].n, k = cases[_i].k;
+    uint32_t a = ADD(OP_input, .attributes = {3, {batch, m, k}}, .dtype = cases[_i].dtype);
+    ADD(OP_matmul, {a, ADD(OP_input, .attributes = {3, {batch, k, n}}, .dtype = cases[_i].dtype)});
+    AUTO(plan_free) struct plan *plan = plan_last(&hopper);
+    ck_assert_int_eq(plan->step_count, cases[_i].pieces);
+
+    int64_t results = 0;
+    for (int s = 0; s < plan->step_count; s++) {
+        const struct matmul *piece = &plan->steps[s].matmul;
+        int64_t t = piece->c.offset / (m * n), i = piece->c.offset / n % m, j = piece->c.offset % n;
+        ck_assert(t + piece->batch <= batch && i + piece->m <= m && j + piece->n <= n);
+        ck_assert_int_eq(piece->a.offset, (t * m + i) * k);
+        ck_assert_int_eq(piece->b.offset, t * k * n + j);
+        ck_assert_int_eq(piece->k, k);
+        results += piece->batch * piece->m * piece->n;
+    }
+    ck_assert_int_eq(results, batch * m * n);
+}
+
+START_TEST(a_group_takes_a_bounded_part_of_a_long_sum) {
+    ADD(OP_sum, {MATRIX(GPUC_FLOAT32, 1 << 16, 1 << 16)}, {2, {0, 1}});
+    AUTO(plan_free) struct plan *plan = plan_last(&hopper);
+    ck_assert_int_le(plan->steps[0].kernel.span, 1 << 17);
+    ck_assert_uint_le(plan->scratch_bytes, MIB);
+}
+
+TCase *plan_tests(void) {
+    TCase *tests = tcase_create("plans");
+    tcase_add_test(tests, each_layer_is_one_kernel_that_jobs_share_if_it_is_large);
+    tcase_add_test(tests, the_text_of_a_layer_does_not_depend_on_its_exact_size);
+    tcase_add_test(tests, the_top_of_a_long_row_needs_no_copy_of_it);
+    tcase_add_loop_test(tests, the_pieces_of_a_long_product_cover_its_result, 0, 6);
+    tcase_add_test(tests, a_group_takes_a_bounded_part_of_a_long_sum);
+    return tests;
+}
