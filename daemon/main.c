@@ -95,7 +95,7 @@ static gpuc_status serve(struct daemon *daemon) {
     detach_end(GPUC_OK);
     loop_set_alarm(&daemon->tick, now_ns() + SECOND, on_tick);
     while (!daemon->stopping)
-        loop_turn(!scheduler_poll(daemon->scheduler));
+        server_turn(&daemon->server);
     return GPUC_OK;
 }
 

@@ -4,7 +4,8 @@
  * Welcome, a client sends its session key there and gets one byte back. From then on:
  *   - either side learns at once that the other has gone, from the socket closing;
  *   - the daemon sends a `wire_segment` with a memfd for each new segment. If the socket is
- *     full, it comes after the reply that first names the segment.
+ *     full, it comes after the reply that first names the segment;
+ *   - a single byte, either way, is a bell: see ring.h.
  * A session without a side socket gets every value inline.
  */
 #pragma once
@@ -13,6 +14,7 @@
 #include "base/error.h"
 #include "proto/gpuc.pb-c.h"
 
+#include <stdbool.h>
 #include <sys/un.h>
 
 #define WIRE_VERSION 1
@@ -30,6 +32,12 @@ struct wire_segment {
     uint64_t id;
     uint64_t size; /* bytes */
 };
+
+static inline bool wire_may_use_ring(const Gpuc__Request *request) {
+    return request->body_case == GPUC__REQUEST__BODY_RUN ||
+           request->body_case == GPUC__REQUEST__BODY_FREE ||
+           request->body_case == GPUC__REQUEST__BODY_CANCEL;
+}
 
 /* Fails unless `endpoint` is ipc://PATH with a path that is short enough. */
 MUST_CHECK gpuc_status wire_side_address(const char *endpoint, struct sockaddr_un *address);

@@ -9,11 +9,12 @@
     X(elementwise) X(types) X(views) X(reductions) X(matmul) X(pitfalls) X(determinism)            \
     X(random) X(random_graphs) X(fusion) X(caches) X(jobs)                                         \
     X(indexing) X(scans) X(sorting) X(scale)                                                       \
-    X(composing) X(prepared) X(host_map) X(several_devices) X(following)
+    X(composing) X(prepared) X(host_map) X(several_devices) X(batching) X(slices) X(following)
 /* clang-format on */
 
 /* Run once, in a case named "server", on the host. */
-#define SERVER_SUITES(X) X(builder) X(sessions) X(startup) X(protocol) X(policies) X(callbacks)
+#define SERVER_SUITES(X)                                                                           \
+    X(builder) X(sessions) X(startup) X(protocol) X(policies) X(callbacks) X(ring)
 
 #define DECLARE_SUITE(name) void name##_tests(TCase *tests);
 DEVICE_SUITES(DECLARE_SUITE)

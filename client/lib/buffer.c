@@ -78,6 +78,15 @@ gpuc_status buffer_share(gpuc_client *client, const gpuc_type *type, const void 
     return GPUC_OK;
 }
 
+gpuc_status buffer_from_place(gpuc_client *client, const gpuc_type *type, const void *place,
+                              gpuc_buffer **buffer) {
+    size_t bytes = type_bytes(type);
+    TRY(allocate(client, type, bytes, buffer));
+    if (bytes > 0)
+        memcpy((*buffer)->data, place, bytes);
+    return GPUC_OK;
+}
+
 gpuc_status buffer_from_value(gpuc_client *client, const gpuc_type *type, Gpuc__Value *value,
                               gpuc_buffer **buffer) {
     if (value->segment)
@@ -86,10 +95,7 @@ gpuc_status buffer_from_value(gpuc_client *client, const gpuc_type *type, Gpuc__
     if (value->data.len != bytes)
         return FAIL(GPUC_UNAVAILABLE, "the daemon sent %zu bytes for a result of %zu",
                     value->data.len, bytes);
-    TRY(allocate(client, type, bytes, buffer));
-    if (bytes > 0)
-        memcpy((*buffer)->data, value->data.data, bytes);
-    return GPUC_OK;
+    return buffer_from_place(client, type, value->data.data, buffer);
 }
 
 void *gpuc_buffer_data(const gpuc_buffer *buffer) {

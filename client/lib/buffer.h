@@ -26,6 +26,9 @@ MUST_CHECK gpuc_status buffer_copy(gpuc_client *client, const gpuc_type *type, c
 /* Likewise, but in shared memory however small. */
 MUST_CHECK gpuc_status buffer_share(gpuc_client *client, const gpuc_type *type, const void *data,
                                     gpuc_buffer **copy);
+/* An unsealed copy, in this process's own memory. */
+MUST_CHECK gpuc_status buffer_from_place(gpuc_client *client, const gpuc_type *type,
+                                         const void *place, gpuc_buffer **buffer);
 /* Takes over the value's lease, if it has one. Call with the client's mutex held. */
 MUST_CHECK gpuc_status buffer_from_value(gpuc_client *client, const gpuc_type *type,
                                          Gpuc__Value *value, gpuc_buffer **buffer);

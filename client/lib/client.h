@@ -3,6 +3,7 @@
 
 #include "client/lib/connection.h"
 #include "client/lib/gpuc.h"
+#include "client/lib/places.h"
 #include "client/lib/program.h"
 
 #include <pthread.h>
@@ -35,6 +36,10 @@ struct gpuc_client {
     size_t handle_count; /* in use */
     struct program_cache programs;
     struct table segments;
+
+    uint64_t runs;               /* sent so far */
+    struct request *rings_lease; /* while it is being asked for */
+    struct places places;
 };
 
 /* Connects and shakes hands. Sets `absent` if it fails because no daemon is there, or no longer. */

@@ -15,6 +15,9 @@
 /* About one round trip of a small job, which then does not pay for waking this thread. */
 #define SPIN_TIME (100 * MICROSECOND)
 #define MOST_SKIPPED_SPINS 256
+/* With rings, a thread whose waits are usually shorter than this spins for twice as long. */
+#define SHORT_WAIT MILLISECOND
+#define BRIEF_SPIN (20 * MICROSECOND)
 
 static gpuc_status fail_to_connect(const struct connection *connection) {
     return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot connect to %s", connection->endpoint);
@@ -98,6 +101,7 @@ void connection_abandon(struct connection *connection) {
         if (*own[i] >= 0)
             close(take_fd(own[i]));
     connection->context = connection->dealer = NULL;
+    connection->link = (struct link){0};
 }
 
 void connection_done(struct connection *connection) {
@@ -108,7 +112,25 @@ void connection_done(struct connection *connection) {
     connection_abandon(connection);
 }
 
+/* An event loop is asleep whenever it is not in the library, so it always wants the bell. */
+static void keep_descriptor_informed(struct connection *connection) {
+    if (connection->events_fd >= 0 && connection->link.rings &&
+        !ring_ask_for_bell(&connection->link.replies))
+        connection_set_notice(connection, true);
+}
+
+void connection_use_rings(struct connection *connection, struct rings *rings) {
+    link_open(&connection->link, rings);
+    keep_descriptor_informed(connection);
+}
+
 gpuc_status connection_send(struct connection *connection, const Gpuc__Request *request) {
+    bool must_ring = false;
+    if (link_send(&connection->link, request, &must_ring)) {
+        bool failed =
+            must_ring && send(connection->side_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0;
+        return failed && errno != EAGAIN ? fail_to_send(connection) : GPUC_OK;
+    }
     size_t size = gpuc__request__get_packed_size(request);
     if (size > WIRE_MAX_MESSAGE)
         return FAIL(GPUC_OVER_LIMIT, "a request of %zu bytes is over the limit of %zu", size,
@@ -117,8 +139,10 @@ gpuc_status connection_send(struct connection *connection, const Gpuc__Request *
     if (zmq_msg_init_size(&frame, size) != 0)
         return FAIL_NO_MEMORY();
     gpuc__request__pack(request, zmq_msg_data(&frame));
-    if (TEMP_FAILURE_RETRY(zmq_msg_send(&frame, connection->dealer, ZMQ_DONTWAIT)) >= 0)
+    if (TEMP_FAILURE_RETRY(zmq_msg_send(&frame, connection->dealer, ZMQ_DONTWAIT)) >= 0) {
+        connection->link.sent++;
         return GPUC_OK;
+    }
     gpuc_status status = fail_to_send(connection);
     zmq_msg_close(&frame);
     return status;
@@ -130,21 +154,33 @@ gpuc_status connection_send_key(struct connection *connection) {
     return GPUC_OK;
 }
 
-gpuc_status connection_receive(struct connection *connection, struct arena *arena,
-                               Gpuc__Reply **reply) {
+static gpuc_status receive_from_dealer(struct connection *connection, struct arena *arena,
+                                       Gpuc__Reply **reply) {
     gpuc_status status = GPUC_OK;
     void *unpacked = NULL;
     zmq_msg_t frame;
     zmq_msg_init(&frame);
-    if (TEMP_FAILURE_RETRY(zmq_msg_recv(&frame, connection->dealer, ZMQ_DONTWAIT)) >= 0)
+    connection->dealer_is_drained =
+        TEMP_FAILURE_RETRY(zmq_msg_recv(&frame, connection->dealer, ZMQ_DONTWAIT)) < 0;
+    connection->link.received += !connection->dealer_is_drained;
+    if (!connection->dealer_is_drained)
         status = wire_unpack(&gpuc__reply__descriptor, zmq_msg_data(&frame), zmq_msg_size(&frame),
                              arena, &unpacked);
     else if (errno != EAGAIN)
         status = FAIL_ERRNO(GPUC_UNAVAILABLE, "receiving failed");
     zmq_msg_close(&frame);
+    *reply = unpacked;
+    return status;
+}
+
+gpuc_status connection_receive(struct connection *connection, struct arena *arena,
+                               Gpuc__Reply **reply) {
+    gpuc_status status = link_receive(&connection->link, arena, reply);
+    if (status == GPUC_OK && !*reply &&
+        (!connection->dealer_is_drained || link_expects_socket(&connection->link)))
+        status = receive_from_dealer(connection, arena, reply);
     if (status != GPUC_OK)
         return FAIL_WITHIN(GPUC_UNAVAILABLE, "cannot read the daemon at %s", connection->endpoint);
-    *reply = unpacked;
     return GPUC_OK;
 }
 
@@ -166,7 +202,9 @@ struct side_message connection_receive_side(struct connection *connection) {
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
     if (rights && rights->cmsg_type == SCM_RIGHTS)
         memcpy(&message.fd, CMSG_DATA(rights), sizeof message.fd);
-    message.kind = size == sizeof message.segment ? SIDE_SEGMENT : SIDE_ACCEPTED;
+    message.kind = size == sizeof message.segment ? SIDE_SEGMENT : SIDE_BELL;
+    if (message.kind == SIDE_BELL)
+        keep_descriptor_informed(connection);
     return message;
 }
 
@@ -194,18 +232,34 @@ static int milliseconds_until(int64_t deadline) {
     return (int)min64(ceil_div(max64(deadline - now_ns(), 0), MILLISECOND), INT_MAX);
 }
 
-bool connection_wait(struct connection *connection, int64_t deadline) {
+static bool sleep_for_news(struct connection *connection, bool spins, int64_t deadline) {
     enum { DEALER, SIDE, WAKE };
     struct pollfd events[] = {
         [DEALER] = {.fd = connection->dealer_fd, .events = POLLIN},
         [SIDE] = {.fd = connection->side_fd, .events = POLLIN},
         [WAKE] = {.fd = connection->wake_fd, .events = POLLIN},
     };
-    if (!spin(connection, events, COUNT_OF(events)))
+    if (!spins || !spin(connection, events, COUNT_OF(events)))
         poll(events, COUNT_OF(events), milliseconds_until(deadline));
     if (events[WAKE].revents)
         eventfd_read(connection->wake_fd, &(eventfd_t){0});
-    return events[SIDE].revents;
+    return events[SIDE].revents || events[DEALER].revents;
+}
+
+bool connection_wait(struct connection *connection, struct link *seen, int64_t deadline) {
+    if (!seen->rings)
+        return sleep_for_news(connection, true, deadline);
+    if (link_expects_socket(seen))
+        return ring_ask_for_bell(&seen->replies) && sleep_for_news(connection, true, deadline);
+
+    int64_t start = now_ns();
+    int64_t patience = connection->usual_wait < SHORT_WAIT ? 2 * SHORT_WAIT : BRIEF_SPIN;
+    bool on_sockets = !link_spin(seen, min64(start + patience, deadline)) &&
+                      ring_ask_for_bell(&seen->replies) &&
+                      sleep_for_news(connection, false, deadline);
+    int64_t waited = min64(now_ns() - start, 4 * SHORT_WAIT);
+    connection->usual_wait += (waited - connection->usual_wait) / 4;
+    return on_sockets;
 }
 
 void connection_wake(const struct connection *connection) {
@@ -231,6 +285,7 @@ gpuc_status connection_descriptor(struct connection *connection, int *fd) {
         connection->events_fd = take_fd(&events);
         connection->notice_fd = take_fd(&notice);
         connection_set_notice(connection, true); /* for what has come already */
+        keep_descriptor_informed(connection);
     }
     *fd = connection->events_fd;
     return GPUC_OK;

@@ -1,9 +1,9 @@
-/* The two sockets to a daemon. Nothing here locks: the client's mutex guards every call but
- * connection_wait, which one thread may run while others use the connection. */
+/* The two sockets to a daemon, and the rings. Nothing here locks: the client's mutex guards every
+ * call but connection_wait, which one thread may run while others use the connection. */
 #pragma once
 
+#include "client/lib/link.h"
 #include "proto/endpoint.h"
-#include "proto/wire.h"
 
 #include <stdbool.h>
 
@@ -22,8 +22,12 @@ struct connection {
     bool noticed;  /* `notice_fd` is readable */
     bool deserted; /* no daemon was there, or it has gone */
 
-    /* Of the thread in connection_wait; both count waits. */
-    int spins_to_skip, spin_backoff;
+    struct link link;
+    bool dealer_is_drained; /* its descriptor tells of new messages only once it has been */
+
+    /* Of the thread in connection_wait. */
+    int spins_to_skip, spin_backoff; /* both count waits without rings */
+    int64_t usual_wait;              /* nanoseconds, with rings */
 };
 
 #define CONNECTION_CLOSED                                                                          \
@@ -32,7 +36,7 @@ struct connection {
 
 /* What came on the side socket. */
 struct side_message {
-    enum { SIDE_NOTHING, SIDE_ACCEPTED, SIDE_SEGMENT, SIDE_CLOSED } kind;
+    enum { SIDE_NOTHING, SIDE_BELL, SIDE_SEGMENT, SIDE_CLOSED } kind;
     struct wire_segment segment;
     int fd; /* the segment's, to close; -1 if this process had no room for a descriptor */
 };
@@ -46,6 +50,8 @@ gpuc_status connection_lost(struct connection *connection);
 /* For a forked child: closes what is ours and forgets ZeroMQ, whose threads were not inherited. */
 void connection_abandon(struct connection *connection);
 
+void connection_use_rings(struct connection *connection, struct rings *rings);
+
 /* None of these four blocks. A connection that fails with GPUC_UNAVAILABLE is of no further use. */
 MUST_CHECK gpuc_status connection_send(struct connection *connection, const Gpuc__Request *request);
 MUST_CHECK gpuc_status connection_send_key(struct connection *connection);
@@ -54,9 +60,9 @@ MUST_CHECK gpuc_status connection_receive(struct connection *connection, struct 
                                           Gpuc__Reply **reply);
 struct side_message connection_receive_side(struct connection *connection);
 
-/* Returns when there may be something to receive, or at the deadline; true if the side socket has
- * something. */
-bool connection_wait(struct connection *connection, int64_t deadline);
+/* Returns when there may be something to receive, or at the deadline; true if a socket has
+ * something. `seen` is a copy of the link, made with the mutex held. */
+bool connection_wait(struct connection *connection, struct link *seen, int64_t deadline);
 void connection_wake(const struct connection *connection);
 /* Whether a reply is waiting. A send can consume the event that connection_wait needs to see. */
 bool connection_has_reply(struct connection *connection);

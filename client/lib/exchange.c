@@ -4,12 +4,16 @@
 
 #include <string.h>
 
+/* Rings take about a millisecond to make, which a process that runs one job should not pay. */
+#define RUNS_BEFORE_RINGS 4
+
 /* A request that has been sent and not answered. It outlasts a caller that loses interest. */
 struct pending {
     struct table_entry entry;
     uint64_t id;
     uint64_t stream;         /* a handle, or 0 */
     struct request *request; /* NULL once abandoned */
+    struct plot plot;        /* of an abandoned one: the daemon may still write there */
 };
 
 static struct pending *find_pending(const gpuc_client *client, uint64_t id) {
@@ -18,6 +22,7 @@ static struct pending *find_pending(const gpuc_client *client, uint64_t id) {
 
 static void forget_pending(gpuc_client *client, struct pending *pending) {
     client->abandoned -= !pending->request;
+    plot_free(&pending->plot);
     table_remove(&client->pending, &pending->entry);
     free(pending);
 }
@@ -25,6 +30,9 @@ static void forget_pending(gpuc_client *client, struct pending *pending) {
 void exchange_done(gpuc_client *client) {
     while (client->pending.first)
         forget_pending(client, TABLE_OWNER(client->pending.first, struct pending));
+    if (client->rings_lease)
+        arena_done(&client->rings_lease->arena);
+    free(client->rings_lease);
 }
 
 /* Tells the threads that sleep, and the caller's event loop, that something has changed. */
@@ -141,8 +149,8 @@ static bool receive_side(gpuc_client *client) {
         struct side_message message = connection_receive_side(&client->connection);
         if (message.kind == SIDE_NOTHING || message.kind == SIDE_CLOSED)
             return message.kind == SIDE_NOTHING;
-        if (message.kind == SIDE_ACCEPTED)
-            client->accepted = true;
+        if (message.kind == SIDE_BELL)
+            client->accepted = true; /* the first answers our key */
         else if (segments_add(&client->segments, &message.segment, message.fd) != GPUC_OK)
             fail_session(client);
         if (message.fd >= 0)
@@ -198,7 +206,8 @@ static void receive_all_replies(gpuc_client *client) {
         continue;
 }
 
-static void attend_to_side(gpuc_client *client) {
+static void attend_to_sockets(gpuc_client *client) {
+    client->connection.dealer_is_drained = false;
     if (receive_side(client))
         return;
     receive_all_replies(client); /* its last words may say why */
@@ -207,11 +216,60 @@ static void attend_to_side(gpuc_client *client) {
 }
 
 void exchange_catch_up(gpuc_client *client) {
-    if (client->polling)
+    if (client->polling || !is_alive(client))
+        return;
+    attend_to_sockets(client);
+    receive_all_replies(client);
+}
+
+/* Not while a thread polls, since the bell that it waits for could be taken. */
+static bool has_segment(gpuc_client *client, uint64_t segment) {
+    if (!segments_contain(&client->segments, segment) && !client->polling && is_alive(client))
+        receive_side(client);
+    return segments_contain(&client->segments, segment);
+}
+
+/* ---- Rings ---- */
+
+static bool is_full(const gpuc_client *client) {
+    bool awaits_rings = client->rings_lease && !client->rings_lease->answered;
+    return table_count(&client->pending) - awaits_rings >= WIRE_MAX_PENDING;
+}
+
+static void ask_for_rings(gpuc_client *client) {
+    const char *setting = secure_getenv("GPUC_RING");
+    if (setting && strcmp(setting, "0") == 0)
+        return;
+    Gpuc__Lease lease = GPUC__LEASE__INIT;
+    lease.rings = true;
+    AUTO(free) struct request *request = calloc(1, sizeof *request);
+    if (request && request_send(request, client, &MESSAGE(LEASE, .lease = &lease)) == GPUC_OK)
+        client->rings_lease = TAKE(request);
+}
+
+/* The lease lasts as long as the session. */
+static void take_up_rings(gpuc_client *client) {
+    const Gpuc__Reply *reply = client->rings_lease->reply;
+    void *rings;
+    if (reply->body_case == GPUC__REPLY__BODY_SEGMENT) {
+        if (!has_segment(client, reply->segment))
+            return;
+        if (segments_find(&client->segments, reply->segment, sizeof(struct rings), &rings) ==
+            GPUC_OK)
+            connection_use_rings(&client->connection, rings);
+    }
+    arena_done(&client->rings_lease->arena);
+    free(TAKE(client->rings_lease));
+}
+
+void exchange_count_run(gpuc_client *client) {
+    if (++client->runs == RUNS_BEFORE_RINGS && !is_full(client))
+        ask_for_rings(client);
+    if (!client->rings_lease || !is_alive(client) || client->polling)
         return;
     receive_all_replies(client);
-    if (is_alive(client))
-        attend_to_side(client);
+    if (client->rings_lease->answered)
+        take_up_rings(client);
 }
 
 /* ---- Waiting ---- */
@@ -226,12 +284,13 @@ gpuc_status exchange_wait_for_news(gpuc_client *client, int64_t deadline) {
         return GPUC_OK;
 
     client->polling = true;
+    struct link seen = client->connection.link;
     client_unlock(client);
-    bool on_side = connection_wait(&client->connection, deadline);
+    bool on_sockets = connection_wait(&client->connection, &seen, deadline);
     client_lock(client);
     client->polling = false;
-    if (on_side)
-        attend_to_side(client);
+    if (on_sockets)
+        attend_to_sockets(client);
     /* If this thread is now satisfied, another must take over. */
     pthread_cond_broadcast(&client->news);
     return GPUC_OK;
@@ -245,10 +304,6 @@ gpuc_status exchange_wait_until(gpuc_client *client, const bool *flag, int64_t d
         TRY(exchange_wait_for_news(client, deadline));
     }
     return GPUC_OK;
-}
-
-static bool is_full(const gpuc_client *client) {
-    return table_count(&client->pending) >= WIRE_MAX_PENDING;
 }
 
 bool exchange_has_room(gpuc_client *client) {
@@ -287,7 +342,7 @@ gpuc_status exchange_wait_for_stream(gpuc_client *client, uint64_t stream) {
 
 /* The announcement of a segment comes by the other socket, so the reply may have overtaken it. */
 gpuc_status lease_locate(gpuc_client *client, uint64_t segment, size_t bytes, void **data) {
-    while (!segments_contain(&client->segments, segment))
+    while (!has_segment(client, segment))
         TRY(exchange_wait_for_news(client, NO_DEADLINE));
     return segments_find(&client->segments, segment, bytes, data);
 }
@@ -310,11 +365,13 @@ gpuc_status request_send(struct request *request, gpuc_client *client, Gpuc__Req
     }
     message->id = pending->id;
     status = transmit(client, message);
-    if (status == GPUC_OK)
-        *request = (struct request){.client = client, .id = pending->id};
-    else
+    if (status != GPUC_OK) {
         forget_pending(client, pending);
-    return status;
+        return status;
+    }
+    request->client = client;
+    request->id = pending->id;
+    return GPUC_OK;
 }
 
 bool request_has_ended(const struct request *request) {
@@ -354,8 +411,11 @@ void request_done(struct request *request) {
     if (request->answered) {
         end_leases(request->client, request->reply);
     } else if (request->client) {
-        find_pending(request->client, request->id)->request = NULL;
+        struct pending *pending = find_pending(request->client, request->id);
+        pending->request = NULL;
+        plot_move(&pending->plot, &request->plot);
         request->client->abandoned++;
     }
+    plot_free(&request->plot);
     arena_done(&request->arena);
 }

@@ -13,6 +13,7 @@ struct request {
     bool answered;
     Gpuc__Reply *reply; /* holds the lease of each segment in it, until its id is set to 0 */
     struct arena arena; /* holds the reply */
+    struct plot plot;   /* of a Run: may be taken before it is sent */
 };
 
 /* A Gpuc__Request: `MESSAGE(LEASE, .lease = &lease)`. */
@@ -24,7 +25,10 @@ struct request {
 MUST_CHECK gpuc_status exchange_post(gpuc_client *client, Gpuc__Request *message);
 /* After this, request_send does not wait as long as the mutex is held. */
 MUST_CHECK gpuc_status exchange_wait_for_room(gpuc_client *client);
-/* Whether that would return at once. */
+/* Before each Run. A session that has sent a few asks for rings, and takes them up when they have
+ * come. Never waits; without them it is only slower. */
+void exchange_count_run(gpuc_client *client);
+/* Whether exchange_wait_for_room would return at once. */
 bool exchange_has_room(gpuc_client *client);
 /* Until every Run sent so far on the stream with this handle has been answered. */
 MUST_CHECK gpuc_status exchange_wait_for_stream(gpuc_client *client, uint64_t stream);

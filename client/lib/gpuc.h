@@ -106,8 +106,8 @@ typedef struct gpuc_policy {
     const char *device;     /* NULL for $GPUC_DEVICE or, without that, the daemon's choice */
     gpuc_stream *stream;    /* NULL for the device's streams in turn */
     gpuc_pool *pool;        /* NULL for no cap but the device's */
-    gpuc_priority priority; /* among queued jobs, the higher start first */
-    uint64_t timeout_ns;    /* if not 0, a job that has not started by then is GPUC_TIMED_OUT */
+    gpuc_priority priority; /* among one user's jobs, the higher go first */
+    uint64_t timeout_ns;    /* if not 0, a job that has not finished by then is GPUC_TIMED_OUT */
     bool forbid_fallback;   /* fail, rather than run on the host, if the device lacks something */
     gpuc_future *const *after; /* jobs that must end first, well or not */
     size_t after_count;
@@ -228,8 +228,8 @@ gpuc_status gpuc_future_tensor(gpuc_future *future, size_t output, gpuc_tensor *
 gpuc_status gpuc_future_buffer(gpuc_future *future, size_t output, gpuc_buffer **buffer);
 /* Waits, then says where and when the job ran. */
 gpuc_status gpuc_future_info(gpuc_future *future, gpuc_job_info *info);
-/* A job that has not started fails with GPUC_CANCELLED, as does any that a callback adds. Does not
- * wait. Any thread may call it. */
+/* The job fails with GPUC_CANCELLED, unless it is within a slice of its end; so does any that a
+ * callback adds. Does not wait. Any thread may call it. */
 void gpuc_cancel(gpuc_future *future);
 /* Does not wait, and does not stop the job. Callbacks still to run are left to gpuc_dispatch. */
 void gpuc_future_free(gpuc_future *future);

@@ -53,7 +53,8 @@ gpuc_status job_status(struct job *job) {
     LOCK_SCOPE(job->client);
     TRY(request_wait(&job->request, GPUC__REPLY__BODY_DONE, NO_DEADLINE));
     const Gpuc__Done *done = job->request.reply->done;
-    if (done->n_values != job->count || done->device >= job->client->device_count)
+    if ((done->n_values != job->count && !job->has_brief_reply) ||
+        done->device >= job->client->device_count)
         return FAIL(GPUC_UNAVAILABLE, "the daemon's reply does not match the job");
     return GPUC_OK;
 }
@@ -90,6 +91,8 @@ gpuc_status job_fetch(struct job *job, size_t output) {
     struct job_output *wanted = &job->outputs[output];
     if (wanted->buffer)
         return GPUC_OK;
+    if (wanted->place)
+        return buffer_from_place(job->client, &wanted->type, wanted->place, &wanted->buffer);
     LOCK_SCOPE(job->client);
     Gpuc__Value *value = job->request.reply->done->values[output];
     return buffer_from_value(job->client, &wanted->type, value, &wanted->buffer);

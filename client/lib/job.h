@@ -8,6 +8,7 @@ struct job_output {
     gpuc_type type;
     bool read;
     bool varies;         /* the shapes here and in `tensor` are not known until job_learn_shape */
+    const void *place;   /* where the daemon puts the value, or NULL if the reply has it */
     gpuc_tensor *tensor; /* a reference, if the output is kept */
     gpuc_buffer *buffer; /* a reference, once somebody has asked for it */
 };
@@ -19,6 +20,7 @@ struct job {
     /* A failure on this side, which overrides the reply. The message may be NULL. */
     gpuc_status failure;
     char *failure_message;
+    bool has_brief_reply; /* it needs no values from the reply */
     size_t count;
     struct job_output outputs[];
 };

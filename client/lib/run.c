@@ -138,8 +138,65 @@ static gpuc_status add_outputs(struct draft *draft) {
     return GPUC_OK;
 }
 
+/* ---- Small values, beside the rings ---- */
+
+/* The bytes of an output that can have a place, or 0. */
+static size_t placeable_bytes(const struct job_output *output) {
+    size_t bytes = output->read && !output->varies ? type_bytes(&output->type) : 0;
+    return bytes <= WIRE_INLINE_BYTES ? bytes : 0;
+}
+
+static size_t plot_bytes(const Gpuc__Run *run, const struct job *job) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < run->n_arguments; i++)
+        if (run->arguments[i]->source_case == GPUC__ARGUMENT__SOURCE_DATA)
+            bytes += round_up(run->arguments[i]->data.len, RING_PLACE_ALIGNMENT);
+    for (size_t i = 0; i < job->count; i++)
+        bytes += round_up(placeable_bytes(&job->outputs[i]), RING_PLACE_ALIGNMENT);
+    return bytes;
+}
+
+static Gpuc__Place *next_place(Gpuc__Place *place, uint32_t *offset, size_t size) {
+    *place =
+        (Gpuc__Place){PROTOBUF_C_MESSAGE_INIT(&gpuc__place__descriptor), *offset, (uint32_t)size};
+    *offset += (uint32_t)round_up(size, RING_PLACE_ALIGNMENT);
+    return place;
+}
+
+/* If there is no room for all, they all travel in the messages. */
+static void place_values(struct draft *draft, struct job *job) {
+    Gpuc__Run *run = &draft->run;
+    struct rings *rings = draft->client->connection.link.rings;
+    Gpuc__Place *places = rings && !run->explain
+                              ? ARENA_NEW(&draft->arena, Gpuc__Place, run->n_arguments + job->count)
+                              : NULL;
+    if (places)
+        plot_take(&draft->client->places, &job->request.plot, plot_bytes(run, job));
+    if (!places || job->request.plot.size == 0)
+        return;
+    uint32_t offset = job->request.plot.offset;
+    for (size_t i = 0; i < run->n_arguments; i++) {
+        Gpuc__Argument *argument = run->arguments[i];
+        if (argument->source_case != GPUC__ARGUMENT__SOURCE_DATA || argument->data.len == 0)
+            continue;
+        memcpy(rings->places + offset, argument->data.data, argument->data.len);
+        argument->source_case = GPUC__ARGUMENT__SOURCE_PLACE;
+        argument->place = next_place(places++, &offset, argument->data.len);
+    }
+    for (size_t i = 0; i < job->count; i++) {
+        size_t bytes = placeable_bytes(&job->outputs[i]);
+        if (bytes == 0)
+            continue;
+        job->outputs[i].place = rings->places + offset;
+        run->outputs[i]->place = next_place(places++, &offset, bytes);
+    }
+}
+
+/* ---- Sending ---- */
+
 static gpuc_status name_and_send(struct draft *draft, struct job *job) {
     gpuc_client *client = draft->client;
+    exchange_count_run(client);
     TRY(check_room(client, draft->options)); /* another thread may have taken it */
     /* Waiting later would let another thread evict the program before its Run is sent. */
     TRY(exchange_wait_for_room(client));
@@ -149,6 +206,8 @@ static gpuc_status name_and_send(struct draft *draft, struct job *job) {
     for (size_t i = 0; i < job->count; i++)
         if (job->outputs[i].tensor)
             TRY(handle_new(client, &draft->run.outputs[i]->tensor));
+    place_values(draft, job);
+    job->has_brief_reply = ring_reply_is_enough(&draft->run);
     return request_send(&job->request, client, &MESSAGE(RUN, .run = &draft->run));
 }
 

@@ -22,7 +22,8 @@ struct launch {
      * it is slab + offset, or the offset alone on a device with `opaque_slabs`. */
     struct region table;
     uint32_t row_words;
-    uint32_t jobs; /* 1 unless the step is a kernel */
+    uint32_t jobs;                  /* 1 unless the step is a kernel */
+    int64_t first_part, part_count; /* of a kernel: which of its groups, or of `count_parts` */
 };
 
 /* How many groups lie side by side for the jobs of a kernel's launch. */
@@ -60,8 +61,11 @@ struct device_ops {
                         void **routine);
     void (*unload)(struct device *device, void *routine);
 
+    /* For a device without groups: into how many independent parts it cuts the kernel. */
+    int64_t (*count_parts)(const struct kernel *kernel);
+
     /* Optional: without them the stream is NULL. */
-    gpuc_status (*open_stream)(struct device *device, void **stream);
+    gpuc_status (*open_stream)(struct device *device, bool urgent, void **stream);
     void (*close_stream)(struct device *device, void *stream);
     /* These three run in order on their stream, and may return before they are done. Host memory
      * stays valid until `finish` says so. No size is 0. */
@@ -70,8 +74,8 @@ struct device_ops {
     gpuc_status (*download)(struct device *device, void *stream, void *to, struct region from,
                             size_t size);
     gpuc_status (*launch)(struct device *device, void *stream, const struct launch *launch);
-    /* Optional. Makes one routine, for `unload`, of launches that it does not run. Replaying it
-     * runs them, with the same table and the same operands of matrix products. */
+    /* With `reads_pinned`. Makes one routine, for `unload`, of launches that it does not run.
+     * Replaying it runs them, with the same table and the same operands of matrix products. */
     gpuc_status (*record)(struct device *device, void *stream, const struct launch *launches,
                           size_t count, void **routine);
     gpuc_status (*replay)(struct device *device, void *stream, void *routine);
@@ -85,9 +89,11 @@ struct device_ops {
 struct device {
     const struct device_ops *ops;
     struct device_info info;
-    bool opaque_slabs; /* slabs are not addresses, so kernels take them as arguments */
-    bool unified;      /* it can work in the host's memory, in place */
-    bool host_slabs;   /* slabs are addresses in the daemon's own memory */
+    bool opaque_slabs;       /* slabs are not addresses, so kernels take them as arguments */
+    bool unified;            /* it can work in the host's memory, in place */
+    bool host_slabs;         /* slabs are addresses in the daemon's own memory */
+    bool reads_pinned;       /* its kernels can use pinned memory, at the host's addresses */
+    bool has_urgent_streams; /* whose groups start before those of ordinary ones */
     /* A job of up to this many element operations can be launched from the engine thread without
      * holding it up. Larger ones go to their stream's thread. */
     int64_t engine_work_limit;

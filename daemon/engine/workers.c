@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 
 struct workers {
     pthread_mutex_t lock;
@@ -13,6 +14,11 @@ struct workers {
 };
 
 DEFINE_AUTO(struct workers *, workers_free)
+
+int workers_usable_cores(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
 
 /* NULL when it is time to stop. */
 static struct task *next_task(struct workers *workers) {

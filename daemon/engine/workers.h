@@ -5,6 +5,8 @@
 
 struct workers;
 
+int workers_usable_cores(void);
+
 /* `name` shows in top and in debuggers; at most 15 characters. */
 MUST_CHECK gpuc_status workers_new(const char *name, int threads, struct workers **workers);
 /* Waits for the tasks that were submitted. */

@@ -1,10 +1,38 @@
-#include "daemon/scheduler/job.h"
+#include "daemon/scheduler/scheduler.h"
+
+void user_init(struct user *user, struct scheduler *scheduler, uid_t id) {
+    *user = (struct user){.id = id};
+    for (int device = 0; device < scheduler->executor_count; device++)
+        user->usages[device].parent = &scheduler->executors[device].queue.everyone;
+}
 
 void account_init(struct account *account, struct scheduler *scheduler) {
     *account = (struct account){.scheduler = scheduler};
-    for (int device = 0; device < DEVICE_LIMIT; device++)
-        for (int level = 0; level < PRIORITY_LEVELS; level++)
-            TAILQ_INIT(&account->turns[device][level].jobs);
+    for (int device = 0; device < scheduler->executor_count; device++) {
+        struct usage *usage = &account->devices[device].usage;
+        usage->parent = &scheduler->daemon.usages[device];
+        for (int level = 0; level < PRIORITY_LEVELS; level++) {
+            struct turn *turn = &account->devices[device].turns[level];
+            *turn = (struct turn){.usage = usage, .level = level};
+            TAILQ_INIT(&turn->jobs);
+        }
+    }
+}
+
+gpuc_status account_assign(struct account *account, uid_t id) {
+    struct scheduler *scheduler = account->scheduler;
+    struct user *user = SLIST_FIRST(&scheduler->users);
+    while (user && user->id != id)
+        user = SLIST_NEXT(user, link);
+    if (!user) {
+        if (!(user = malloc(sizeof *user)))
+            return FAIL_NO_MEMORY();
+        user_init(user, scheduler, id);
+        SLIST_INSERT_HEAD(&scheduler->users, user, link);
+    }
+    for (int device = 0; device < scheduler->executor_count; device++)
+        account->devices[device].usage.parent = &user->usages[device];
+    return GPUC_OK;
 }
 
 void account_cancel(struct account *account, uint64_t id) {

@@ -2,13 +2,19 @@
 #pragma once
 
 #include "daemon/memory/segment.h"
+#include "daemon/scheduler/queue.h"
+
+#include <sys/types.h>
 
 #define PRIORITY_LEVELS 3
 
-/* A session's place in one round-robin of one device. */
-struct turn {
-    TAILQ_HEAD(, job) jobs; /* ready to run; the turn is in the device's rota unless it is empty */
-    TAILQ_ENTRY(turn) link;
+struct scheduler;
+
+/* Lasts as long as the scheduler, so that leaving and coming back clears no debt. */
+struct user {
+    uid_t id;
+    struct usage usages[DEVICE_LIMIT];
+    SLIST_ENTRY(user) link;
 };
 
 /* It must outlive its jobs. */
@@ -16,13 +22,20 @@ struct account {
     struct scheduler *scheduler;
     struct table jobs; /* the unfinished ones, by id */
     uint64_t arrivals;
-    struct turn turns[DEVICE_LIMIT][PRIORITY_LEVELS]; /* the most urgent first */
-    struct segment_pool *segments;                    /* NULL if results must travel inline */
+    struct segment_pool *segments; /* NULL if results must travel inline */
     bool closed;
+    struct {
+        struct usage usage;
+        struct turn turns[PRIORITY_LEVELS]; /* the most urgent first */
+    } devices[DEVICE_LIMIT];
 };
 
+void user_init(struct user *user, struct scheduler *scheduler, uid_t id);
+
+/* A new account is the daemon's own, until it is assigned to a user. */
 void account_init(struct account *account, struct scheduler *scheduler);
-/* Both stop jobs only if they have not started. The jobs finish later. */
+MUST_CHECK gpuc_status account_assign(struct account *account, uid_t user);
+/* Both stop jobs as job_stop does. The jobs finish later. */
 void account_cancel(struct account *account, uint64_t id);
 void account_close(struct account *account);
 

@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* Each is a transaction of its own on the bus. */
+#define MOST_SCATTERED_WRITES 256
+
 /* ---- Routines ---- */
 
 static gpuc_status load_binary(struct routine *routine, struct binary *binary) {
@@ -31,6 +34,13 @@ static gpuc_status load(struct task *task) {
     TRY(device->ops->compile(device, source, &binary));
     disk_cache_write(routine->builder->disk, &key, &binary);
     return load_binary(routine, &binary);
+}
+
+gpuc_status builder_load_now(struct builder *builder, const struct step *step, void **loaded) {
+    struct routine routine = {.builder = builder, .step = step};
+    TRY(load(&routine.task));
+    *loaded = routine.loaded;
+    return GPUC_OK;
 }
 
 static void loaded(struct task *task) {
@@ -77,8 +87,58 @@ static bool needs_routine(const struct device *device, const struct step *step) 
     return step->kind == STEP_KERNEL ? step->kernel.source != NULL : device->ops->load != NULL;
 }
 
-static size_t recording_count(const struct executable *executable) {
-    return (size_t)executable->builder->streams * RECORDINGS_PER_STREAM;
+static bool streams_through(const struct kernel *kernel, const struct instruction *instruction,
+                            const struct buffer *buffer) {
+    const struct access *access = instruction->access;
+    if (instruction->kind == INSTR_STORE && !instruction->inner)
+        return kernel->rows <= MOST_SCATTERED_WRITES;
+    return (instruction->kind == INSTR_LOAD || instruction->kind == INSTR_STORE) &&
+           instruction->inner && kernel->rank > 0 && access->strides[kernel->rank - 1] == 1 &&
+           kernel->rows * kernel->length <= (int64_t)(buffer->bytes / dtypes[buffer->dtype].size);
+}
+
+static gpuc_status find_streamed(struct executable *executable) {
+    const struct plan *plan = executable->plan;
+    AUTO(free) int *uses = calloc((size_t)plan->buffer_count + 1, sizeof *uses);
+    if (!uses)
+        return FAIL_NO_MEMORY();
+    for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        for (int i = 0; i < step->buffer_count; i++)
+            uses[step->buffers[i]]++;
+        for (int i = 0; step->kind == STEP_KERNEL && i < step->kernel.instruction_count; i++) {
+            const struct instruction *instruction = &step->kernel.instructions[i];
+            if (instruction->kind == INSTR_LOAD || instruction->kind == INSTR_STORE)
+                executable->is_streamed[instruction->buffer] = streams_through(
+                    &step->kernel, instruction, &plan->buffers[instruction->buffer]);
+        }
+    }
+    /* Giving an input back, or one value as two outputs, is a further use. */
+    for (size_t i = 0; i < executable->program->graph->wire->n_outputs; i++)
+        uses[plan->outputs[i]]++;
+    for (int i = 0; i < plan->buffer_count; i++)
+        executable->is_streamed[i] &= uses[i] == 1 + (plan->buffers[i].role == BUFFER_OUTPUT);
+    return GPUC_OK;
+}
+
+static gpuc_status study_plan(struct executable *executable) {
+    const struct device *device = executable->builder->device;
+    struct plan *plan = executable->plan;
+    executable->parts = ARENA_NEW(&plan->arena, int64_t, plan->step_count);
+    executable->common_inputs = ARENA_NEW(&plan->arena, int, plan->buffer_count);
+    executable->is_streamed = ARENA_NEW(&plan->arena, bool, plan->buffer_count);
+    if (!executable->parts || !executable->common_inputs || !executable->is_streamed)
+        return FAIL_NO_MEMORY();
+    for (int i = 0; i < plan->step_count; i++) {
+        const struct step *step = &plan->steps[i];
+        executable->parts[i] = step->kind != STEP_KERNEL  ? 1
+                               : device->ops->count_parts ? device->ops->count_parts(&step->kernel)
+                                                          : step->kernel.groups;
+    }
+    for (int i = 0; i < plan->buffer_count; i++)
+        if (plan->buffers[i].is_common)
+            executable->common_inputs[executable->common_count++] = i;
+    TRY(find_streamed(executable));
+    return timing_init(&executable->timing, plan, &device->info);
 }
 
 static gpuc_status plan(struct task *task) {
@@ -91,9 +151,6 @@ static gpuc_status plan(struct task *task) {
     executable->routines = ARENA_NEW(&plan->arena, struct routine *, plan->step_count);
     if (!executable->digests || !executable->routines)
         return FAIL_NO_MEMORY();
-    if (device->ops->record && plan->step_count > 1)
-        executable->recordings =
-            ARENA_NEW(&plan->arena, struct recording, recording_count(executable));
     for (int i = 0; i < plan->step_count; i++) {
         const struct step *step = &plan->steps[i];
         if (step->kind == STEP_MATMUL)
@@ -102,7 +159,7 @@ static gpuc_status plan(struct task *task) {
             executable->digests[i] =
                 digest_of(step->kernel.source, strlen(step->kernel.source), NULL);
     }
-    return GPUC_OK;
+    return study_plan(executable);
 }
 
 /* Waits for every routine, even after one has failed, since they borrow the plan's steps. */
@@ -143,10 +200,7 @@ static void planned(struct task *task) {
 
 static gpuc_status unload_recordings(struct task *task) {
     struct executable *executable = CONTAINER_OF(task, struct executable, task);
-    struct device *device = executable->builder->device;
-    for (size_t i = 0; executable->recordings && i < recording_count(executable); i++)
-        if (executable->recordings[i].routine)
-            device->ops->unload(device, executable->recordings[i].routine);
+    recordings_done(&executable->recordings, executable->builder->device);
     return GPUC_OK;
 }
 
@@ -174,6 +228,7 @@ gpuc_status executable_get(struct builder *builder, struct program *program,
         cached_ref(&program->cached);
         executable->builder = builder;
         executable->program = program;
+        TAILQ_INIT(&executable->waiting);
         workers_submit(builder->planners, &executable->task, plan, planned);
     }
     return GPUC_OK;

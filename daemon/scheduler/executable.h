@@ -5,13 +5,14 @@
 #include "daemon/compiler/plan.h"
 #include "daemon/scheduler/disk_cache.h"
 #include "daemon/scheduler/program.h"
+#include "daemon/scheduler/recording.h"
+#include "daemon/scheduler/timing.h"
 
 /* One device's caches. */
 struct builder {
     struct device *device;
     struct workers *planners, *compilers;
     struct disk_cache *disk;
-    int streams;
     struct cache executables; /* by their program's digest */
     struct cache routines;    /* by their source, or their matrix product */
     uint64_t compiled, from_disk;
@@ -27,23 +28,30 @@ struct routine {
     bool was_on_disk;
 };
 
-/* A plan's steps as one command, for one stream and one set of operands of its matrix products. The
- * allocator tends to repeat itself, so a few serve most runs. */
-struct recording {
-    enum { RECORDING_UNUSED, RECORDING_WANTED, RECORDING_TRIED } state;
-    uint64_t operands; /* a hash of their addresses */
-    void *routine;     /* NULL if recording failed */
-};
-
-#define RECORDINGS_PER_STREAM 8
-
 struct executable {
     struct cached cached;
     struct plan *plan;         /* once it is ready */
     struct routine **routines; /* for each step; NULL where the device needs none */
     /* Whether it has run. The first time, a library may stop to load or compile its own kernels. */
     bool warm;
-    struct recording *recordings; /* by stream; NULL if replaying would gain nothing */
+    struct timing timing;
+    struct table recordings;
+
+    /* What the plan means for a batch. */
+    int64_t *parts;     /* for each step, how many it can be cut into */
+    int *common_inputs; /* those that all its jobs must share */
+    int common_count;
+    /* For each buffer: whether one kernel reads or writes it once, in order, and so loses nothing
+     * if it is in the host's memory. */
+    bool *is_streamed;
+
+    TAILQ_HEAD(, job) waiting; /* queued, and not started */
+    int waiting_count;
+    int batches; /* running or paused */
+    /* How many jobs will wait once the last batch's clients are back, and until when to think so.
+     */
+    int expected;
+    int64_t expected_by;
 
     struct builder *builder;
     struct task task;
@@ -52,9 +60,16 @@ struct executable {
     int awaited;             /* how many routines have settled */
 };
 
-/* The members up to `streams` are the caller's to set. */
+/* The members up to `disk` are the caller's to set. */
 void builder_init(struct builder *builder, size_t executables, size_t routines);
 void builder_close(struct builder *builder);
+/* A kernel outside the cache, for the caller to unload. It waits for the compiler. */
+MUST_CHECK gpuc_status builder_load_now(struct builder *builder, const struct step *step,
+                                        void **loaded);
+
+static inline size_t plan_row_bytes(const struct plan *plan) {
+    return round_up((size_t)plan->row_words, 2) * sizeof *plan->row; /* so each is aligned to 16 */
+}
 
 /* A reference to the executable of a program that is ready. It may not be ready itself. */
 MUST_CHECK gpuc_status executable_get(struct builder *builder, struct program *program,

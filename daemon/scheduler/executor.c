@@ -1,35 +1,52 @@
 #include "daemon/scheduler/executor.h"
 
-#include "daemon/scheduler/scheduler.h"
+#include "daemon/engine/log.h"
 
-static void dispatch(struct executor *executor);
+#include <math.h>
+
+/* Work of up to this fraction of a slice is short. It overtakes long work and holds none back. */
+#define SHORT_IN_SLICE 20
+#define SLACK_IN_SLICE 4
+/* A session that has had the device to itself for this long gets longer slices. */
+#define SOLITUDE (100 * MILLISECOND)
+#define SOLITARY_SLICES 8
+/* A batch waits at most this fraction of its own time for the jobs that are about to come. */
+#define GATHERING_IN_BATCH 8
+#define SHORT_BATCHES_PER_PLAN 2
 
 static void memory_changed(struct allocator *allocator) {
-    dispatch(CONTAINER_OF(allocator, struct executor, allocator));
+    CONTAINER_OF(allocator, struct executor, allocator)->has_news = true;
 }
 
-gpuc_status executor_init(struct executor *executor, struct device *device, int streams) {
+gpuc_status executor_init(struct executor *executor, struct device *device,
+                          const struct config *config) {
     executor->device = executor->builder.device = executor->allocator.device = device;
     executor->allocator.changed = memory_changed;
-    for (int level = 0; level < PRIORITY_LEVELS; level++)
-        TAILQ_INIT(&executor->rotas[level]);
+    executor->pace = pace_of(&device->info);
+    executor->slices = config->slices;
+    /* The host has no launch to save, and its jobs are better off on a stream each. */
+    executor->batch_limit = device->info.target.dialect == DIALECT_NONE ? 1 : (int)config->batch;
+    queue_init(&executor->queue, executor->pace->slice / SLACK_IN_SLICE);
     pthread_mutex_init(&executor->ferry.lock, NULL);
     TRY(stream_init(&executor->ferry.stream, device));
 
-    executor->streams = calloc((size_t)streams, sizeof *executor->streams);
+    executor->streams = calloc((size_t)config->streams, sizeof *executor->streams);
     if (!executor->streams)
         return FAIL_NO_MEMORY();
-    executor->stream_count = streams;
-    for (struct stream *stream = executor->streams; stream < executor->streams + streams;
-         stream++) {
-        TRY(stream_init(stream, device));
-        stream->number = (int)(stream - executor->streams);
-        TRY(workers_new(device->info.name, 1, &stream->thread));
+    executor->stream_count = (int)config->streams;
+    for (int i = 0; i < executor->stream_count; i++) {
+        TRY(stream_init(&executor->streams[i], device));
+        executor->streams[i].number = i;
+        TRY(workers_new(device->info.name, 1, &executor->streams[i].thread));
     }
+    if (express_load_shuttle(executor) != GPUC_OK)
+        log_line("%s: small jobs will be slow: %s", device->info.name, error_message());
     return GPUC_OK;
 }
 
 void executor_done(struct executor *executor) {
+    if (executor->shuttle)
+        executor->device->ops->unload(executor->device, executor->shuttle);
     for (int i = 0; i < executor->stream_count; i++)
         stream_done(&executor->streams[i]);
     free(executor->streams);
@@ -37,189 +54,335 @@ void executor_done(struct executor *executor) {
     executor->device->ops->close(executor->device);
 }
 
-/* ---- Turns ---- */
-
-static struct turn *turn_of(const struct job *job) {
-    return &job->account->turns[job->placement.device][job->policy.level];
-}
+/* ---- The queue ---- */
 
 void executor_enqueue(struct executor *executor, struct job *job) {
-    struct turn *turn = turn_of(job);
-    if (TAILQ_EMPTY(&turn->jobs))
-        TAILQ_INSERT_TAIL(&executor->rotas[job->policy.level], turn, link);
-    TAILQ_INSERT_TAIL(&turn->jobs, job, in_turn);
+    queue_add(&executor->queue, job);
+    TAILQ_INSERT_TAIL(&job->executable->waiting, job, in_plan);
+    job->executable->waiting_count++;
     job->state = JOB_QUEUED;
-    dispatch(executor);
+    executor->has_news = true;
 }
 
-static void woken(struct task *task) {
-    task->resume = NULL;
-    dispatch(CONTAINER_OF(task, struct executor, wake));
+static void stop_waiting(struct executor *executor, struct job *job) {
+    TAILQ_REMOVE(&job->executable->waiting, job, in_plan);
+    job->executable->waiting_count--;
+    if (executor->admitting == job)
+        executor->admitting = NULL;
+}
+
+void executor_take(struct executor *executor, struct job *job) {
+    queue_take(&executor->queue, job);
+    stop_waiting(executor, job);
 }
 
 void executor_withdraw(struct executor *executor, struct job *job) {
-    struct turn *turn = turn_of(job);
-    if (job != executor->admitting) {
-        TAILQ_REMOVE(&turn->jobs, job, in_turn);
-        if (TAILQ_EMPTY(&turn->jobs))
-            TAILQ_REMOVE(&executor->rotas[job->policy.level], turn, link);
+    queue_remove(&executor->queue, job);
+    stop_waiting(executor, job);
+    job_release(job);
+    job->state = JOB_PREPARING;
+    executor->has_news = true;
+}
+
+/* ---- Who may start ---- */
+
+static bool is_shared(const struct executor *executor) {
+    return executor->now - executor->shared_at < SOLITUDE;
+}
+
+static double slice_length(const struct executor *executor) {
+    if (!executor->slices)
+        return INFINITY;
+    return (double)executor->pace->slice * (is_shared(executor) ? 1 : SOLITARY_SLICES);
+}
+
+double executor_slice_limit(const struct executor *executor) {
+    return 1.5 * slice_length(executor);
+}
+
+static bool is_long(const struct executor *executor, double nanoseconds) {
+    return nanoseconds * SHORT_IN_SLICE > (double)executor->pace->slice;
+}
+
+static bool is_long_job(const struct executor *executor, const struct job *job) {
+    return job->batch || is_long(executor, timing_of_plan(&job->executable->timing, 1) +
+                                               (double)job->copied_bytes / COPY_RATE);
+}
+
+/* Whether a long kernel is running that the job, with `extra` nanoseconds, should not disturb. */
+static bool would_disturb(const struct executor *executor, const struct job *job, double extra) {
+    for (int i = 0; i < executor->stream_count; i++) {
+        const struct batch *batch = executor->streams[i].batch;
+        if (batch && batch->slice.is_long && is_long(executor, batch->slice.compute) &&
+            queue_must_yield(&executor->queue, job->turn, (int64_t)extra, batch->jobs[0]->turn))
+            return true;
+    }
+    return false;
+}
+
+static int long_slices_running(const struct executor *executor) {
+    int count = 0;
+    for (int i = 0; i < executor->stream_count; i++)
+        count += executor->streams[i].batch && executor->streams[i].batch->slice.is_long;
+    return count;
+}
+
+/* Few batches of one plan run at once, so that they fill. Where a long one reads the same operand
+ * for all, a second would only halve the speed of both; and the clients that the last has just
+ * answered are worth a moment's wait. */
+static bool is_ripe(struct executor *executor, const struct job *job, bool is_long_one) {
+    const struct executable *executable = job->executable;
+    bool shares_reading = is_long_one && executable->common_count > 0;
+    if (executable->waiting_count >= executor->batch_limit || (is_long_one && !shares_reading))
+        return true;
+    if (executable->batches >= (shares_reading ? 1 : SHORT_BATCHES_PER_PLAN))
+        return false;
+    bool gathers = shares_reading && is_shared(executor) &&
+                   executable->waiting_count < executable->expected &&
+                   executor->now < executable->expected_by;
+    executor->has_news |= gathers;
+    return !gathers;
+}
+
+/* One stream is always left for short jobs. */
+static bool may_start(struct queue *queue, struct job *job) {
+    struct executor *executor = CONTAINER_OF(queue, struct executor, queue);
+    if (executor->admitting && !job->batch)
+        return job == executor->admitting && !executor->admitting_was_tried;
+    bool is_long_one = is_long_job(executor, job);
+    if (!job->batch && !is_ripe(executor, job, is_long_one))
+        return false;
+    if (is_long_one && long_slices_running(executor) >= max64(executor->stream_count - 1, 1))
+        return false;
+    return !job->executable->plan->step_count || !would_disturb(executor, job, 0);
+}
+
+/* ---- The end of a slice ---- */
+
+/* Beside other work a slice can take too long, but never too little; nor more than their number
+ * times its own. One late poll must not make a short job long, so estimates rise slowly. */
+static void learn_from(struct executor *executor, const struct batch *batch) {
+    const struct slice *slice = &batch->slice;
+    if (!slice->is_usual || slice->compute == 0)
         return;
+    double most = (double)max64(slice->ended_at - slice->began_at - executor->pace->latency, 1000);
+    double least = (most - 4 * slice->copying) / slice->crowd, actual = fmin(slice->compute, most);
+    if (least > actual &&
+        (slice->crowd == 1 || slice->is_long || most > (double)executor->pace->slice))
+        actual += (least - actual) / (slice->is_long ? 2 : 16);
+
+    struct timing *timing = &batch->executable->timing;
+    if (batch->is_express || (slice->is_last && batch->sliced.from.command == 0))
+        timing_correct_plan(timing, batch->count, actual / slice->compute);
+    else
+        timing_correct_steps(timing, slice->first_step, slice->end_step, actual / slice->compute);
+}
+
+static void end_batch(struct executor *executor, struct batch *batch, gpuc_status status) {
+    struct executable *executable = batch->executable;
+    executable->warm |= status == GPUC_OK && batch->slice.is_last;
+    executable->batches--;
+    executable->expected = executable->waiting_count + batch->count;
+    executable->expected_by =
+        batch->slice.ended_at +
+        (int64_t)timing_of_plan(&executable->timing, batch->count) / GATHERING_IN_BATCH;
+    executor->batches--;
+    executor->has_news = true;
+    batch_end(batch, status);
+}
+
+/* The stream is free only afterwards, since replies are written from its staging. */
+static void end_slice(struct executor *executor, struct stream *stream) {
+    struct batch *batch = stream->batch;
+    gpuc_status status = error_raise(&batch->task.outcome);
+    if (status == GPUC_OK)
+        learn_from(executor, batch);
+    if (status == GPUC_OK && !batch->is_express && slice_has_copied_tensors(batch))
+        batch_deliver_tensors(batch, true);
+    if (status != GPUC_OK || batch->slice.is_last || batch_is_unwanted(batch)) {
+        end_batch(executor, batch, status);
+    } else {
+        batch->stream = NULL;
+        queue_put_back(&executor->queue, batch->jobs[0]);
     }
-    executor->admitting = NULL;
-    if (!executor->wake.resume) {
-        executor->wake.resume = woken;
-        loop_post(&executor->wake);
-    }
-}
-
-static struct job *next_job(struct executor *executor) {
-    for (struct rota *rota = executor->rotas; rota < executor->rotas + PRIORITY_LEVELS; rota++) {
-        struct turn *turn = TAILQ_FIRST(rota);
-        if (!turn)
-            continue;
-        struct job *job = TAILQ_FIRST(&turn->jobs);
-        TAILQ_REMOVE(&turn->jobs, job, in_turn);
-        TAILQ_REMOVE(rota, turn, link);
-        if (!TAILQ_EMPTY(&turn->jobs))
-            TAILQ_INSERT_TAIL(rota, turn, link);
-        return job;
-    }
-    return NULL;
-}
-
-/* Some stream must be free. */
-static struct stream *next_stream(struct executor *executor, const struct line *line) {
-    if (line && line->last_stream >= 0 && !executor->streams[line->last_stream].job)
-        return &executor->streams[line->last_stream];
-    for (;;) {
-        struct stream *stream = &executor->streams[executor->next_stream];
-        executor->next_stream = (executor->next_stream + 1) % executor->stream_count;
-        if (!stream->job)
-            return stream;
-    }
-}
-
-/* ---- Memory ---- */
-
-static gpuc_status reserve_buffer(struct executor *executor, struct job *job, size_t buffer) {
-    struct holding *holding = &job->holdings[buffer];
-    struct argument *argument = job_argument(job, holding);
-    struct tensor *tensor = argument ? argument->tensor : NULL;
-    size_t bytes = job->executable->plan->buffers[buffer].bytes;
-    if (tensor && tensor->copies[job->placement.device]) {
-        holding->block = block_ref(tensor->copies[job->placement.device]);
-        return GPUC_OK;
-    }
-    if (argument)
-        argument->needs_copy = !holding->home || (!tensor && holding->home != argument->segment);
-    if (holding->home)
-        return allocator_adopt(&executor->allocator, holding->home, bytes, &holding->block);
-    return allocator_take(&executor->allocator, bytes, &holding->block);
-}
-
-/* Takes all the memory that the job will need, going on from `job->cursor`. */
-static gpuc_status reserve(struct executor *executor, struct job *job) {
-    const struct plan *plan = job->executable->plan;
-    for (; job->cursor < job->holding_count; job->cursor++)
-        TRY(reserve_buffer(executor, job, job->cursor));
-    if (!plan->step_count)
-        return GPUC_OK;
-    return allocator_take(&executor->allocator,
-                          round_up(plan_table_bytes(plan), PLAN_ALIGNMENT) + plan->scratch_bytes,
-                          &job->scratch);
-}
-
-/* ---- Running ---- */
-
-static void count_job(struct executor *executor, struct stream *stream, struct job *job) {
-    job->stream = stream->number;
-    executor->statistics.replays += job->recording && job->recording->routine;
-    job->sequence = executor->statistics.jobs++;
-    job->launched_at = now_ns();
-    stream->jobs++;
-    executor->statistics.launches += (uint64_t)job->executable->plan->step_count;
-    for (size_t i = 0; i < job->argument_count; i++)
-        if (job->arguments[i].needs_copy)
-            executor->statistics.uploaded_bytes += job->arguments[i].size;
-    for (size_t i = 0; i < job->result_count; i++)
-        if (job->results[i].needs_copy)
-            executor->statistics.downloaded_bytes += job_result_bytes(job, i);
-}
-
-/* The stream is free only afterwards, since the reply is written from its staging. */
-static void complete(struct executor *executor, struct stream *stream) {
-    struct job *job = stream->job;
-    gpuc_status status = error_raise(&job->task.outcome);
-    job->executable->warm |= status == GPUC_OK;
-    job_finish(job,
-               status == GPUC_OK ? plan_check_indices(job->executable->plan, job->checks) : status);
-    stream->job = NULL;
+    stream->batch = NULL;
     executor->running--;
+    executor->has_news = true;
+}
+
+static void abandon(struct task *task) {
+    struct batch *batch = CONTAINER_OF(task, struct batch, task);
+    end_batch(batch->executor, batch, GPUC_OK);
+}
+
+void executor_reconsider(struct executor *executor, struct batch *batch) {
+    if (batch->stream || !batch_is_unwanted(batch))
+        return;
+    queue_remove(&executor->queue, batch->jobs[0]);
+    batch->task.resume = abandon;
+    loop_post(&batch->task);
+}
+
+/* ---- Starting a slice ---- */
+
+static gpuc_status issue(struct batch *batch) {
+    batch->slice.began_at = now_ns();
+    return batch->is_express ? express_issue(batch) : slice_issue(batch);
 }
 
 static gpuc_status run_to_end(struct task *task) {
-    struct job *job = CONTAINER_OF(task, struct job, task);
-    struct stream *stream = &job_executor(job)->streams[job->stream];
-    error_save(&task->outcome, stream_issue(stream, job));
-    gpuc_status status = stream_finish(stream, NULL);
+    struct batch *batch = CONTAINER_OF(task, struct batch, task);
+    error_save(&task->outcome, issue(batch));
+    gpuc_status status = stream_finish(batch->stream, NULL);
+    batch->slice.ended_at = now_ns();
     return task->outcome.status != GPUC_OK ? error_raise(&task->outcome) : status;
 }
 
 static void ran_to_end(struct task *task) {
-    struct job *job = CONTAINER_OF(task, struct job, task);
-    struct executor *executor = job_executor(job);
-    complete(executor, &executor->streams[job->stream]);
-    dispatch(executor);
+    struct batch *batch = CONTAINER_OF(task, struct batch, task);
+    end_slice(batch->executor, batch->stream);
 }
 
-static gpuc_status launch(struct executor *executor, struct job *job) {
-    struct stream *stream = next_stream(executor, job->policy.line);
-    TRY(stream_bind(stream, job));
-    count_job(executor, stream, job);
-    if (job->policy.line)
-        job->policy.line->last_stream = stream->number;
-    job->state = JOB_STARTED;
-    stream->job = job;
+/* Some stream must be free. */
+static struct stream *next_stream(struct executor *executor, const struct line *line) {
+    if (line && line->last_stream >= 0 && line->last_stream < executor->stream_count &&
+        !executor->streams[line->last_stream].batch)
+        return &executor->streams[line->last_stream];
+    for (;;) {
+        struct stream *stream = &executor->streams[executor->next_stream];
+        executor->next_stream = (executor->next_stream + 1) % executor->stream_count;
+        if (!stream->batch)
+            return stream;
+    }
+}
+
+static void count_batch(struct executor *executor, const struct batch *batch) {
+    executor->batches++;
+    batch->executable->batches++;
+    executor->statistics.batches++;
+    executor->statistics.launches += (uint64_t)batch->executable->plan->step_count;
+    batch->stream->jobs += (uint64_t)batch->count;
+    for (int i = 0; i < batch->count; i++) {
+        struct job *job = batch->jobs[i];
+        job->stream = batch->stream->number;
+        job->sequence = executor->statistics.jobs++;
+        job->launched_at = executor->now;
+        if (job->policy.line)
+            job->policy.line->last_stream = job->stream;
+        executor->statistics.uploaded_bytes += job->uploaded_bytes;
+        executor->statistics.downloaded_bytes += job->downloaded_bytes;
+    }
+}
+
+static void charge(struct executor *executor, const struct batch *batch) {
+    int64_t each = (int64_t)(batch->slice.compute + batch->slice.copying) / batch->count;
+    for (int i = 0; i < batch->count; i++) {
+        queue_charge(batch->jobs[i]->turn, each);
+        if (executor->last_served && executor->last_served != batch->jobs[i]->account)
+            executor->shared_at = executor->now;
+        executor->last_served = batch->jobs[i]->account;
+    }
+}
+
+/* Long work is urgent if, in a fair order, it would end before the long work that is running. */
+static void occupy_stream(struct executor *executor, struct batch *batch, bool is_long_one) {
+    struct slice *slice = &batch->slice;
+    stream_set_urgent(batch->stream,
+                      !is_long_one ||
+                          (long_slices_running(executor) > 0 &&
+                           !would_disturb(executor, batch->jobs[0],
+                                          slice->compute + 2.0 * (double)executor->queue.slack)));
+    slice->is_long = is_long_one;
+    batch->stream->batch = batch;
     executor->running++;
-    if (stream_is_quick(stream, job)) {
-        error_save(&job->task.outcome, stream_issue(stream, job));
-        stream->polled = true;
+    for (int i = 0; i < executor->stream_count; i++) {
+        struct batch *other = executor->streams[i].batch;
+        if (other && other->slice.crowd < executor->running)
+            other->slice.crowd = executor->running;
+    }
+}
+
+static void start_slice(struct executor *executor, struct batch *batch, bool is_long_one) {
+    gpuc_status status =
+        batch->is_express ? express_prepare(batch) : slice_prepare(batch, slice_length(executor));
+    if (status != GPUC_OK) {
+        end_batch(executor, batch, status);
+        return;
+    }
+    executor->statistics.slices++;
+    executor->statistics.replays +=
+        batch->is_express && batch->express.recording && batch->express.recording->routine;
+    occupy_stream(executor, batch, is_long_one);
+    charge(executor, batch);
+    if (batch->slice.is_quick) {
+        error_save(&batch->task.outcome, issue(batch));
+        batch->stream->polled = true;
         executor->polled++;
     } else {
-        workers_submit(stream->thread, &job->task, run_to_end, ran_to_end);
+        workers_submit(batch->stream->thread, &batch->task, run_to_end, ran_to_end);
     }
-    return GPUC_OK;
+}
+
+static void resume(struct executor *executor, struct batch *batch) {
+    queue_take(&executor->queue, batch->jobs[0]);
+    struct stream *own = &executor->streams[batch->jobs[0]->stream];
+    batch->stream = own->batch ? next_stream(executor, NULL) : own;
+    start_slice(executor, batch, true);
+}
+
+static void admit(struct executor *executor, struct job *job) {
+    const struct tensor *absent = job->is_reserved ? NULL : job_absent_tensor(job);
+    if (absent && absent->in_transit) {
+        executor_withdraw(executor, job);
+        job_requeue_after(job, absent->in_transit);
+        return;
+    }
+    bool is_long_one = is_long_job(executor, job);
+    struct batch *batch;
+    gpuc_status status = batch_new(executor, job, &batch);
+    if (status == PENDING || (status == GPUC_OUT_OF_MEMORY && executor->batches > 0)) {
+        executor->admitting = job;
+        executor->admitting_was_tried = true;
+    } else if (status != GPUC_OK) {
+        executor_take(executor, job);
+        job_finish(job, status);
+    } else {
+        batch->stream = next_stream(executor, job->policy.line);
+        count_batch(executor, batch);
+        start_slice(executor, batch, is_long_one || job->brings_tensors);
+    }
 }
 
 static void dispatch(struct executor *executor) {
-    while (executor->running < executor->stream_count) {
-        struct job *job = executor->admitting ? TAKE(executor->admitting) : next_job(executor);
-        if (!job)
-            return;
-        gpuc_status status = reserve(executor, job);
-        if (status == PENDING || (status == GPUC_OUT_OF_MEMORY && executor->running > 0)) {
-            executor->admitting = job;
-            return;
-        }
-        if (status == GPUC_OK)
-            status = launch(executor, job);
-        if (status != GPUC_OK)
-            job_finish(job, status);
+    executor->has_news = executor->admitting_was_tried = false;
+    executor->now = now_ns();
+    for (struct job *job; executor->running < executor->stream_count &&
+                          (job = queue_next(&executor->queue, may_start));) {
+        if (job->batch)
+            resume(executor, job->batch);
+        else
+            admit(executor, job);
     }
 }
 
-void executor_poll(struct executor *executor) {
-    for (int i = 0; i < executor->stream_count && executor->polled > 0; i++) {
-        struct stream *stream = &executor->streams[i];
-        bool done = false;
-        gpuc_status status = stream->polled ? stream_finish(stream, &done) : GPUC_OK;
-        if (status == GPUC_OK && !done)
-            continue;
-        if (stream->job->task.outcome.status == GPUC_OK)
-            error_save(&stream->job->task.outcome, status);
-        stream->polled = false;
-        executor->polled--;
-        complete(executor, stream);
+static void poll_stream(struct executor *executor, struct stream *stream) {
+    bool done = false;
+    gpuc_status status = stream_finish(stream, &done);
+    if (status == GPUC_OK && !done)
+        return;
+    stream->batch->slice.ended_at = now_ns();
+    if (stream->batch->task.outcome.status == GPUC_OK)
+        error_save(&stream->batch->task.outcome, status);
+    stream->polled = false;
+    executor->polled--;
+    end_slice(executor, stream);
+}
+
+bool executor_poll(struct executor *executor) {
+    if (executor->has_news)
         dispatch(executor);
-    }
+    for (int i = 0; i < executor->stream_count && executor->polled > 0; i++)
+        if (executor->streams[i].polled)
+            poll_stream(executor, &executor->streams[i]);
+    return executor->polled > 0 || executor->has_news;
 }

@@ -1,36 +1,58 @@
 /* One device at work: sessions take turns at its streams, which take turns too. */
 #pragma once
 
-#include "daemon/scheduler/stream.h"
+#include "daemon/config.h"
+#include "daemon/scheduler/batch.h"
 
 struct executor {
     struct device *device;
+    const struct pace *pace;
+    int batch_limit; /* jobs */
+    bool slices;     /* whether long work is cut up */
     struct builder builder;
     struct allocator allocator;
+    void *shuttle; /* a routine, if the device can run express batches */
+
     struct ferry ferry;
     struct stream *streams;
     int stream_count, next_stream;
-    int running, polled; /* how many streams have a job, and how many of those are polled */
+    int running, polled; /* how many streams have a batch, and how many of those are polled */
+    int batches;         /* running or paused */
 
-    TAILQ_HEAD(rota, turn) rotas[PRIORITY_LEVELS];
-    /* The job whose turn it is. It keeps the blocks it has while it waits for more, and nothing
+    struct queue queue;
+    bool has_news; /* something may have become able to start */
+    /* The job whose turn it is. It keeps the blocks it has while it waits for more, and no new job
      * overtakes it, so a large job is not starved by small ones. */
     struct job *admitting;
-    struct task wake; /* for when that job has been withdrawn; posted if it has a `resume` */
+    bool admitting_was_tried; /* since the last news */
+    uint64_t batches_considered;
+    const struct account *last_served; /* only compared */
+    int64_t shared_at;                 /* when that last changed */
+    int64_t now;                       /* while batches are being started */
 
     struct {
-        uint64_t jobs, launches, replays, uploaded_bytes, downloaded_bytes;
+        uint64_t jobs, batches, slices, launches, replays, uploaded_bytes, downloaded_bytes;
     } statistics;
 };
 
 /* Takes over the device. `builder` and `allocator` are the caller's to set up. Even on failure,
  * executor_done is due. */
-MUST_CHECK gpuc_status executor_init(struct executor *executor, struct device *device, int streams);
+MUST_CHECK gpuc_status executor_init(struct executor *executor, struct device *device,
+                                     const struct config *config);
 void executor_done(struct executor *executor);
 
-/* Takes a job that lacks only memory and a stream. */
+/* Takes a job that lacks only memory and a stream. It starts at a poll, so that the jobs that come
+ * together can run together. */
 void executor_enqueue(struct executor *executor, struct job *job);
-/* Takes it back, before it has started. */
+/* Takes a job that has not started out of the queue, because it is starting or because it will not.
+ */
+void executor_take(struct executor *executor, struct job *job);
 void executor_withdraw(struct executor *executor, struct job *job);
-/* Finishes the polled jobs that have ended. */
-void executor_poll(struct executor *executor);
+/* One of the batch's jobs has been stopped. */
+void executor_reconsider(struct executor *executor, struct batch *batch);
+/* Finishes the polled batches that have ended, and starts what can be. Returns whether it should be
+ * called again without waiting for anything. */
+bool executor_poll(struct executor *executor);
+
+/* The most nanoseconds of work that are launched whole. */
+double executor_slice_limit(const struct executor *executor);

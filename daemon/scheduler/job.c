@@ -129,15 +129,18 @@ static gpuc_status (*const stages[])(struct job *) = {
     await_program,      await_arguments,  place,
     find_executable,    await_executable, await_predecessors,
     await_budget,       job_find_homes,   job_find_result_segments,
-    job_await_segments,
+    job_await_segments, job_lay_out,
 };
 
-static gpuc_status run_stages(struct job *job) {
+gpuc_status job_check_wanted(const struct job *job) {
     if (job->stop == GPUC_TIMED_OUT)
-        return FAIL(job->stop, "the job had not started after its timeout of %g s",
+        return FAIL(job->stop, "the job had not finished after its timeout of %g s",
                     (double)job->policy.timeout / SECOND);
-    if (job->stop != GPUC_OK)
-        return FAIL(job->stop, "the job was cancelled");
+    return job->stop == GPUC_OK ? GPUC_OK : FAIL(job->stop, "the job was cancelled");
+}
+
+static gpuc_status run_stages(struct job *job) {
+    TRY(job_check_wanted(job));
     for (; job->stage < COUNT_OF(stages); job->stage++, job->cursor = 0) {
         TRY(stages[job->stage](job));
         if (job->place_only && stages[job->stage] == place)
@@ -155,12 +158,19 @@ static void advance(struct task *task) {
         job_finish(job, status);
 }
 
-/* A job that is neither queued nor waiting for a promise has been posted, and will see `stop`. */
+void job_requeue_after(struct job *job, struct promise *pending) {
+    if (promise_await(pending, &job->task) != PENDING)
+        loop_post(&job->task);
+}
+
+/* A job that is preparing but waits for no promise has been posted, and will see `stop`. */
 void job_stop(struct job *job, gpuc_status why) {
-    if (job->state == JOB_STARTED || job->stop != GPUC_OK)
+    if (job->stop != GPUC_OK)
         return;
     job->stop = why;
-    if (job->state == JOB_QUEUED) {
+    if (job->state == JOB_STARTED) {
+        executor_reconsider(job_executor(job), job->batch);
+    } else if (job->state == JOB_QUEUED) {
         executor_withdraw(job_executor(job), job);
         loop_post(&job->task);
     } else {
@@ -197,6 +207,34 @@ void job_submit(struct job *job) {
         job_finish(job, status);
 }
 
+static bool is_repeatable(const struct job *job) {
+    const struct policy *policy = &job->policy;
+    bool repeatable = !policy->line && !policy->budget && !policy->after_count &&
+                      !job->placement.rotates && !job->brings_tensors;
+    for (size_t i = 0; i < job->argument_count; i++)
+        repeatable &= !job->arguments[i].segment;
+    for (size_t i = 0; i < job->result_count; i++)
+        repeatable &= !job->results[i].tensor && !job->results[i].segment;
+    for (size_t i = job->argument_count; i < job->holding_count; i++)
+        repeatable &= !job->holdings[i].home;
+    return repeatable;
+}
+
+bool job_rest(struct job *job) {
+    job->has_rested = job->has_rested || is_repeatable(job);
+    if (job->has_rested && job->has_own_blocks)
+        job_release(job);
+    return job->has_rested;
+}
+
+void job_repeat(struct job *job) {
+    job->state = JOB_UNKNOWN;
+    job->stop = GPUC_OK;
+    job->batch = NULL;
+    job->runs_alone = false;
+    job_submit(job);
+}
+
 /* ---- The end ---- */
 
 static void withdraw(struct job *job) {
@@ -221,25 +259,15 @@ static void keep_result(struct job *job, size_t result) {
     }
 }
 
-static void keep_values(struct job *job) {
-    for (size_t i = 0; i < job->argument_count; i++) {
-        struct tensor *tensor = job->arguments[i].tensor;
-        if (tensor && !tensor->copies[job->placement.device])
-            tensor->copies[job->placement.device] = block_ref(job->holdings[i].block);
-    }
-    for (size_t i = 0; i < job->result_count; i++)
-        if (job->results[i].tensor)
-            keep_result(job, i);
-}
-
 void job_finish(struct job *job, gpuc_status status) {
     if (job->state != JOB_UNKNOWN)
         withdraw(job);
-    if (status == GPUC_OK && !job->place_only)
-        keep_values(job);
-    for (size_t i = 0; i < job->result_count; i++)
+    for (size_t i = 0; i < job->result_count; i++) {
+        if (job->results[i].tensor && status == GPUC_OK)
+            keep_result(job, i);
         if (job->results[i].tensor)
             promise_settle(&job->results[i].tensor->ready, status);
+    }
     job->finished(job, status);
 }
 
@@ -256,7 +284,6 @@ void job_done(struct job *job) {
         block_unref(job->holdings[i].block);
         segment_unref(job->holdings[i].home);
     }
-    block_unref(job->scratch);
     if (job->is_charged)
         budget_end_job(job->policy.budget, job->charge);
     budget_unref(job->policy.budget);

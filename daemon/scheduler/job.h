@@ -17,6 +17,7 @@ struct argument {
     const void *bytes;
     size_t size;
     struct segment *segment; /* if the bytes are in one */
+    bool pinned;             /* the bytes are */
 
     bool needs_copy; /* to the job's device */
 };
@@ -25,9 +26,12 @@ struct result {
     struct tensor *tensor; /* to settle, or NULL */
     bool read;
     Gpuc__Sharing sharing;
+    void *place; /* where to read it to, if the submitter has `size` bytes for that */
+    size_t size;
+    bool pinned; /* the place is */
 
-    void *bytes;             /* where it is read to; valid only during `finished` */
-    struct segment *segment; /* if that is in one */
+    void *bytes;             /* where it was read to; valid only during `finished` */
+    struct segment *segment; /* if that is one for the client to be lent */
     bool needs_copy;         /* from the job's device */
 };
 
@@ -46,7 +50,9 @@ struct policy {
 struct holding {
     struct segment *home;  /* a reference: on a unified device, the segment that it lies in */
     struct block *block;   /* a reference, once memory is reserved */
+    size_t in_frame;       /* its offset there, unless it needs a block */
     bool is_kept, is_lent; /* as a tensor; to the client */
+    bool needs_block, may_stay_on_host;
 };
 
 struct job {
@@ -68,18 +74,18 @@ struct job {
     int64_t size; /* as placement saw it */
     int stream;
     uint64_t sequence;
-    int64_t arrived_at, launched_at;
+    int64_t arrived_at, launched_at, ended_at;
 
     /* On its way to the device. */
     enum { JOB_UNKNOWN, JOB_PREPARING, JOB_QUEUED, JOB_STARTED } state;
-    gpuc_status stop; /* why it must not start */
-    struct task task;
+    gpuc_status stop;     /* why it must not go on */
     size_t stage, cursor; /* how far it has come */
     uint64_t arrival;     /* in its account */
     struct promise ended;
     struct alarm deadline;
     struct table_entry entry;
-    TAILQ_ENTRY(job) in_turn, in_line;
+    struct turn *turn;
+    TAILQ_ENTRY(job) in_turn, in_plan, in_line;
 
     /* What it runs with. */
     struct executable *executable;
@@ -88,21 +94,48 @@ struct job {
     size_t inline_bytes;      /* of its results */
     struct holding *holdings; /* by buffer, for those that are not scratch */
     size_t holding_count;
-    struct block *scratch;  /* the argument table, then the plan's scratch */
+    size_t frame_bytes;
+    size_t copied_bytes; /* both ways, not counting tensors */
+    size_t uploaded_bytes, downloaded_bytes;
+    int express_share;
+    bool is_reserved, brings_tensors, has_own_blocks;
+    bool has_rested;
+    bool runs_alone; /* there was no memory for a batch */
+
+    struct batch *batch;    /* once it has started */
     struct region *regions; /* for each of the plan's buffers */
-    uint64_t *row;
-    uint64_t *checks; /* where the row's first words come back to */
-    struct recording *recording;
+    uint64_t *addresses;    /* the same, as the argument table has them */
+    uint64_t *checks;       /* where the row's first words come back to */
+
+    struct task task; /* last, since it is large and seldom touched */
 };
 
 /* `finished` may be called before this returns. */
 void job_submit(struct job *job);
-/* Has a job that has not started finish soon, with GPUC_CANCELLED or GPUC_TIMED_OUT. */
+/* Whether a job that has just succeeded can be submitted again with job_repeat, in place of
+ * job_done. It then keeps its tensors, and no other memory of the device. */
+bool job_rest(struct job *job);
+/* The submitter may have changed its `id`, the bytes of its scalars and those of its arguments. */
+void job_repeat(struct job *job);
+/* Has a job finish soon, with GPUC_CANCELLED or GPUC_TIMED_OUT; unless it is in its last slice, or
+ * in a batch that others still want. */
 void job_stop(struct job *job, gpuc_status why);
+/* Fails if it has been stopped. */
+MUST_CHECK gpuc_status job_check_wanted(const struct job *job);
+/* For a job that has been withdrawn from the queue. */
+void job_requeue_after(struct job *job, struct promise *pending);
 /* Ends a job that is in no queue and on no device; the submitter may end one it never submitted. */
 void job_finish(struct job *job, gpuc_status status);
 /* Drops the job's references. */
 void job_done(struct job *job);
+
+/* reserve.c: the last stage, and then the job's blocks. */
+gpuc_status job_lay_out(struct job *job);
+/* One of its tensors that its device has no copy of, or NULL. One in transit comes first. */
+const struct tensor *job_absent_tensor(const struct job *job);
+/* If it fails or is PENDING, the job keeps the blocks that it has got. */
+MUST_CHECK gpuc_status job_reserve(struct job *job);
+void job_release(struct job *job);
 
 /* sharing.c: the stages that decide which values lie or travel in segments. */
 gpuc_status job_find_homes(struct job *job);

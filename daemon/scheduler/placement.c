@@ -35,7 +35,7 @@ static int first_for_size(const struct placer *placer, const struct demand *dema
     return 0;
 }
 
-static int next_identical(struct placer *placer, int first) {
+static struct placement next_identical(struct placer *placer, int first) {
     const struct device_info *model = placer->devices[first];
     int twins[DEVICE_LIMIT] = {first};
     unsigned count = 1;
@@ -43,7 +43,7 @@ static int next_identical(struct placer *placer, int first) {
         if (placer->devices[device]->target.dialect == model->target.dialect &&
             strcmp(placer->devices[device]->description, model->description) == 0)
             twins[count++] = device;
-    return count > 1 ? twins[placer->turn++ % count] : first;
+    return (struct placement){count > 1 ? twins[placer->turn++ % count] : first, "size", count > 1};
 }
 
 /* A job stays where most of its bytes are, unless its size calls for a greater class of device. */
@@ -56,8 +56,8 @@ struct placement place_by_demand(struct placer *placer, const struct demand *dem
 
     if (demand->resident[holder] > 0 &&
         placer->devices[holder]->device_class >= placer->devices[by_size]->device_class)
-        return (struct placement){holder, "residence"};
-    return (struct placement){next_identical(placer, by_size), "size"};
+        return (struct placement){holder, "residence", false};
+    return next_identical(placer, by_size);
 }
 
 gpuc_status place_by_name(const struct placer *placer, const struct demand *demand,
@@ -70,8 +70,8 @@ gpuc_status place_by_name(const struct placer *placer, const struct demand *dema
             return FAIL(GPUC_BAD_TYPE,
                         "%s has no %s, and the policy forbids falling back to the host", name,
                         lack);
-        *placement =
-            lack ? (struct placement){0, "fallback"} : (struct placement){device, "requested"};
+        *placement = lack ? (struct placement){0, "fallback", false}
+                          : (struct placement){device, "requested", false};
         return GPUC_OK;
     }
 

@@ -20,6 +20,7 @@ struct demand {
 struct placement {
     int device;
     const char *reason; /* "requested", "fallback", "residence" or "size" */
+    bool rotates;       /* the same job would go to an identical device next */
 };
 
 /* The first device must be able to run any job, as the host is. */

@@ -2,8 +2,6 @@
 
 #include "daemon/engine/log.h"
 
-#include <sched.h>
-
 #define CHORE_THREADS 4
 #define MAX_COMPILE_THREADS 16
 
@@ -36,13 +34,11 @@ static gpuc_status add_device(struct scheduler *scheduler, struct device *device
         .slab_size = round_up((size_t)config->slab, DEVICE_ALIGNMENT),
         .statistics.limit = memory_limit(config, &device->info),
     };
-    executor->builder = (struct builder){.planners = scheduler->chores,
-                                         .compilers = scheduler->compilers,
-                                         .disk = &scheduler->disk,
-                                         .streams = (int)config->streams};
+    executor->builder = (struct builder){
+        .planners = scheduler->chores, .compilers = scheduler->compilers, .disk = &scheduler->disk};
     builder_init(&executor->builder, (size_t)config->cached_programs,
                  (size_t)config->cached_kernels);
-    TRY(executor_init(executor, device, (int)config->streams));
+    TRY(executor_init(executor, device, config));
 
     scheduler->placer.devices[scheduler->placer.device_count++] = &device->info;
     if (device->ops->pin && !scheduler->segments.pinner)
@@ -50,11 +46,6 @@ static gpuc_status add_device(struct scheduler *scheduler, struct device *device
     log_line("%s: %s, %zu MiB", device->info.name, device->info.description,
              executor->allocator.statistics.limit / MIB);
     return GPUC_OK;
-}
-
-static int usable_cores(void) {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 gpuc_status scheduler_new(const struct config *config, const char *cache_dir,
@@ -66,7 +57,7 @@ gpuc_status scheduler_new(const struct config *config, const char *cache_dir,
     program_cache_init(&scheduler->programs, (size_t)config->cached_programs);
     disk_cache_init(&scheduler->disk, cache_dir, config->disk_cache);
     TRY(workers_new("chores", CHORE_THREADS, &scheduler->chores));
-    TRY(workers_new("compiler", (int)min64(usable_cores(), MAX_COMPILE_THREADS),
+    TRY(workers_new("compiler", (int)min64(workers_usable_cores(), MAX_COMPILE_THREADS),
                     &scheduler->compilers));
     scheduler->segments.workers = scheduler->chores;
     scheduler->segments.pool_limit = (size_t)config->shared_limit;
@@ -83,6 +74,7 @@ gpuc_status scheduler_new(const struct config *config, const char *cache_dir,
             found.devices[i]->ops->close(found.devices[i]);
     }
     TRY(status);
+    user_init(&scheduler->daemon, scheduler, getuid());
     *out = TAKE(scheduler);
     return GPUC_OK;
 }
@@ -106,20 +98,23 @@ void scheduler_free(struct scheduler *scheduler) {
     workers_free(scheduler->compilers);
     for (int i = 0; i < scheduler->executor_count; i++)
         executor_done(&scheduler->executors[i]);
+    for (struct user *user; (user = SLIST_FIRST(&scheduler->users)); free(user))
+        SLIST_REMOVE_HEAD(&scheduler->users, link);
     free(scheduler);
 }
 
 bool scheduler_poll(struct scheduler *scheduler) {
     bool more = false;
-    for (int i = 0; i < scheduler->executor_count; i++) {
-        executor_poll(&scheduler->executors[i]);
-        more |= scheduler->executors[i].polled > 0;
-    }
+    for (int i = 0; i < scheduler->executor_count; i++)
+        more |= executor_poll(&scheduler->executors[i]);
+    /* One device's jobs may have ended what another's were waiting for. */
+    for (int i = 0; i < scheduler->executor_count; i++)
+        more |= scheduler->executors[i].has_news;
     return more;
 }
 
 void scheduler_trim(struct scheduler *scheduler, int64_t idle_since) {
     for (int i = 0; i < scheduler->executor_count; i++)
-        if (scheduler->executors[i].running == 0)
+        if (scheduler->executors[i].batches == 0)
             allocator_trim(&scheduler->executors[i].allocator, idle_since);
 }

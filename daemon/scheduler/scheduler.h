@@ -12,6 +12,8 @@ struct scheduler {
     struct cache programs;
     struct segment_source segments;
     struct placer placer;
+    SLIST_HEAD(, user) users;
+    struct user daemon;                      /* for the jobs that it makes itself */
     struct executor executors[DEVICE_LIMIT]; /* the host's is first */
     int executor_count;
 };
@@ -22,7 +24,7 @@ MUST_CHECK gpuc_status scheduler_new(const struct config *config, const char *ca
 /* Every job must have finished. Runs the loop until the drivers have everything back. */
 void scheduler_free(struct scheduler *scheduler);
 
-/* Finishes the jobs that have ended, and returns whether there are more to poll. */
+/* Starts and finishes jobs, and returns whether it should be called again without waiting. */
 bool scheduler_poll(struct scheduler *scheduler);
 /* Gives back the device memory that has not been used since the time `idle_since`. */
 void scheduler_trim(struct scheduler *scheduler, int64_t idle_since);

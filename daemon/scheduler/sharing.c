@@ -65,13 +65,19 @@ static gpuc_status find_result_segment(struct job *job, size_t position) {
     struct result *result = &job->results[position];
     struct holding *holding = job_result_holding(job, position);
     size_t bytes = job_result_bytes(job, position);
-    if (holding->home && may_lend_home(job, result, holding)) {
+    if (result->place && result->size != bytes)
+        return FAIL(GPUC_INVALID, "output %zu takes %zu bytes, but its place has %zu", position,
+                    bytes, result->size);
+    result->size = bytes;
+    if (!result->place && holding->home && may_lend_home(job, result, holding)) {
         holding->is_lent = true;
         result->segment = segment_ref(holding->home);
         return GPUC_OK;
     }
 
     result->needs_copy = true;
+    if (result->place)
+        return GPUC_OK;
     bool fits_inline = job->inline_bytes + bytes <= WIRE_MAX_MESSAGE;
     if (job->account->segments && (bytes > WIRE_INLINE_BYTES || !fits_inline))
         return segment_acquire(job->account->segments, bytes, &job->task, &result->segment);

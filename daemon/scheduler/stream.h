@@ -1,24 +1,27 @@
-/* One of a device's ordered queues, and the commands that carry out a job on it. */
+/* One of a device's ordered queues. */
 #pragma once
 
-#include "daemon/scheduler/job.h"
+#include "daemon/memory/allocator.h"
 
 #include <pthread.h>
 
-/* Small results land in this much pinned memory, and copies between devices pass through it. */
+/* Pinned memory for small values on their way, and for copies between devices. */
 #define STAGING_BYTES MIB
+/* Device memory for the argument table of a batch that replays: that must not move. */
+#define FIXED_TABLE_BYTES (256 * KIB)
 
 struct stream {
     struct device *device;
     int number;
-    void *handle;
-    void *table; /* a slab, for the argument table of jobs that replay: it must not move */
+    void *handle;     /* the one of these two that is in use */
+    void *handles[2]; /* ordinary, then urgent if the device has that */
+    void *table;      /* a slab, on a device that reads pinned memory */
     char *staging;
     bool pinned;
-    struct workers *thread; /* issues the jobs that would hold the engine up */
+    struct workers *thread; /* issues what would hold the engine up */
 
-    struct job *job; /* at most one is on the device, so that order is decided in the daemon */
-    bool polled;     /* the engine issued that job, and must look for its end */
+    struct batch *batch; /* at most one is on the device, so that order is decided in the daemon */
+    bool polled;         /* the engine issued that, and must look for its end */
     uint64_t jobs;
 };
 
@@ -32,15 +35,19 @@ struct ferry {
 MUST_CHECK gpuc_status stream_init(struct stream *stream, struct device *device);
 void stream_done(struct stream *stream);
 
-/* Gives the job, which has its blocks, its addresses and a place for each result that it reads. */
-MUST_CHECK gpuc_status stream_bind(struct stream *stream, struct job *job);
-/* Whether issuing the bound job takes only microseconds. */
-bool stream_is_quick(const struct stream *stream, const struct job *job);
-/* Queues the bound job's commands. Even after a failure, some may be running. */
-MUST_CHECK gpuc_status stream_issue(struct stream *stream, const struct job *job);
-/* As the device's `finish`. */
-MUST_CHECK gpuc_status stream_finish(struct stream *stream, bool *done);
+/* For an idle stream: whether what comes next overtakes the work of ordinary streams. */
+void stream_set_urgent(struct stream *stream, bool urgent);
 
-static inline size_t plan_table_bytes(const struct plan *plan) {
-    return (size_t)plan->row_words * sizeof *plan->row;
+/* As the device's calls. Even after a failure, commands may be running. */
+MUST_CHECK gpuc_status stream_upload(struct stream *stream, struct region to, const void *from,
+                                     size_t size);
+MUST_CHECK gpuc_status stream_download(struct stream *stream, void *to, struct region from,
+                                       size_t size);
+MUST_CHECK gpuc_status stream_finish(struct stream *stream, bool *done);
+/* Copies part of another device's block. May wait. */
+MUST_CHECK gpuc_status stream_bring(struct stream *stream, struct region to,
+                                    const struct block *from, size_t offset, size_t size);
+
+static inline struct region region_at(struct region start, size_t offset) {
+    return (struct region){start.slab, start.offset + offset};
 }

@@ -39,8 +39,10 @@ static json_t *device_status(const struct executor *executor) {
     json_t *kernels =
         json_pack("{sI sI sI}", NUMBER("loaded", table_count(&builder->routines.entries)),
                   NUMBER("compiled", builder->compiled), NUMBER("from_disk", builder->from_disk));
-    return json_pack("{ss sI so sI sI sI sI sI so so}", "name", executor->device->info.name,
+    return json_pack("{ss sI so sI sI sI sI sI sI sI so so}", "name", executor->device->info.name,
                      NUMBER("jobs", executor->statistics.jobs), "stream_jobs", streams,
+                     NUMBER("batches", executor->statistics.batches),
+                     NUMBER("slices", executor->statistics.slices),
                      NUMBER("launches", executor->statistics.launches),
                      NUMBER("replays", executor->statistics.replays),
                      NUMBER("uploaded_bytes", executor->statistics.uploaded_bytes),
@@ -58,9 +60,12 @@ gpuc_status report_status(const struct server *server, char **json) {
     for (int i = 0; i < scheduler->executor_count; i++)
         devices = append(devices, device_status(&scheduler->executors[i]));
 
-    json_t *jobs = json_pack("{sI sI sI}", NUMBER("pending", server->statistics.pending),
+    json_t *jobs = json_pack("{sI sI sI sI}", NUMBER("pending", server->statistics.pending),
                              NUMBER("done", server->statistics.done),
-                             NUMBER("failed", server->statistics.failed));
+                             NUMBER("failed", server->statistics.failed),
+                             NUMBER("repeated", server->statistics.repeated));
+    json_t *rings = json_pack("{sI sI}", NUMBER("active", server->switchboard.active_count),
+                              NUMBER("requests", server->statistics.ring_requests));
     json_t *programs = json_pack(
         "{sI sI sI}", NUMBER("cached", table_count(&scheduler->programs.entries)),
         NUMBER("hits", scheduler->programs.hits), NUMBER("misses", scheduler->programs.misses));
@@ -71,12 +76,13 @@ gpuc_status report_status(const struct server *server, char **json) {
                   NUMBER("bytes", scheduler->segments.statistics.bytes),
                   NUMBER("created", scheduler->segments.statistics.created),
                   NUMBER("reused", scheduler->segments.statistics.reused));
-    return to_text(json_pack("{ss sI sI sI sI so so so so so}", "version", GPUC_VERSION,
+    return to_text(json_pack("{ss sI sI sI sI so so so so so so}", "version", GPUC_VERSION,
                              NUMBER("pid", getpid()),
                              NUMBER("uptime_s", (now_ns() - server->started_at) / SECOND),
                              NUMBER("sessions", table_count(&server->sessions)),
-                             NUMBER("handles", handles), "jobs", jobs, "programs", programs,
-                             "results", results, "segments", segments, "devices", devices),
+                             NUMBER("handles", handles), "jobs", jobs, "rings", rings, "programs",
+                             programs, "results", results, "segments", segments, "devices",
+                             devices),
                    json);
 }
 

@@ -3,22 +3,80 @@
 #include "daemon/server/recipe.h"
 #include "daemon/server/report.h"
 
+#include <string.h>
+
+#define MOST_REMEMBERED 64
+
 /* Lives in its request's arena. */
 struct run {
-    struct job job;
     struct session *session;
     struct request *request;
     char *explanation;
+    bool is_remembered, is_resting;
+    bool has_brief_reply; /* its values are all empty */
+    struct table_entry entry;
+    struct job job;
 };
 
-static void run_end(struct run *run, gpuc_status status, Gpuc__Reply *reply) {
-    struct session *session = run->session;
-    if (!session->account.closed)
-        server_answer(session->server, run->request, status, reply);
+static void run_free(struct run *run) {
     job_done(&run->job);
     free(run->explanation);
     request_free(run->request);
+}
+
+/* ---- Repeating ---- */
+
+static void forget(struct run *run) {
+    table_remove(&run->session->remembered, &run->entry);
+    run->is_remembered = false;
+    if (run->is_resting)
+        run_free(run);
+}
+
+void runs_forget(struct session *session) {
+    while (session->remembered.first)
+        forget(TABLE_OWNER(session->remembered.first, struct run));
+}
+
+static void remember(struct run *run) {
+    struct table *remembered = &run->session->remembered;
+    ProtobufCBinaryData bytes = run->request->bytes;
+    if (bytes.len == 0 || table_find(remembered, bytes.data, bytes.len))
+        return;
+    if (table_count(remembered) == MOST_REMEMBERED)
+        forget(TABLE_OWNER(remembered->first, struct run));
+    run->is_remembered = table_add(remembered, &run->entry, bytes.data, bytes.len) == GPUC_OK;
+}
+
+bool run_repeat(struct session *session, uint64_t id, ProtobufCBinaryData message,
+                ProtobufCBinaryData scalars) {
+    struct run *run =
+        TABLE_OWNER(table_find(&session->remembered, message.data, message.len), struct run);
+    if (!run || !run->is_resting || run->job.scalars.len != scalars.len ||
+        session_begin_request(session) != GPUC_OK)
+        return false;
+    session->server->statistics.repeated++;
+    run->is_resting = false;
+    run->job.id = id;
+    memcpy(run->job.scalars.data, scalars.data, scalars.len);
+    job_repeat(&run->job);
+    return true;
+}
+
+static void run_end(struct run *run, gpuc_status status) {
+    struct session *session = run->session;
+    run->is_resting = run->is_remembered && status == GPUC_OK && job_rest(&run->job);
+    if (run->is_remembered && !run->is_resting)
+        forget(run);
+    if (!run->is_resting)
+        run_free(run);
     session_end_request(session);
+}
+
+static void answer(struct run *run, gpuc_status status, Gpuc__Reply *reply) {
+    run->request->message->id = run->job.id;
+    if (!run->session->account.closed)
+        server_answer(run->session->server, run->request, status, reply);
 }
 
 /* ---- Results ---- */
@@ -34,40 +92,57 @@ static gpuc_status hand_over(struct run *run, size_t output, Gpuc__Value *value)
     if (result->segment) {
         TRY(session_lease(run->session, result->segment));
         value->segment = result->segment->id;
-        run->session->server->statistics.shared_results++;
-    } else if (result->read) {
-        value->data = (ProtobufCBinaryData){job_result_bytes(&run->job, output), result->bytes};
-        run->session->server->statistics.inline_results++;
+    } else if (result->read && !result->place) {
+        value->data = (ProtobufCBinaryData){result->size, result->bytes};
     }
     return GPUC_OK;
 }
 
-static gpuc_status describe_outcome(struct run *run, Gpuc__Done *done) {
+static gpuc_status list_values(struct run *run, struct arena *arena, Gpuc__Done *done) {
     const struct job *job = &run->job;
     TRY(account_check_open(job->account));
-    Gpuc__Value *values = ARENA_NEW(job->arena, Gpuc__Value, job->result_count);
-    done->values = ARENA_NEW(job->arena, Gpuc__Value *, job->result_count);
+    Gpuc__Value *values = ARENA_NEW(arena, Gpuc__Value, job->result_count);
+    done->values = ARENA_NEW(arena, Gpuc__Value *, job->result_count);
     if (!values || !done->values)
         return FAIL_NO_MEMORY();
     for (size_t i = 0; i < job->result_count; i++)
         TRY(hand_over(run, i, done->values[done->n_values++] = &values[i]));
-    done->device = (uint32_t)job->placement.device;
-    done->stream = (uint32_t)job->stream;
-    done->sequence = job->sequence;
-    done->queued_ns = (uint64_t)(job->launched_at - job->arrived_at);
-    done->ran_ns = (uint64_t)(now_ns() - job->launched_at);
     return GPUC_OK;
+}
+
+static void send_done(struct run *run) {
+    const struct job *job = &run->job;
+    struct ring_reply brief = {
+        .id = job->id,
+        .device = (uint32_t)job->placement.device,
+        .stream = (uint32_t)job->stream,
+        .sequence = job->sequence,
+        .queued_ns = (uint64_t)(job->launched_at - job->arrived_at),
+        .ran_ns = (uint64_t)(job->ended_at - job->launched_at),
+    };
+    if (run->has_brief_reply && brief.id != 0 && channel_send_done(run->session, &brief))
+        return;
+    struct arena arena = {0};
+    Gpuc__Done done = ring_reply_expand(&brief);
+    Gpuc__Reply reply = GPUC__REPLY__INIT;
+    reply.body_case = GPUC__REPLY__BODY_DONE;
+    reply.done = &done;
+    answer(run, list_values(run, &arena, &done), &reply);
+    arena_done(&arena);
 }
 
 static void ran(struct job *job, gpuc_status status) {
     struct run *run = CONTAINER_OF(job, struct run, job);
     struct server *server = run->session->server;
     ++*(status == GPUC_OK ? &server->statistics.done : &server->statistics.failed);
-    Gpuc__Done done = GPUC__DONE__INIT;
-    Gpuc__Reply reply = GPUC__REPLY__INIT;
-    reply.body_case = GPUC__REPLY__BODY_DONE;
-    reply.done = &done;
-    run_end(run, status == GPUC_OK ? describe_outcome(run, &done) : status, &reply);
+    for (size_t i = 0; i < job->result_count && status == GPUC_OK; i++)
+        *(job->results[i].segment ? &server->statistics.shared_results
+                                  : &server->statistics.inline_results) += job->results[i].read;
+    if (status == GPUC_OK)
+        send_done(run);
+    else
+        answer(run, status, NULL);
+    run_end(run, status);
 }
 
 /* ---- Explaining ---- */
@@ -82,14 +157,16 @@ static void explained(struct task *task) {
     Gpuc__Reply reply = GPUC__REPLY__INIT;
     reply.body_case = GPUC__REPLY__BODY_REPORT;
     reply.report = run->explanation;
-    run_end(run, error_raise(&task->outcome), &reply);
+    answer(run, error_raise(&task->outcome), &reply);
+    run_end(run, task->outcome.status);
 }
 
 static void placed(struct job *job, gpuc_status status) {
+    error_save(&job->task.outcome, status);
     if (status == GPUC_OK)
         workers_submit(job->account->scheduler->chores, &job->task, explain, explained);
     else
-        run_end(CONTAINER_OF(job, struct run, job), status, NULL);
+        explained(&job->task);
 }
 
 /* ---- Starting ---- */
@@ -97,6 +174,7 @@ static void placed(struct job *job, gpuc_status status) {
 static gpuc_status take_argument(struct session *session, const Gpuc__Argument *message,
                                  struct argument *argument) {
     struct segment *segment;
+    void *place;
     switch (message->source_case) {
     case GPUC__ARGUMENT__SOURCE_TENSOR:
         return session_get_handle(session, message->tensor, HANDLE_TENSOR, &argument->tensor);
@@ -108,8 +186,14 @@ static gpuc_status take_argument(struct session *session, const Gpuc__Argument *
     case GPUC__ARGUMENT__SOURCE_DATA:
         *argument = (struct argument){.bytes = message->data.data, .size = message->data.len};
         return GPUC_OK;
+    case GPUC__ARGUMENT__SOURCE_PLACE:
+        TRY(channel_locate(&session->channel, message->place, &place));
+        *argument = (struct argument){.bytes = place,
+                                      .size = message->place->size,
+                                      .pinned = session->channel.segment->pinned};
+        return GPUC_OK;
     default:
-        return FAIL(GPUC_INVALID, "it is neither a tensor, data nor a segment");
+        return FAIL(GPUC_INVALID, "it is neither a tensor, data, a segment nor a place");
     }
 }
 
@@ -149,19 +233,28 @@ static gpuc_status take_inputs(struct session *session, const Gpuc__Run *message
     return GPUC_OK;
 }
 
-static gpuc_status name_results(struct session *session, const Gpuc__Run *message,
-                                struct job *job) {
-    for (size_t i = 0; i < message->n_outputs && !message->explain; i++) {
-        const Gpuc__Output *output = message->outputs[i];
-        struct result *result = &job->results[i];
-        *result = (struct result){.read = output->read, .sharing = output->sharing};
-        if (output->tensor) {
-            TRY(tensor_new(&result->tensor));
-            result->tensor->has_handle = true;
-            TRY(session_add_handle(session, output->tensor, HANDLE_TENSOR,
-                                   tensor_ref(result->tensor)));
-        }
+static gpuc_status take_output(struct run *run, const Gpuc__Output *output, struct result *result) {
+    struct session *session = run->session;
+    *result = (struct result){.read = output->read, .sharing = output->sharing};
+    if (output->sharing == GPUC__SHARING__TAKE)
+        runs_forget(session); /* They would count as users of the tensor. */
+    if (output->tensor) {
+        TRY(tensor_new(&result->tensor));
+        result->tensor->has_handle = true;
+        TRY(session_add_handle(session, output->tensor, HANDLE_TENSOR, tensor_ref(result->tensor)));
     }
+    if (!output->read || !output->place)
+        return GPUC_OK;
+    TRY(channel_locate(&session->channel, output->place, &result->place));
+    result->size = output->place->size;
+    result->pinned = session->channel.segment->pinned;
+    return GPUC_OK;
+}
+
+static gpuc_status take_outputs(struct run *run, const Gpuc__Run *message) {
+    run->has_brief_reply = ring_reply_is_enough(message);
+    for (size_t i = 0; i < message->n_outputs && !message->explain; i++)
+        TRY(take_output(run, message->outputs[i], &run->job.results[i]));
     return GPUC_OK;
 }
 
@@ -193,9 +286,11 @@ gpuc_status run_start(struct session *session, struct request **request) {
     /* Inputs first, so that a job cannot wait for itself. Results are named even if an input is
      * wrong, so that jobs which use them get the real cause. */
     error_save(&job->task.outcome, take_inputs(session, message, job));
-    gpuc_status status = name_results(session, message, job);
+    gpuc_status status = take_outputs(run, message);
     if (job->task.outcome.status != GPUC_OK)
         status = error_raise(&job->task.outcome);
+    if (status == GPUC_OK && !message->explain)
+        remember(run);
     if (status == GPUC_OK)
         job_submit(job);
     else

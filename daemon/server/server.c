@@ -9,11 +9,16 @@
 
 #include <inttypes.h>
 
+#define BELL_THREADS 2
+
 DEFINE_AUTO(struct request *, request_free)
 
 /* ---- Replies ---- */
 
 void server_send(struct server *server, const struct session_key *key, const Gpuc__Reply *reply) {
+    struct session *session = session_find(server, key);
+    if (session && channel_send(session, reply))
+        return;
     if (server->transport && transport_send(server->transport, key, reply) != GPUC_OK)
         log_line("a reply was lost: %s", error_message());
 }
@@ -140,10 +145,16 @@ struct lease {
 static gpuc_status grant(struct lease *lease) {
     struct session *session = lease->session;
     TRY(account_check_open(&session->account));
+    const Gpuc__Lease *message = lease->request->message->lease;
     if (!lease->segment)
-        TRY(segment_acquire(&session->segments, lease->request->message->lease->size, &lease->task,
+        TRY(segment_acquire(&session->segments,
+                            message->rings ? sizeof(struct rings) : message->size, &lease->task,
                             &lease->segment));
     TRY(promise_await(&lease->segment->ready, &lease->task));
+    if (message->rings && session->channel.rings)
+        return FAIL(GPUC_INVALID, "the session already has rings");
+    if (message->rings)
+        channel_open(session, lease->segment);
     return session_lease(session, lease->segment);
 }
 
@@ -214,21 +225,42 @@ static gpuc_status serve(struct server *server, struct request **request) {
     }
 }
 
+void server_serve(struct server *server, struct request *taken) {
+    AUTO(request_free) struct request *request = taken;
+    gpuc_status status = serve(server, &request);
+    if (status != GPUC_OK)
+        server_answer(server, request, status, NULL);
+}
+
 static void receive(struct task *task) {
     AUTO(request_free) struct request *request = CONTAINER_OF(task, struct request, task);
     struct server *server = request->receiver;
     if (!server->transport)
         return;
     server->visited_at = now_ns();
-    if (request->peer_is_gone) {
-        struct session *session = session_find(server, &request->key);
-        if (session)
-            session_close(session);
+    struct session *session = session_find(server, &request->key);
+    if (session && request->peer_is_gone)
+        session_close(session);
+    else if (session && channel_catch_up(session))
+        session->channel.heard++;
+    if (!request->peer_is_gone)
+        server_serve(server, TAKE(request));
+}
+
+void server_check_names(struct server *server) {
+    if (server->names_checked == server->names.epoch)
         return;
-    }
-    gpuc_status status = serve(server, &request);
-    if (status != GPUC_OK)
-        server_answer(server, request, status, NULL);
+    server->names_checked = server->names.epoch;
+    for (struct table_entry *entry = server->sessions.first; entry; entry = table_next(entry))
+        runs_forget(TABLE_OWNER(entry, struct session));
+}
+
+void server_turn(struct server *server) {
+    server_check_names(server);
+    bool has_jobs = scheduler_poll(server->scheduler);
+    switchboard_flush(server, has_jobs);
+    bool has_rings = switchboard_poll(server, has_jobs);
+    loop_turn(!has_jobs && !has_rings);
 }
 
 /* ---- Lifetime ---- */
@@ -247,6 +279,8 @@ gpuc_status server_start(struct server *server, struct scheduler *scheduler,
         endpoints[i] = server->listeners[i].endpoint;
     server->scheduler = scheduler;
     server->started_at = server->visited_at = now_ns();
+    switchboard_init(&server->switchboard);
+    TRY(workers_new("bells", BELL_THREADS, &server->bells));
     TRY(names_init(&server->names, scheduler, state_dir));
     TRY(transport_new(endpoints, server->listener_count, receive, server, &server->transport));
     /* Clients take the side socket as the sign that the daemon is up, so it opens last. */
@@ -268,6 +302,7 @@ void server_done(struct server *server) {
     while (server->statistics.pending > 0 || server->names.loading > 0 || !loop_is_quiet())
         loop_turn(!scheduler_poll(server->scheduler) && !loop_is_quiet());
     names_done(&server->names);
+    workers_free(server->bells);
 }
 
 void server_tick(struct server *server, int64_t idle_since) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/scheduler/scheduler.h"
+#include "daemon/server/channel.h"
 #include "daemon/server/names.h"
 #include "daemon/server/side.h"
 
@@ -14,10 +15,13 @@ struct server {
     size_t listener_count;
     struct table sessions; /* by key */
     LIST_HEAD(, side) sides;
+    struct workers *bells;
+    struct switchboard switchboard;
     struct names names;
+    uint64_t names_checked; /* their epoch, when sessions last forgot their jobs */
     int64_t started_at, visited_at;
     struct {
-        uint64_t pending, done, failed, inline_results, shared_results;
+        uint64_t pending, done, failed, repeated, inline_results, shared_results, ring_requests;
     } statistics;
 };
 
@@ -30,11 +34,17 @@ MUST_CHECK gpuc_status server_start(struct server *server, struct scheduler *sch
 /* Ends every session, and runs the loop until their jobs have left the devices. */
 void server_done(struct server *server);
 
+/* One turn of the engine: takes requests, starts and ends jobs, and answers. May sleep. */
+void server_turn(struct server *server);
 /* Housekeeping, about once a second. Trims the segments unused since the time `idle_since`. */
 void server_tick(struct server *server, int64_t idle_since);
 /* Since when there has been no client; INT64_MAX while there is one. */
 int64_t server_vacant_since(const struct server *server);
 
+/* Takes the request. */
+void server_serve(struct server *server, struct request *request);
+/* Has the sessions forget their jobs if any name has changed. */
+void server_check_names(struct server *server);
 void server_send(struct server *server, const struct session_key *key, const Gpuc__Reply *reply);
 /* Answers a request with `status` and this thread's message or, if that is GPUC_OK, with `reply`.
  */

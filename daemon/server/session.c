@@ -1,6 +1,7 @@
 #include "daemon/server/session.h"
 
 #include "daemon/server/recipe.h"
+#include "daemon/server/run.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -113,6 +114,7 @@ gpuc_status session_remove_handle(struct session *session, uint64_t id) {
     struct handle *handle = find_handle(session, id);
     if (!handle)
         return FAIL(GPUC_INVALID, "unknown handle %" PRIu64, id);
+    runs_forget(session);
     drop_handle(session, handle);
     return GPUC_OK;
 }
@@ -140,8 +142,10 @@ gpuc_status session_open(struct server *server, const struct session_key *key,
     AUTO(free) struct session *session = malloc(sizeof *session);
     if (!session)
         return FAIL_NO_MEMORY();
-    *session = (struct session){.server = server, .key = *key, .peer = *peer};
+    *session = (struct session){
+        .server = server, .key = *key, .peer = *peer, .channel.heard = 1 /* Hello */};
     account_init(&session->account, server->scheduler);
+    TRY(account_assign(&session->account, peer->uid));
     segment_pool_init(&session->segments, &server->scheduler->segments, segment_retired);
     TRY(table_add(&server->sessions, &session->entry, &session->key, sizeof session->key));
     *out = TAKE(session);
@@ -160,13 +164,17 @@ void session_attach(struct session *session, struct side *side) {
 }
 
 static void free_if_finished(struct session *session) {
-    if (session->account.closed && session->pending == 0)
-        free(session);
+    if (!session->account.closed || session->pending > 0)
+        return;
+    channel_done(&session->channel);
+    free(session);
 }
 
 void session_close(struct session *session) {
     table_remove(&session->server->sessions, &session->entry);
     account_close(&session->account);
+    channel_close(session);
+    runs_forget(session);
     side_free(TAKE(session->side));
     segment_pool_done(&session->segments);
     peer_done(&session->peer);
@@ -176,7 +184,7 @@ void session_close(struct session *session) {
 }
 
 gpuc_status session_begin_request(struct session *session) {
-    if (session->pending == WIRE_MAX_PENDING)
+    if (session->pending > WIRE_MAX_PENDING) /* One more may be asking for rings. */
         return FAIL(GPUC_OVER_LIMIT, "a session has at most %d requests pending", WIRE_MAX_PENDING);
     session->pending++;
     session->server->statistics.pending++;

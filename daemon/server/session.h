@@ -12,6 +12,8 @@ struct session {
     struct account account;
     struct segment_pool segments;
     struct table handles;
+    struct channel channel;
+    struct table remembered; /* runs, by the bytes of their request */
     int pending; /* requests that are not answered yet; a closed session lives until none is */
 };
 

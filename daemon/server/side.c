@@ -11,6 +11,9 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+/* More than a socket can hold: only a client that floods it could have sent so many. */
+#define MOST_BELLS 4096
+
 /* A descriptor that waits for room in the socket. */
 struct parcel {
     struct wire_segment segment;
@@ -61,33 +64,73 @@ gpuc_status side_pass_segment(struct side *side, struct segment *segment) {
     return GPUC_OK;
 }
 
+/* If the socket is full, the client has something to wake up for already. */
+static gpuc_status send_bell(struct task *bell) {
+    send(CONTAINER_OF(bell, struct side, bell)->watch.fd, "", 1, MSG_NOSIGNAL);
+    return GPUC_OK;
+}
+
+static void close_side(struct side *side) {
+    loop_unwatch(&side->watch);
+    free(side);
+}
+
+static void bell_sent(struct task *bell) {
+    struct side *side = CONTAINER_OF(bell, struct side, bell);
+    side->is_ringing = false;
+    if (side->is_freed)
+        close_side(side);
+    else if (side->must_ring_again)
+        side_ring_bell(side, true);
+}
+
+void side_ring_bell(struct side *side, bool is_busy) {
+    side->must_ring_again = side->is_ringing;
+    if (side->is_ringing)
+        return;
+    side->is_ringing = is_busy;
+    if (is_busy)
+        workers_submit(side->server->bells, &side->bell, send_bell, bell_sent);
+    else
+        send_bell(&side->bell);
+}
+
 void side_free(struct side *side) {
     if (!side)
         return;
     while (!STAILQ_EMPTY(&side->unsent))
         drop_first_parcel(side);
-    loop_unwatch(&side->watch);
     LIST_REMOVE(side, link);
-    free(side);
+    side->is_freed = true;
+    if (!side->is_ringing)
+        close_side(side);
 }
 
-/* Reads what has come. The key is the only message that a client may send. */
+static bool take_key(struct side *side, const struct session_key *key) {
+    struct session *session = side->session ? NULL : session_find(side->server, key);
+    if (!session || session->side)
+        return false;
+    session_attach(session, side);
+    return send(side->watch.fd, "", 1, MSG_NOSIGNAL) == 1;
+}
+
+/* Reads what has come. A client may send its key, and after that bells. */
 static bool is_alive(struct side *side) {
-    struct session_key key;
-    ssize_t size;
-    while ((size = recv(side->watch.fd, &key, sizeof key, MSG_TRUNC)) == sizeof key) {
-        struct session *session = side->session ? NULL : session_find(side->server, &key);
-        if (!session || session->side)
-            return false;
-        session_attach(session, side);
-        if (send(side->watch.fd, "", 1, MSG_NOSIGNAL) != 1)
-            return false;
+    for (int i = 0; i < MOST_BELLS; i++) {
+        struct session_key key;
+        ssize_t size = recv(side->watch.fd, &key, sizeof key, MSG_TRUNC);
+        if (size == 1 && side->session)
+            channel_stir(side->session);
+        else if (size != sizeof key || !take_key(side, &key))
+            return size < 0 && errno == EAGAIN;
     }
-    return size < 0 && errno == EAGAIN;
+    return false;
 }
 
 static void side_ready(struct watch *watch) {
     struct side *side = CONTAINER_OF(watch, struct side, watch);
+    if (side->is_freed)
+        return;
     if (is_alive(side))
         send_parcels(side);
     else if (side->session)

@@ -22,6 +22,8 @@ struct side {
     struct session *session; /* NULL until the client has sent its key */
     STAILQ_HEAD(, parcel) unsent;
     LIST_ENTRY(side) link;
+    struct task bell;
+    bool is_ringing, must_ring_again, is_freed; /* a worker is using the descriptor */
 };
 
 /* Takes the endpoint's lock: ZeroMQ would steal a live daemon's path without a word. Fails with
@@ -35,4 +37,6 @@ void listener_done(struct listener *listener);
 
 /* Passes the segment's descriptor to the client, unless that has been done. */
 MUST_CHECK gpuc_status side_pass_segment(struct side *side, struct segment *segment);
+/* Wakes the client. That takes several microseconds, which a busy engine leaves to a worker. */
+void side_ring_bell(struct side *side, bool is_busy);
 void side_free(struct side *side);

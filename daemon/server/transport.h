@@ -16,9 +16,10 @@ struct request {
     struct session_key key;
     bool peer_is_gone; /* instead of a message: a reply could not be delivered */
     struct arena arena;
-    Gpuc__Request *message; /* in the arena */
-    struct digest digest;   /* of the graph of a Define */
-    struct peer peer;       /* who sent a Hello */
+    Gpuc__Request *message;    /* in the arena */
+    struct digest digest;      /* of the graph of a Define */
+    ProtobufCBinaryData bytes; /* of a Run that came by the ring; in the arena */
+    struct peer peer;          /* who sent a Hello */
 };
 
 void request_free(struct request *request);

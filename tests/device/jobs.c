@@ -137,8 +137,9 @@ START_TEST(one_job_has_many_outputs) {
 static void submit_consumers(gpuc_node x, gpuc_future *consumers[2]) {
     AUTO(gpuc_future_free) gpuc_future *producer = submit(g, x, GPUC_KEEP);
     AUTO(gpuc_tensor_free) gpuc_tensor *shared = future_tensor(producer);
-    for (int i = 0; i < 2; i++)
-        consumers[i] = submit(g, total(g, gpuc_from_tensor(g, shared)), GPUC_READ);
+    gpuc_node sum = total(g, gpuc_from_tensor(g, shared));
+    consumers[0] = submit(g, sum, GPUC_READ);
+    consumers[1] = submit(g, gpuc_abs(g, sum), GPUC_READ); /* another plan, so another batch */
 }
 
 START_TEST(a_shared_result_is_computed_once) {

@@ -5,18 +5,6 @@
 
 #include <pthread.h>
 
-#define INPUTS(...) (gpuc_input[]){__VA_ARGS__}, COUNT_OF(((gpuc_input[]){__VA_ARGS__}))
-#define PARAMETERS(...) (gpuc_node[]){__VA_ARGS__}, COUNT_OF(((gpuc_node[]){__VA_ARGS__}))
-
-/* For the device under test. Replaces `g`, since a program does not need its graph. */
-static gpuc_program *prepare(gpuc_node y, const gpuc_node *parameters, size_t count) {
-    gpuc_program *program;
-    ASSERT_OK(gpuc_graph_set_policy(g, &pinned));
-    ASSERT_OK(gpuc_prepare(g, parameters, count, &(gpuc_output){y, GPUC_READ}, 1, &program));
-    new_graph();
-    return program;
-}
-
 static long double run(gpuc_program *program, const gpuc_input *inputs, size_t count) {
     AUTO_FUTURE future = NULL;
     ASSERT_OK(gpuc_run(program, inputs, count, NULL, &future));

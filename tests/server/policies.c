@@ -8,7 +8,7 @@ static gpuc_future *small_job(const gpuc_policy *policy) {
 
 /* Moves to a daemon that runs one job at a time, and has the plan of small_job. */
 static void use_one_queue(void) {
-    use_own_daemon("streams = 1\n");
+    use_own_daemon("streams = 1\nslices = 0\n");
     AUTO_FUTURE first = small_job(&pinned);
     ASSERT_OK(gpuc_wait(first));
 }

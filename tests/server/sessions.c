@@ -30,7 +30,7 @@ static bool run_backlogs(gpuc_client *sessions[2], int64_t work, uint64_t order[
 }
 
 START_TEST(sessions_alternate) {
-    use_own_daemon("streams = 1\n");
+    use_own_daemon("streams = 1\nslices = 0\n");
     gpuc_client *sessions[] = {daemon_connect(&own_daemon), daemon_connect(&own_daemon)};
     ck_assert(read_number(g, triangle(g, 100)) == 4950); /* so that no job waits for its plan */
     uint64_t order[2][BACKLOG];

@@ -1,5 +1,13 @@
 #include "tests/support/jobs.h"
 
+gpuc_program *prepare(gpuc_node y, const gpuc_node *parameters, size_t count) {
+    gpuc_program *program;
+    ASSERT_OK(gpuc_graph_set_policy(g, &pinned));
+    ASSERT_OK(gpuc_prepare(g, parameters, count, &(gpuc_output){y, GPUC_READ}, 1, &program));
+    new_graph();
+    return program;
+}
+
 gpuc_stream *new_stream(void) {
     gpuc_stream *stream;
     ASSERT_OK(gpuc_stream_new(client, &stream));

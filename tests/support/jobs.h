@@ -12,7 +12,12 @@ DEFINE_AUTO(gpuc_program *, gpuc_program_free)
 #define PINNED(...) (&(gpuc_policy){.device = pinned.device, __VA_ARGS__})
 #define AFTER(future) .after = (gpuc_future *[]){future}, .after_count = 1
 
+#define INPUTS(...) (gpuc_input[]){__VA_ARGS__}, COUNT_OF(((gpuc_input[]){__VA_ARGS__}))
+#define PARAMETERS(...) (gpuc_node[]){__VA_ARGS__}, COUNT_OF(((gpuc_node[]){__VA_ARGS__}))
+
 /* These fail the test if the call fails. */
+/* For the device under test. Replaces `g`, since a program does not need its graph. */
+gpuc_program *prepare(gpuc_node y, const gpuc_node *parameters, size_t count);
 gpuc_stream *new_stream(void);
 gpuc_future *submit_under(const gpuc_policy *policy, gpuc_node x, unsigned flags);
 /* The first output, which may still be pending, as an input of `g`. */

@@ -11,5 +11,6 @@ TCase *allocator_tests(void);
 TCase *domain_tests(void);
 TCase *placement_tests(void);
 TCase *plan_tests(void);
+TCase *queue_tests(void);
 /* Has no tests unless NVRTC is installed. */
 TCase *cuda_text_tests(void);

@@ -29,14 +29,14 @@
     X(cuModuleLoadData)                                                                            \
     X(cuModuleGetFunction)                                                                         \
     X(cuModuleUnload)                                                                              \
-    X(cuLaunchKernel)                                                                              \
+    X(cuLaunchKernelEx)                                                                            \
     X(cuGraphInstantiateWithFlags)                                                                 \
     X(cuGraphLaunch)                                                                               \
     X(cuGraphDestroy)                                                                              \
     X(cuGraphExecDestroy)                                                                          \
     X(cuStreamBeginCapture)                                                                        \
     X(cuStreamEndCapture)                                                                          \
-    X(cuStreamCreate)                                                                              \
+    X(cuStreamCreateWithPriority)                                                                  \
     X(cuStreamDestroy)                                                                             \
     X(cuStreamQuery)                                                                               \
     X(cuStreamSynchronize)
@@ -107,7 +107,8 @@ static void cuda_release(struct device *device, void *slab, UNUSED size_t size) 
 
 static gpuc_status cuda_pin(struct device *device, void *host, size_t size) {
     enter(device);
-    return CALL(cuMemHostRegister, host, size, CU_MEMHOSTREGISTER_PORTABLE);
+    return CALL(cuMemHostRegister, host, size,
+                CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
 }
 
 static void cuda_unpin(struct device *device, void *host) {
@@ -155,10 +156,10 @@ static gpuc_status cuda_load(struct device *device, const struct step *step,
 
 /* ---- Streams ---- */
 
-static gpuc_status cuda_open_stream(struct device *device, void **stream) {
+static gpuc_status cuda_open_stream(struct device *device, bool urgent, void **stream) {
     enter(device);
     CUstream created;
-    TRY(CALL(cuStreamCreate, &created, CU_STREAM_NON_BLOCKING));
+    TRY(CALL(cuStreamCreateWithPriority, &created, CU_STREAM_NON_BLOCKING, urgent ? -1 : 0));
     *stream = created;
     return GPUC_OK;
 }
@@ -180,32 +181,53 @@ static gpuc_status cuda_download(struct device *device, void *stream, void *to, 
     return CALL(cuMemcpyDtoHAsync, to, address_of(from), size, stream);
 }
 
+/* A kernel that `starts_early` waits for the one before it itself: see await_previous_kernel. */
+static gpuc_status launch_kernel(CUstream stream, const struct launch *launch, bool starts_early) {
+    CUdeviceptr table = address_of(launch->table);
+    uint64_t first_word = (uint64_t)launch->step->first_word;
+    uint32_t row_words = launch->row_words, jobs = launch->jobs;
+    uint32_t first_group = (uint32_t)launch->first_part;
+    void *arguments[] = {&table, &first_word, &row_words, &jobs, &first_group};
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig config = {
+        .gridDimX = (unsigned)launch->part_count,
+        .gridDimY = launch_depth(launch),
+        .gridDimZ = 1,
+        .blockDimX = (unsigned)launch->step->kernel.group_size,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .hStream = stream,
+        .attrs = &early,
+        .numAttrs = starts_early,
+    };
+    return CALL(cuLaunchKernelEx, &config, ((struct routine *)launch->routine)->function, arguments,
+                NULL);
+}
+
 static gpuc_status cuda_launch(struct device *device, void *stream, const struct launch *launch) {
     struct cuda *cuda = enter(device);
     const struct routine *routine = launch->routine;
     if (routine->product)
         return product_launch(&cuda->blas, routine->product, launch, stream);
-
-    const struct kernel *kernel = &launch->step->kernel;
-    CUdeviceptr table = address_of(launch->table);
-    uint64_t first_word = (uint64_t)launch->step->first_word;
-    uint32_t row_words = launch->row_words, jobs = launch->jobs, first_group = 0;
-    void *arguments[] = {&table, &first_word, &row_words, &jobs, &first_group};
-    return CALL(cuLaunchKernel, routine->function, (unsigned)kernel->groups, launch_depth(launch),
-                1, (unsigned)kernel->group_size, 1, 1, 0, stream, arguments, NULL);
+    return launch_kernel(stream, launch, false);
 }
 
 static gpuc_status cuda_record(struct device *device, void *stream, const struct launch *launches,
                                size_t count, void **recorded) {
-    enter(device);
+    bool can_start_early = enter(device)->architecture >= 90;
     AUTO(free) struct routine *routine = calloc(1, sizeof *routine);
     if (!routine)
         return FAIL_NO_MEMORY();
     /* Relaxed, so that other threads may go on allocating and loading. */
     TRY(CALL(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED));
     gpuc_status status = GPUC_OK;
-    for (size_t i = 0; i < count && status == GPUC_OK; i++)
-        status = cuda_launch(device, stream, &launches[i]);
+    for (size_t i = 0; i < count && status == GPUC_OK; i++) {
+        bool between_kernels = i > 0 && launches[i - 1].step->kind == STEP_KERNEL &&
+                               launches[i].step->kind == STEP_KERNEL;
+        status = between_kernels ? launch_kernel(stream, &launches[i], can_start_early)
+                                 : cuda_launch(device, stream, &launches[i]);
+    }
     CUgraph graph;
     TRY(CALL(cuStreamEndCapture, stream, &graph));
     if (status == GPUC_OK)
@@ -256,7 +278,7 @@ static gpuc_status add_device(int number, struct device_list *list) {
     if (!cuda)
         return FAIL_NO_MEMORY();
     struct device_info *info = &cuda->device.info;
-    int major, minor, units;
+    int major, minor, units, reads_pinned;
     TRY(CALL(cuDeviceGet, &cuda->ordinal, number));
     CUdevice ordinal = cuda->ordinal;
     TRY(CALL(cuDeviceGetName, info->description, sizeof info->description, ordinal));
@@ -264,6 +286,8 @@ static gpuc_status add_device(int number, struct device_list *list) {
     TRY(CALL(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal));
     TRY(CALL(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, ordinal));
     TRY(CALL(cuDeviceGetAttribute, &units, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, ordinal));
+    TRY(CALL(cuDeviceGetAttribute, &reads_pinned,
+             CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, ordinal));
     TRY(CALL(cuDevicePrimaryCtxRetain, &cuda->context, ordinal));
 
     snprintf(info->name, sizeof info->name, "cuda:%d", number);
@@ -281,6 +305,8 @@ static gpuc_status add_device(int number, struct device_list *list) {
     cuda->architecture = 10 * major + minor;
     cuda->blas = (struct blas){units, PTHREAD_MUTEX_INITIALIZER, NULL};
     cuda->device.ops = &cuda_ops;
+    cuda->device.reads_pinned = reads_pinned;
+    cuda->device.has_urgent_streams = true;
     cuda->device.engine_work_limit = INT64_MAX;
     nvrtc_describe(cuda->architecture, cuda->device.toolchain, sizeof cuda->device.toolchain);
     list->devices[list->count++] = &TAKE(cuda)->device;
@@ -294,6 +320,8 @@ gpuc_status cuda_discover(UNUSED const char *cache_dir, struct device_list *list
         library_load((const char *[]){"libcuda.so.1", NULL}, symbols, COUNT_OF(symbols));
     if (status != GPUC_OK)
         return status == GPUC_UNAVAILABLE ? GPUC_OK : status;
+    /* Streams that share one of the driver's 8 queues wait for each other's long kernels. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", false);
     CUresult started = api.cuInit(0);
     if (started == CUDA_ERROR_NO_DEVICE)
         return GPUC_OK;

@@ -76,6 +76,7 @@ static const struct device_ops host_ops = {
     .release = host_release,
     .wrap = host_wrap,
     .unwrap = host_unwrap,
+    .count_parts = host_count_tasks,
     .upload = host_upload,
     .download = host_download,
     .launch = host_launch,

@@ -23,13 +23,11 @@ static struct task task_at(const struct run *run, int64_t index) {
     const struct tiling *tiling = &run->program.tiling;
     uint64_t *table = (uint64_t *)((char *)launch->table.slab + launch->table.offset);
     int64_t part = index % run->parts, band = index / run->parts;
-    int64_t job = band / tiling->bands;
     int64_t share = tiling->band_tiles / run->parts, larger = tiling->band_tiles % run->parts;
-    uint64_t *whole_row = table + job * launch->row_words;
     return (struct task){
-        .whole_row = whole_row,
-        .row = whole_row + launch->step->first_word,
-        .band = band % tiling->bands,
+        .whole_row = table,
+        .row = table + launch->step->first_word,
+        .band = band,
         .first_tile = part * share + min64(part, larger),
         .tile_count = share + (part < larger),
         .part = tiling->kernel->splits > 1 ? part : 0,
@@ -39,9 +37,21 @@ static struct task task_at(const struct run *run, int64_t index) {
 static void run_tasks(void *context, int thread, int64_t first, int64_t end) {
     const struct run *run = context;
     for (int64_t index = first; index < end; index++) {
-        struct task task = task_at(run, index);
+        struct task task = task_at(run, run->launch->first_part + index);
         worker_run(run->workers[thread], &task);
     }
+}
+
+static int64_t parts_of_band(const struct tiling *tiling) {
+    const struct kernel *kernel = tiling->kernel;
+    return kernel->schedule == SCHEDULE_MAP ? ceil_div(tiling->band_tiles, TILES_PER_TASK)
+                                            : kernel->splits;
+}
+
+int64_t host_count_tasks(const struct kernel *kernel) {
+    struct tiling tiling;
+    tiling_init(&tiling, kernel);
+    return tiling.bands * parts_of_band(&tiling);
 }
 
 static gpuc_status run_in_arena(const struct launch *launch, struct arena *arena) {
@@ -49,11 +59,11 @@ static gpuc_status run_in_arena(const struct launch *launch, struct arena *arena
     struct run run = {.launch = launch};
     TRY(program_init(&run.program, kernel, arena));
     const struct tiling *tiling = &run.program.tiling;
-    run.parts = kernel->schedule == SCHEDULE_MAP ? ceil_div(tiling->band_tiles, TILES_PER_TASK)
-                                                 : kernel->splits;
+    run.parts = parts_of_band(tiling);
 
-    int64_t tasks = launch->jobs * tiling->bands * run.parts;
-    double points = (double)launch->jobs * (double)kernel->rows * (double)kernel->length;
+    int64_t tasks = launch->part_count;
+    double share = (double)tasks / (double)(tiling->bands * run.parts);
+    double points = share * (double)kernel->rows * (double)kernel->length;
     int threads =
         threads_worth_using(tasks, points * kernel->instruction_count * NANOSECONDS_PER_OPERATION);
     run.workers = ARENA_NEW(arena, struct worker *, (size_t)threads);

@@ -90,6 +90,8 @@ static bool choose_action(const struct program *program, struct value *value) {
         value->axes = EVERY_AXIS;
         value->scan = scan_for_op(instruction->op, instruction->dtype, tiling->across);
         return value->scan;
+    case INSTR_PRODUCT: /* only for devices that compile */
+        return false;
     case INSTR_GATHER:
         value->kind = ACTION_GATHER;
         return true;

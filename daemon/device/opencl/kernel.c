@@ -79,12 +79,12 @@ static gpuc_status enqueue(cl_command_queue queue, cl_kernel kernel, const struc
     TRY(SET_ARGUMENT(kernel, ARGUMENT_FIRST_WORD, first_word));
     TRY(SET_ARGUMENT(kernel, ARGUMENT_ROW_WORDS, launch->row_words));
     TRY(SET_ARGUMENT(kernel, ARGUMENT_JOBS, launch->jobs));
-    TRY(SET_ARGUMENT(kernel, ARGUMENT_FIRST_GROUP, (cl_uint){0}));
+    TRY(SET_ARGUMENT(kernel, ARGUMENT_FIRST_GROUP, (cl_uint){(cl_uint)launch->first_part}));
     for (int i = 0; i < step->buffer_count; i++)
         TRY(SET_ARGUMENT(kernel, ARGUMENT_FIRST_SLAB + i, launch->buffers[step->buffers[i]].slab));
 
     size_t local[] = {step->kernel.group_size, 1};
-    size_t global[] = {step->kernel.groups * local[0], launch_depth(launch)};
+    size_t global[] = {launch->part_count * local[0], launch_depth(launch)};
     return OPENCL_CALL(clEnqueueNDRangeKernel, queue, kernel, COUNT_OF(global), NULL, global, local,
                        0, NULL, NULL);
 }

@@ -99,7 +99,7 @@ static void unload(struct device *base, void *routine) {
     routine_free(routine);
 }
 
-static gpuc_status open_stream(struct device *base, void **stream) {
+static gpuc_status open_stream(struct device *base, UNUSED bool urgent, void **stream) {
     ENTER(base);
     cl_int code;
     *stream = clCreateCommandQueue(device->context, device->id, 0, &code);

@@ -1,0 +1,64 @@
+#include "daemon/scheduler/job.h"
+
+void queue_init(struct queue *queue, int64_t slack) {
+    *queue = (struct queue){.slack = slack};
+    TAILQ_INIT(&queue->rota);
+}
+
+static void join_rota(struct queue *queue, struct turn *turn) {
+    if (!TAILQ_EMPTY(&turn->jobs))
+        return;
+    TAILQ_INSERT_TAIL(&queue->rota, turn, link);
+    for (struct usage *usage = turn->usage; usage->parent; usage = usage->parent)
+        usage->used = max64(usage->used, usage->parent->members_reached - queue->slack);
+}
+
+void queue_add(struct queue *queue, struct job *job) {
+    join_rota(queue, job->turn);
+    TAILQ_INSERT_TAIL(&job->turn->jobs, job, in_turn);
+}
+
+void queue_put_back(struct queue *queue, struct job *job) {
+    join_rota(queue, job->turn);
+    TAILQ_INSERT_HEAD(&job->turn->jobs, job, in_turn);
+}
+
+void queue_remove(struct queue *queue, struct job *job) {
+    TAILQ_REMOVE(&job->turn->jobs, job, in_turn);
+    if (TAILQ_EMPTY(&job->turn->jobs))
+        TAILQ_REMOVE(&queue->rota, job->turn, link);
+}
+
+void queue_take(struct queue *queue, struct job *job) {
+    queue_remove(queue, job);
+    if (!TAILQ_EMPTY(&job->turn->jobs)) {
+        TAILQ_REMOVE(&queue->rota, job->turn, link);
+        TAILQ_INSERT_TAIL(&queue->rota, job->turn, link);
+    }
+}
+
+bool queue_must_yield(const struct queue *queue, const struct turn *turn, int64_t extra,
+                      const struct turn *other) {
+    const struct usage *mine = turn->usage, *theirs = other->usage;
+    if (mine->parent != theirs->parent)
+        return mine->parent->used + extra > theirs->parent->used + queue->slack;
+    if (turn->level != other->level)
+        return turn->level > other->level;
+    return mine->used + extra > theirs->used + queue->slack;
+}
+
+struct job *queue_next(struct queue *queue, bool (*may_start)(struct queue *, struct job *)) {
+    struct turn *best = NULL, *turn;
+    TAILQ_FOREACH(turn, &queue->rota, link)
+        if ((!best || queue_must_yield(queue, best, 0, turn)) &&
+            may_start(queue, TAILQ_FIRST(&turn->jobs)))
+            best = turn;
+    return best ? TAILQ_FIRST(&best->jobs) : NULL;
+}
+
+void queue_charge(struct turn *turn, int64_t nanoseconds) {
+    for (struct usage *usage = turn->usage; usage->parent; usage = usage->parent) {
+        usage->parent->members_reached = max64(usage->parent->members_reached, usage->used);
+        usage->used += nanoseconds;
+    }
+}

@@ -1,0 +1,60 @@
+#include "daemon/scheduler/timing.h"
+
+#include <math.h>
+
+/* A library does this many multiply-adds in the time of one operation of a kernel. */
+#define PRODUCTS_PER_OPERATION 16
+#define OPERATIONS_PER_SORTED 64
+/* Where a batch reads its largest operand once, a further job is guessed to add this much. */
+#define MARGINAL_IF_COMMON (1.0 / 64)
+
+const struct pace *pace_of(const struct device_info *device) {
+    static const struct pace cpu = {10 * MILLISECOND, 0, 4, 2, 500};
+    static const struct pace gpu = {MILLISECOND, 8 * MICROSECOND, 16, 12, 1500};
+    return device->device_class == GPUC_CPU ? &cpu : &gpu;
+}
+
+static double operations_of(const struct step *step) {
+    const struct kernel *kernel = &step->kernel;
+    const struct matmul *matmul = &step->matmul;
+    if (step->kind == STEP_MATMUL)
+        return (double)(matmul->batch * matmul->m * matmul->n) * (double)matmul->k /
+               PRODUCTS_PER_OPERATION;
+    if (step->kind == STEP_SORT)
+        return (double)(step->sort.rows * step->sort.length) * OPERATIONS_PER_SORTED;
+    return (double)kernel->rows * (double)kernel->length *
+           (double)max64(kernel->instruction_count, 4);
+}
+
+gpuc_status timing_init(struct timing *timing, struct plan *plan,
+                        const struct device_info *device) {
+    *timing = (struct timing){ARENA_NEW(&plan->arena, double, plan->step_count), .scale = 1};
+    if (!timing->steps)
+        return FAIL_NO_MEMORY();
+    const struct pace *pace = pace_of(device);
+    double work = 0;
+    for (int i = 0; i < plan->step_count; i++) {
+        double time = operations_of(&plan->steps[i]) / (pace->operations * device->target.units);
+        work += plan->steps[i].kind == STEP_KERNEL && plan->steps[i].kernel.jobs_per_group
+                    ? time * MARGINAL_IF_COMMON
+                    : time;
+        timing->total += timing->steps[i] = pace->least_step + time;
+    }
+    timing->marginal = plan->step_count ? work / timing->total : 0;
+    return GPUC_OK;
+}
+
+/* A batch tells what a further job adds, unless no such fraction could explain its time. */
+void timing_correct_plan(struct timing *timing, int jobs, double ratio) {
+    double factor = timing_factor(timing, jobs) * ratio;
+    if (jobs > 1)
+        timing->marginal = fmin(fmax((factor / timing->scale - 1) / (jobs - 1), 0), 1);
+    timing->scale *= factor / timing_factor(timing, jobs);
+}
+
+void timing_correct_steps(struct timing *timing, int first, int end, double ratio) {
+    for (int i = first; i < end; i++) {
+        timing->total += timing->steps[i] * (ratio - 1);
+        timing->steps[i] *= ratio;
+    }
+}
