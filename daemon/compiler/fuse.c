@@ -304,9 +304,10 @@ static void compute(struct fuser *f, const struct value *value, bool is_root) {
 static void grow(struct fuser *f, const struct value *root) {
     while (f->waiting_count > 0) {
         const struct value *value = f->visited[f->visited_count++] = f->waiting[--f->waiting_count];
-        if ((value == root || should_compute(f, value)) &&
+        bool is_root = root && value == root;
+        if ((is_root || should_compute(f, value)) &&
             (!value->is.layout || find_sources(f, value))) {
-            compute(f, value, value == root);
+            compute(f, value, is_root);
             continue;
         }
         store(f, value, BUFFER_SCRATCH);

@@ -12,7 +12,7 @@
 #define PORTABLE_MMA_COLUMNS 16
 #define FLOAT32_COLUMNS 8
 #define FLOAT64_COLUMNS 4
-/* The blocks of 64 bytes that a thread has in flight. */
+/* The blocks of 64 bytes that a thread has in flight; a power of two. */
 #define BLOCKS_IN_FLIGHT 2
 /* Tiles are narrowed until there are this many for each unit, and none is larger than this. */
 #define TILES_PER_UNIT 4
@@ -36,6 +36,7 @@
 
 #define PIECE_BYTES 16
 #define QUAD 4
+#define LEAST_MEMBERS 4
 #define WARP 32
 #define MMA_STRETCH 512
 #define FMA_STRETCH 1024
@@ -70,23 +71,23 @@ static bool is_packed_across(const struct lines *lines) {
            (lines->offset | lines->term_stride | lines->count) % QUAD == 0;
 }
 
-/* The widest tile that keeps the device busy, its sums accurate and its group short. */
-static int64_t choose_quads(const struct target *target, const struct skinny *product,
-                            const struct skinny_tiling *tiling) {
+/* How many threads share each sum: the fewest, and so the widest tile, that keep the device busy,
+ * the sums accurate and a group short. */
+static int64_t choose_members(const struct target *target, const struct skinny *product,
+                              const struct skinny_tiling *tiling) {
     int64_t size = (int64_t)dtypes[product->dtype].size, length = product->length;
     bool is_half = dtype_is_half((gpuc_dtype)product->dtype);
-    int64_t least = is_half ? WARP / QUAD : tiling->streams && tiling->is_across ? 4 : 2;
-    int64_t quads = tiling->group_size / QUAD;
-    for (; quads > least; quads /= 2) {
-        int64_t members = tiling->group_size / quads;
-        bool is_too_wide = ceil_div(product->matrix.count, QUAD * quads) <
-                               (int64_t)TILES_PER_UNIT * target->units ||
-                           QUAD * quads * length * size > MOST_TILE_BYTES ||
+    int64_t least_quads = is_half ? WARP / QUAD : tiling->streams && tiling->is_across ? 4 : 2;
+    int64_t members = LEAST_MEMBERS;
+    for (; members * least_quads < tiling->group_size; members *= 2) {
+        int64_t results = QUAD * tiling->group_size / members;
+        bool is_too_wide = product->matrix.count < results * TILES_PER_UNIT * target->units ||
+                           results * length * size > MOST_TILE_BYTES ||
                            (!is_half && min64(length, FMA_STRETCH) > LONGEST_CHAIN * members);
         if (!is_too_wide || members * PIECE_BYTES >= length * size)
             break;
     }
-    return quads;
+    return members;
 }
 
 struct skinny_tiling skinny_choose_tiling(const struct target *target,
@@ -107,15 +108,15 @@ struct skinny_tiling skinny_choose_tiling(const struct target *target,
     tiling.matrix_is_packed =
         tiling.is_across ? is_packed_across(matrix) : is_packed_along(matrix, length, depth);
     tiling.jobs = bytes < COMMON_BYTES ? 1 : most_columns(target, dtype) / tiling.vectors;
-    tiling.results = QUAD * choose_quads(target, product, &tiling);
 
-    int64_t members = tiling.group_size * QUAD / tiling.results;
+    int64_t members = choose_members(target, product, &tiling);
+    tiling.results = QUAD * tiling.group_size / members;
     int64_t longest = is_half ? MMA_STRETCH : min64(FMA_STRETCH, LONGEST_CHAIN * members);
     /* The shuffle of a half type's pieces in local memory needs eight of them. */
     tiling.stretch = min64(longest, max64(ceil_pow2(length), max64(members, 8) * depth));
     tiling.items = min64(BLOCKS_IN_FLIGHT, tiling.stretch / (members * depth));
     tiling.is_short = length <= tiling.items * members * depth;
-    tiling.is_long = !is_half && length > tiling.stretch;
+    tiling.is_long = length > tiling.stretch;
     return tiling;
 }
 

@@ -64,6 +64,9 @@ template <typename Value> INLINE Value exchange_in_warp(Value value, int distanc
 
 /* See skinny/mma.h. */
 #if __CUDA_ARCH__ >= 800
+/* A copy, made by a factor of 1 that the assembler cannot see. It would otherwise gather the words
+ * of an operand into neighbouring registers again for each use. */
+#define kept_copy(word) ((word)*blockDim.y)
 #define NATIVE_MMA(T, d, a, b) MMA_OF_TYPE(T, d, a, b)
 #define MMA_OF_TYPE(T, d, a, b)                                                                    \
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." #T "." #T ".f32 "                        \

@@ -4,7 +4,6 @@
  * depends on the tiling alone, and never on the batch. The compiler also defines:
  *
  *   IS_SHORT      whether one step covers the whole length
- *   IS_LONG       whether a thread adds so many terms that it must keep their rounding errors
  *   IS_BY_VECTOR  whether the product holds all results of one vector before those of the next
  *   IS_ONE_ROUND  whether there are threads enough for all of the sums at once */
 
@@ -23,6 +22,9 @@
 #define LAUNCH_BOUNDS GROUP_SIZE, 2
 
 #define STEP (ITEMS * MEMBERS * DEPTH)
+
+/* A long sum keeps its rounding errors, except where a half type's own would drown them. */
+#define IS_COMPENSATED (IS_LONG && FACTOR_BYTES > 2)
 
 /* Each sum is made in PARTS parts. They are added up in two stages, with LAST_PARTS between. */
 #define PARTS (MEMBERS / THREADS_PER_PART)
@@ -51,8 +53,9 @@ INLINE void add_in_pairs(SUM *terms, int count) {
 INLINE void store_parts(LOCAL quad_sums *parts, SUM sums[][4], i32 columns) {
     EACH(held, HELD_COLUMNS) {
         const u32 at = in_column(HELD_COLUMN(held), (u32)THREAD / THREADS_PER_PART, COLUMN_QUADS);
-        if (HELD_COLUMN(held) < columns)
+        if (HELD_COLUMN(held) < columns) {
             EACH(line, 4) parts[at].line[line] = sums[held][line];
+        }
     }
 }
 
@@ -74,7 +77,7 @@ INLINE void multiply_tile(LOCAL uint4 *storage, const struct tile *tile) {
     u32 blocks[ITEMS][16];
     EACH(item, ITEMS) load_block(blocks[item], tile, (item * MEMBERS + MEMBER) * DEPTH);
     const i32 end = IS_SHORT ? STEP : tile->length;
-    ROLLED for (i32 start = 0; start < end; start += STRETCH) {
+    ROLLED for (i32 start = 0; start < (IS_LONG ? end : 1); start += STRETCH) {
         const i32 steps = (min(end - start, STRETCH) + STEP - 1) / STEP;
         stage_vectors(storage, tile, start, steps * STEP);
         BARRIER();
@@ -87,12 +90,12 @@ INLINE void multiply_tile(LOCAL uint4 *storage, const struct tile *tile) {
                     load_block(blocks[item], tile, start + piece * DEPTH + STEP);
             }
         }
-        if (IS_LONG)
-            EACH(held, HELD_COLUMNS)
-        EACH(line, 4) CARRY(SUM, carried[held][line], sums[held][line]);
+        EACH(held, IS_COMPENSATED ? HELD_COLUMNS : 0) {
+            EACH(line, 4) CARRY(SUM, carried[held][line], sums[held][line]);
+        }
         BARRIER();
     }
-    store_parts((LOCAL quad_sums *)storage, IS_LONG ? carried : sums, tile->columns);
+    store_parts((LOCAL quad_sums *)storage, IS_COMPENSATED ? carried : sums, tile->columns);
     BARRIER();
 #if PARTS > LAST_PARTS
     add_early_parts((LOCAL SUM *)storage, tile->columns);

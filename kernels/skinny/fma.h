@@ -22,8 +22,8 @@ INLINE FACTOR element(const u32 *words, int i) {
 INLINE void multiply_block(SUM sums[][4], const u32 *block, LOCAL uint4 *staged, i32 piece,
                            i32 columns) {
     EACH(column, COLUMNS) {
-        if (column == columns)
-            break;
+        if (column >= columns)
+            continue;
         u32 vector[4];
         unpack(vector, staged[in_column(column, piece, PIECES)]);
         EACH(term, DEPTH) EACH(line, 4) {

@@ -26,6 +26,7 @@ INLINE void mma(f32 *d, const u32 *a, const u32 *b, LOCAL u32 *exchanged) {
 }
 #else
 #define AROUND_MULTIPLY ROLLED
+#define kept_copy(word) (word)
 
 #if WARP == 32
 #define EXCHANGED_UNITS 0
@@ -75,7 +76,7 @@ INLINE void multiply_block(SUM sums[][4], const u32 *block, LOCAL uint4 *staged,
                            i32 columns) {
     u32 a[4][4];
     EACH(turn, 4) EACH(i, 4) {
-        a[turn][i] = pair_of_terms(block, turn % 2 * 2 + i % 2, turn / 2 * 2 + i / 2);
+        a[turn][i] = kept_copy(pair_of_terms(block, turn % 2 * 2 + i % 2, turn / 2 * 2 + i / 2));
     }
     AROUND_MULTIPLY for (int octet = 0; octet < OCTETS && 8 * octet < columns; octet++) {
         u32 b[4];

@@ -10,6 +10,7 @@
  *   IS_ACROSS             whether the matrix's memory runs from line to line, and not along them
  *   MATRIX_IS_PACKED,
  *   VECTORS_ARE_PACKED    whether their alignment allows wide loads
+ *   IS_LONG               whether there are several stretches
  *   STREAMS               whether the matrix is too large to stay in a cache */
 
 #include "skinny/words.h"
@@ -149,7 +150,7 @@ INLINE u32 in_column(u32 column, u32 unit, u32 units) {
 }
 
 /* As many loads in flight as there are registers for. */
-#define COPIED_AT_ONCE (FACTOR_BYTES > 2 && VECTORS_ARE_PACKED ? 8 : 4)
+#define COPIED_AT_ONCE (VECTORS_ARE_PACKED && !IS_LONG ? 8 : 4)
 
 /* Copies terms from `start` on, of which `count` will be used, to local memory. */
 INLINE void stage_vectors(LOCAL uint4 *staged, const struct tile *tile, i32 start, i32 count) {

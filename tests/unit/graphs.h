@@ -18,7 +18,8 @@ struct node {
 /* Adds a node to this test's graph, and returns its number. */
 uint32_t add_node(struct node node);
 #define ADD(...) add_node((struct node){.op = __VA_ARGS__})
-#define MATRIX(type, rows, columns) ADD(OP_input, .attributes = {2, {rows, columns}}, .dtype = type)
+#define MATRIX(type, rows, columns)                                                                \
+    ADD(OP_input, .attributes = {2, {rows, columns}}, .dtype = (type))
 
 /* The positions of the `count` largest in each of a matrix's rows. */
 uint32_t add_top(uint32_t matrix, int64_t rows, int64_t count);

@@ -29,9 +29,7 @@ START_TEST(the_top_of_a_long_row_needs_no_copy_of_it) {
 
 START_TEST(the_pieces_of_a_long_product_cover_its_result) {
     static const struct {
-        gpuc_dtype dtype;
-        int64_t batch, m, n, k;
-        int pieces;
+        int64_t dtype, batch, m, n, k, pieces;
     } cases[] = {
         {GPUC_BFLOAT16, 1, 8192, 8192, 8192, 1}, {GPUC_BFLOAT16, 1, 16384, 16384, 16384, 8},
         {GPUC_FLOAT32, 1, 8191, 8193, 8192, 16}, {GPUC_FLOAT32, 99, 1024, 1024, 1024, 4},
