@@ -10,7 +10,9 @@
 struct chain {
     gpuc_node base, *steps;
     size_t length;
-    bool drops; /* some elements of the view may be fill values, which are none of the base's */
+    bool drops;     /* some elements of the view may be fill values, which are none of the base's */
+    bool varies;    /* some length follows a name */
+    bool stretches; /* some step is of a kind that can repeat elements */
 };
 
 static void chain_done(struct chain *chain) {
@@ -56,9 +58,13 @@ static gpuc_status chain_init(struct chain *chain, const gpuc_graph *g, gpuc_nod
         return FAIL_NO_MEMORY();
     for (size_t i = chain->length; i-- > 0; view = operand_of(g, view, 0)) {
         chain->steps[i] = view;
-        g->nodes[view.id].pinned = true; /* what follows reads and copies the steps' lengths */
-        chain->drops |= g->nodes[view.id].op == OP_take_or_fill;
+        const struct node *step = &g->nodes[view.id];
+        chain->drops |= step->op == OP_take_or_fill;
+        chain->varies |= step->varying != 0;
+        chain->stretches |=
+            step->op == OP_broadcast_to || step->op == OP_sliding_window || step->repeats;
     }
+    chain->varies |= g->nodes[base.id].varying != 0;
     return GPUC_OK;
 }
 
@@ -73,7 +79,7 @@ static gpuc_node replay(gpuc_graph *g, gpuc_node step, gpuc_node source, gpuc_no
     struct node_spec spec = {
         .op = old.op,
         .operands = {source, {old.operands[1]}, fill.id ? fill : (gpuc_node){old.operands[2]}},
-        .attributes = old.attributes,
+        .attributes = old.has_placeholders ? old.attributes + old.attribute_count : old.attributes,
         .attribute_count = old.attribute_count,
     };
     gpuc_node copy = graph_add(g, &spec);
@@ -86,11 +92,14 @@ gpuc_node gpuc_rebase(gpuc_graph *g, gpuc_node base, gpuc_node view, gpuc_node n
     AUTO_CHAIN chain = {0};
     TRY_BUILD(g, "rebase", chain_init(&chain, g, base, view));
     TRY_BUILD(g, "rebase", graph_check(g, new_base));
-    if (!shape_equal(shape_of(g, base), shape_of(g, new_base)))
+    const gpuc_shape *wanted = &g->nodes[base.id].type->shape;
+    const gpuc_shape *given = &g->nodes[new_base.id].type->shape;
+    if (!shape_equal(wanted, given))
         return graph_fail(g, "rebase",
                           FAIL(GPUC_INVALID, "the new base has shape %s, not %s",
-                               shape_text(shape_of(g, new_base)).text,
-                               shape_text(shape_of(g, base)).text));
+                               shape_text(given).text, shape_text(wanted).text));
+    gpuc_shape outline = outline_of(g, base);
+    new_base = reshaped(g, new_base, &outline);
     for (size_t i = 0; i < chain.length; i++)
         new_base = replay(g, chain.steps[i], new_base, NO_NODE);
     return new_base;
@@ -113,8 +122,10 @@ static bool mapping_may_repeat(const struct mapping *mapping) {
     return mapping->earlier_may_repeat || !mapping->run_is_distinct;
 }
 
+/* Pins the step, whose layout has its lengths in it. */
 static gpuc_status step_outcome(const gpuc_graph *g, gpuc_node step, struct op_outcome *outcome) {
-    const struct node *node = &g->nodes[step.id];
+    struct node *node = &g->nodes[step.id];
+    node->pinned = true;
     const gpuc_type *types[OP_MAX_ARITY];
     for (uint32_t i = 0; i < node_arity(node); i++)
         types[i] = g->nodes[node->operands[i]].type;
@@ -247,10 +258,27 @@ static gpuc_node invertible_gather(const gpuc_graph *g, const struct chain *chai
     return shape_equal(&outcome.type.shape, source) ? gather : NO_NODE;
 }
 
+/* Takes none of the short cuts that depend on lengths. */
+static gpuc_node assign_at_any_lengths(gpuc_graph *g, const struct chain *chain, gpuc_node view,
+                                       gpuc_node values) {
+    gpuc_shape outline = outline_of(g, chain->base);
+    int64_t size = length_of_all(g, &outline);
+    gpuc_node positions = reshaped(g, gpuc_iota(g, size), &outline);
+    gpuc_node outside = gpuc_astype(g, gpuc_length(g, size), GPUC_INT64);
+    for (size_t i = 0; i < chain->length; i++)
+        positions = replay(g, chain->steps[i], positions, outside);
+    values =
+        values_to_fit(g, values, &(gpuc_type){g->nodes[view.id].type->dtype, outline_of(g, view)});
+    return gpuc_put_along_axis(g, chain->base, gpuc_ravel(g, positions), gpuc_ravel(g, values),
+                               GPUC_NONE, GPUC_OR_DROP);
+}
+
 gpuc_node gpuc_assign(gpuc_graph *g, gpuc_node base, gpuc_node view, gpuc_node values) {
     AUTO_CHAIN chain = {0};
     struct mapping mapping;
     TRY_BUILD(g, "assign", chain_init(&chain, g, base, view));
+    if (chain.varies && !chain.stretches)
+        return assign_at_any_lengths(g, &chain, view, values);
     TRY_BUILD(g, "assign", chain_mapping(g, &chain, chain.length, &mapping));
     values = values_to_fit(g, values, g->nodes[view.id].type);
     TRY_BUILD(g, "assign", gpuc_graph_status(g));

@@ -38,8 +38,8 @@ struct edition {
     struct arena arena;
 
     /* For the name's disk thread. */
-    uint64_t checksum;
-    int file; /* held open while another version replaces it, else -1 */
+    uint64_t checksum, header_hash; /* of the file that the members were read from */
+    int file;                       /* held open while another version replaces it, else -1 */
 };
 
 MUST_CHECK gpuc_status edition_new(const struct title *title, struct edition **edition);

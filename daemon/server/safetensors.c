@@ -139,9 +139,8 @@ gpuc_status safetensors_write(int fd, struct edition *edition) {
     XXH3_64bits_update(hash, header + CHECKED_FROM, size - CHECKED_FROM);
     for (size_t i = 0; i < edition->count; i++)
         XXH3_64bits_update(hash, tensor_on_host(order[i]->tensor), type_bytes(&order[i]->type));
-    edition->checksum = XXH3_64bits_digest(hash);
     char digits[CHECKSUM_DIGITS + 1];
-    snprintf(digits, sizeof digits, "%016" PRIx64, edition->checksum);
+    snprintf(digits, sizeof digits, "%016" PRIx64, XXH3_64bits_digest(hash));
     memcpy(header + strlen(OPENING), digits, CHECKSUM_DIGITS);
 
     TRY(write_all(fd, &size, sizeof size));
@@ -260,6 +259,7 @@ gpuc_status safetensors_read_header(int fd, struct edition *edition) {
     if (!text)
         return FAIL_NO_MEMORY();
     TRY(read_all(fd, text, size, sizeof size));
+    edition->header_hash = XXH3_64bits(text, size);
     AUTO(json_decref) json_t *header = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
     if (!json_is_object(header))
         return DAMAGED("its header is not a JSON object");
@@ -277,6 +277,8 @@ gpuc_status safetensors_read(int fd, const struct edition *edition, char **out,
     if (!file)
         return FAIL_NO_MEMORY();
     TRY(read_all(fd, file, header + size, sizeof header));
+    if (XXH3_64bits(file, header) != edition->header_hash)
+        return FAIL(GPUC_STORAGE_FAILED, "its header has changed since gpucd started");
     if (XXH3_64bits(file + CHECKED_FROM, header + size - CHECKED_FROM) != edition->checksum)
         return DAMAGED("its checksum does not match");
     *elements = file + header;

@@ -3,7 +3,7 @@
 
 #include "daemon/server/edition.h"
 
-/* Writes an edition whose tensors are ready, and sets its offsets and checksum. */
+/* Writes an edition whose tensors are ready, and sets its offsets. */
 MUST_CHECK gpuc_status safetensors_write(int fd, struct edition *edition);
 /* Fills an edition that has only its title. */
 MUST_CHECK gpuc_status safetensors_read_header(int fd, struct edition *edition);

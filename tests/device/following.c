@@ -114,6 +114,11 @@ static gpuc_node by_own_outline(gpuc_node x) {
     X(0, gpuc_full_like(g, gpuc_exp(g, x), INT(4)))                                                \
     X(0, by_name("ones_like", x))                                                                  \
     X(0, by_name("cumulative_sum", column(x)))                                                     \
+    X(1, gpuc_assign(g, x, INDEX(x, AT(-1)), query()))                                             \
+    X(0, gpuc_assign(g, x, column(x), column(gpuc_flip(g, x, ROWS))))                              \
+    X(2, gpuc_assign(g, x, INDEX(x, LIST(-1, 0), RANGE(1, 3, 1)), INT(40)))                        \
+    X(1, gpuc_assign(g, x, INDEX(padded(x, GPUC_PAD_CONSTANT), RANGE(8, 11, 1)), INT(40)))         \
+    X(0, gpuc_rebase(g, x, column(x), gpuc_square(g, x)))                                          \
     X(0, sampled(x))                                                                               \
     X(0, by_own_outline(x))
 
@@ -260,7 +265,8 @@ START_TEST(a_shape_that_was_built_on_is_fixed) {
     assert_refuses(rows[3], 5, reason);
 
     x = named_rows(4);
-    assert_refuses(gpuc_assign(g, x, INDEX(x, AT(-1)), INT(0)), 5, reason);
+    gpuc_node windows = gpuc_sliding_window_view(g, x, GPUC_SHAPE(4), ROWS);
+    assert_refuses(gpuc_assign(g, x, windows, INT(0)), 5, reason);
 }
 
 START_TEST(only_the_rows_may_change) {

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -188,6 +189,17 @@ START_TEST(a_file_that_could_not_be_read_is_tried_again) {
     ck_assert(run_number(program) == 100 && !listed("w")->damage);
 }
 
+START_TEST(a_repaired_file_is_not_served_under_its_damaged_header) {
+    publish_copies("w", 1, 100, NULL);
+    AUTO(close) int fd = open(stored_path("w.safetensors").text, O_RDWR | O_CLOEXEC);
+    replace_text(fd, "I64", "F64");
+    restart_own_daemon();
+    replace_text(fd, "F64", "I64");
+    ASSERT_FAILS(try_reading("w"), GPUC_STORAGE_FAILED, "header has changed");
+    restart_own_daemon();
+    ck_assert_int_eq(sum_of("w"), 100);
+}
+
 /* ---- Crashes and rivals ---- */
 
 #define CRASH_ROWS (1 << 17)
@@ -258,6 +270,35 @@ START_TEST(one_daemon_at_a_time_has_the_files) {
     ck_assert(sum_of("w") == 3 && sum_of("v") == 6);
 }
 
+/* Starts one that exits when it has been idle for a second, as a child of this process. */
+static void start_on_demand(struct daemon *daemon) {
+    daemon_init(daemon, HOST_ONLY "[daemon]\nidle_exit = 1\n");
+    ck_assert_int_eq(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+    ck_assert_int_eq(daemon_run(daemon, "--on-demand"), 0);
+    gpuc_graph_free(TAKE(g));
+    gpuc_client_free(client);
+    client = daemon_connect(daemon);
+    daemon->pid = (pid_t)counter(client, "pid");
+}
+
+/* Two other daemons, which exit in turn, show that the first has been idle for long enough. */
+START_TEST(an_idle_daemon_stays_for_what_is_not_on_disk) {
+    struct daemon keeper, other;
+    start_on_demand(&keeper);
+    publish_copies("w", 1, 3, TRANSIENT);
+    for (int i = 0; i < 2; i++) {
+        start_on_demand(&other);
+        publish_copies("w", 1, 3, NULL);
+        reconnect();
+        ck_assert_int_eq(wait_for_exit(other.pid), 0);
+    }
+    gpuc_client_free(client);
+    client = daemon_connect(&keeper);
+    ASSERT_OK(gpuc_unpublish(client, "w"));
+    reconnect();
+    ck_assert_int_eq(wait_for_exit(keeper.pid), 0);
+}
+
 void names_disk_tests(TCase *tests) {
     tcase_add_test(tests, every_type_and_shape_comes_back);
     tcase_add_test(tests, a_restart_loads_only_what_is_asked_for);
@@ -266,7 +307,9 @@ void names_disk_tests(TCase *tests) {
     tcase_add_test(tests, a_failed_write_keeps_the_old_version);
     tcase_add_loop_test(tests, a_damaged_file_is_reported_and_never_served, 0, COUNT_OF(damages));
     tcase_add_test(tests, a_file_that_could_not_be_read_is_tried_again);
+    tcase_add_test(tests, a_repaired_file_is_not_served_under_its_damaged_header);
     tcase_add_test(tests, a_killed_daemon_leaves_the_old_version_or_the_new);
     tcase_add_test(tests, a_version_can_be_loaded_while_it_is_replaced);
+    tcase_add_test(tests, an_idle_daemon_stays_for_what_is_not_on_disk);
     tcase_add_test(tests, one_daemon_at_a_time_has_the_files);
 }
