@@ -3,6 +3,7 @@
 #include "client/gpuctl/memory.h"
 #include "client/gpuctl/spelling.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,6 +25,11 @@ static const struct option_row {
     {OPTION_NO_FALLBACK, 0, "no-fallback", NULL,
      "fail, rather than run on the host what the device lacks"},
     {OPTION_SEED, 0, "seed", "N", "seed the random functions, so that a run can be repeated"},
+    {OPTION_APPEND, 0, "append", NULL, "add rows to a published name, and do not replace it"},
+    {OPTION_NO_PERSIST, 0, "no-persist", NULL, "keep the name only until the daemon stops"},
+    {OPTION_PERSIST, 0, "persist", NULL, "keep it on disk, as a new or replaced name is"},
+    {OPTION_SHARE, 0, "share", "GROUP", "let this Unix group read the name"},
+    {OPTION_NO_SHARE, 0, "no-share", NULL, "keep it private, as a new or replaced name is"},
     {OPTION_JSON, 0, "json", NULL, "print JSON"},
     {OPTION_HELP, 'h', "help", NULL, "print this help"},
 };
@@ -64,6 +70,10 @@ static bool is_negation(const char *word, const struct syntax *syntax) {
            (!strchr(syntax->letters, word[1]) || strpbrk(word, " ("));
 }
 
+static bool is_negative_number(const char *word) {
+    return word[0] == '-' && isdigit((unsigned char)word[1]);
+}
+
 static outcome unknown_option(const struct command *command, const struct syntax *syntax,
                               const char *word) {
     const char *name = word + strspn(word, "-");
@@ -84,7 +94,7 @@ outcome command_parse(const struct command *command, int argc, char **argv,
         bool awaits_program =
             command->options & OPTION_FILE && !options->program_file && !options->operand_count;
         int option = OPERAND;
-        if (awaits_program && is_negation(word, &syntax))
+        if ((awaits_program && is_negation(word, &syntax)) || is_negative_number(word))
             optind++;
         else
             option = getopt_long(argc, argv, syntax.letters, syntax.names, NULL);
@@ -119,6 +129,15 @@ outcome command_parse(const struct command *command, int argc, char **argv,
             break;
         case OPTION_SEED:
             options->seed = optarg;
+            break;
+        case OPTION_SHARE:
+            options->share = optarg;
+            break;
+        case OPTION_APPEND:
+        case OPTION_PERSIST:
+        case OPTION_NO_PERSIST:
+        case OPTION_NO_SHARE:
+            options->switches |= (unsigned)option;
             break;
         case OPTION_STREAM:
             options->stream = true;

@@ -17,12 +17,18 @@ enum option_flag {
     OPTION_STREAM = 1 << 16,
     OPTION_NO_FALLBACK = 1 << 17,
     OPTION_SEED = 1 << 18,
+    OPTION_APPEND = 1 << 19,
+    OPTION_PERSIST = 1 << 20,
+    OPTION_NO_PERSIST = 1 << 21,
+    OPTION_SHARE = 1 << 22,
+    OPTION_NO_SHARE = 1 << 23,
 };
 
 struct options {
     const char *program_file;
-    const char *device, *priority, *timeout, *pool, *seed;
+    const char *device, *priority, *timeout, *pool, *seed, *share;
     bool stream, no_fallback, json, help;
+    unsigned switches; /* the flags of the publishing options that take no value */
     const char **outputs;
     size_t output_count;
     const char **operands;
@@ -39,6 +45,7 @@ struct command {
 };
 
 extern const struct command run_command, explain_command;
+extern const struct command put_command, get_command, ls_command, rm_command;
 extern const struct command devices_command, status_command, functions_command;
 
 /* `argv` begins with the command's name. */

@@ -36,8 +36,6 @@ outcome format_for_path(const char *path, const struct format **format) {
     *format = format_of_path(path);
     if (*format)
         return DONE;
-    if (path[0] == '@')
-        return FAIL(MISUSED, "published names are not supported");
     if (*extension_of(path) == '\0')
         return DONE;
     const char *known = formats[0]->extension;

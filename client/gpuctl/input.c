@@ -2,6 +2,7 @@
 
 #include "client/gpuctl/lexer.h"
 #include "client/gpuctl/memory.h"
+#include "client/gpuctl/published.h"
 #include "client/gpuctl/safetensors.h"
 
 #include <errno.h>
@@ -13,11 +14,11 @@ bool is_standard_stream(const char *path) {
     return path && strcmp(path, "-") == 0;
 }
 
-static const char *display_name(const char *path) {
+const char *input_title(const char *path) {
     return is_standard_stream(path) ? "standard input" : path;
 }
 
-static outcome open_input(const char *path, FILE **file) {
+outcome input_open(const char *path, FILE **file) {
     *file = is_standard_stream(path) ? stdin : fopen(path, "re");
     return *file ? DONE : FAIL(MISUSED, "%s: %s", path, strerror(errno));
 }
@@ -39,8 +40,8 @@ outcome input_read_text(FILE *file, const char **text) {
 
 outcome input_read_program(const char *path, struct source *source) {
     AUTO(fclose) FILE *file = NULL;
-    TRY(open_input(path, &file));
-    source->name = display_name(path);
+    TRY(input_open(path, &file));
+    source->name = input_title(path);
     return concerning(source->name, input_read_text(file, &source->text));
 }
 
@@ -63,8 +64,13 @@ outcome input_parse(const char *word, struct input *input) {
     if (length == 0 || word[length] != '=')
         return FAIL(MISUSED, "expected NAME=VALUE, not '%s'; a program goes in one pair of quotes",
                     word);
-    *input = (struct input){.name = copy_text(word, length)};
-    const char *text = word + length + 1;
+    return input_parse_value(copy_text(word, length), word + length + 1, input);
+}
+
+outcome input_parse_value(const char *name, const char *text, struct input *input) {
+    *input = (struct input){.name = name, .published = is_published(text) ? text : NULL};
+    if (input->published)
+        return DONE;
     if (*text == '\0')
         return FAIL(MISUSED, "argument %s has no value", input->name);
     input->tensor = split_tensor_name(&text);
@@ -82,12 +88,20 @@ static outcome read_file(FILE *file, const struct input *input, const struct wor
     return (input->format ? input->format : format_of_content(file))->read(file, space, value);
 }
 
+static outcome read_name(const char *word, const struct workspace *space, struct value *value) {
+    gpuc_node node = gpuc_from_name(space->graph, name_of_value(space->client, word));
+    TRY(concerning(word, about_name(gpuc_graph_status(space->graph))));
+    return value_from_node(space, node, value);
+}
+
 outcome input_load(const struct input *input, const struct workspace *space, struct value *value) {
+    if (input->published)
+        return read_name(input->published, space, value);
     *value = input->literal;
     if (input->path) {
         AUTO(fclose) FILE *file = NULL;
-        TRY(open_input(input->path, &file));
-        TRY(concerning(display_name(input->path), read_file(file, input, space, value)));
+        TRY(input_open(input->path, &file));
+        TRY(concerning(input_title(input->path), read_file(file, input, space, value)));
     }
     if (value->kind != VALUE_LIST)
         return DONE;

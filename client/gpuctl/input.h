@@ -6,7 +6,8 @@
 
 struct input {
     const char *name;
-    const char *path;            /* "-" for standard input; NULL for a literal */
+    const char *path;            /* "-" for standard input; NULL for a literal or a name */
+    const char *published;       /* "@name", or NULL */
     const struct format *format; /* NULL if the content must tell */
     const char *tensor; /* the one to pick from a .safetensors file; NULL if none was named */
     struct value literal;
@@ -14,10 +15,15 @@ struct input {
 
 /* Checks all that can be checked without opening a file or a session. */
 outcome input_parse(const char *word, struct input *input);
+/* The same for what follows the equals sign. */
+outcome input_parse_value(const char *name, const char *text, struct input *input);
 outcome input_load(const struct input *input, const struct workspace *space, struct value *value);
 
 outcome input_read_program(const char *path, struct source *source);
 /* The rest of a UTF-8 file, without a byte-order mark. */
 outcome input_read_text(FILE *file, const char **text);
 
+outcome input_open(const char *path, FILE **file);
+/* For messages. */
+const char *input_title(const char *path);
 bool is_standard_stream(const char *path);

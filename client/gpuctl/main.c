@@ -8,7 +8,8 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &run_command, &explain_command, &devices_command, &status_command, &functions_command,
+    &run_command, &explain_command, &put_command,    &get_command,       &ls_command,
+    &rm_command,  &devices_command, &status_command, &functions_command,
 };
 
 static void print_help(FILE *file) {
@@ -20,6 +21,7 @@ static void print_help(FILE *file) {
     fputs("\nExamples:\n"
           "  gpuctl run 'sqrt(x).sum()' x='[1, 4, 9]'\n"
           "  gpuctl run 'softmax(x @ w, axis=-1)' x=batch.npy w=w.npy -o scores.npy\n"
+          "  gpuctl put weights w.npy && gpuctl run 'x @ w' x=batch.npy w=@weights\n"
           "\n'gpuctl COMMAND --help' tells more, and 'gpuctl --version' prints the version.\n"
           "Exit status: 0 done, 1 the job failed, 2 wrong usage, 3 no daemon.\n",
           file);

@@ -2,6 +2,7 @@
 #include "client/gpuctl/job.h"
 #include "client/gpuctl/memory.h"
 #include "client/gpuctl/output.h"
+#include "client/gpuctl/published.h"
 #include "client/gpuctl/report.h"
 #include "client/gpuctl/safetensors.h"
 
@@ -25,10 +26,26 @@ static outcome write_file(gpuc_future *future, struct output *output) {
     return output_write(output, &arrays);
 }
 
-/* No file is replaced until all have been written. */
-static outcome write_results(gpuc_future *future, const struct outputs *outputs) {
+static outcome choose_outputs(const struct options *options, struct outputs *outputs,
+                              struct publications *names) {
+    for (size_t i = 0; i < options->output_count; i++) {
+        const char *word = options->outputs[i];
+        TRY(is_published(word)
+                ? publications_add(names, word + 1, i)
+                : outputs_add(outputs, word, i, options->json ? &json_format : &npy_format));
+    }
+    if (names->count == 0 && (options->switches || options->share))
+        return FAIL(MISUSED, "the options for publishing need an -o @NAME");
+    return publishing_check(options);
+}
+
+/* No name or file is replaced until all the files have been written. */
+static outcome write_results(gpuc_future *future, const struct job *job,
+                             const struct options *options, const struct outputs *outputs,
+                             const struct publications *names) {
     for (size_t i = 0; i < outputs->count; i++)
         TRY(write_file(future, &outputs->files[i]));
+    TRY(publications_commit(names, job->space.client, future, options));
     for (size_t i = 0; i < outputs->count; i++)
         TRY(output_commit(&outputs->files[i]));
     return DONE;
@@ -57,15 +74,17 @@ static outcome print_results(gpuc_future *future, const struct job *job, bool as
 static outcome run(const struct options *options) {
     __attribute__((cleanup(job_done))) struct job job = {.may_give_dtypes = !options->output_count};
     struct outputs outputs = {0};
+    struct publications names = {0};
     TRY(job_parse(&job, options));
-    for (size_t i = 0; i < options->output_count; i++)
-        TRY(outputs_add(&outputs, options->outputs[i], i,
-                        options->json ? &json_format : &npy_format));
+    TRY(choose_outputs(options, &outputs, &names));
     TRY(job_build(&job));
-    if (outputs.count > 0 && options->output_count != job.result_count)
+    if (options->output_count > 0 && options->output_count != job.result_count)
         return FAIL(MISUSED, "the program has %s but %s; give -o once for each result",
                     count_text(job.result_count, "result"),
                     count_text(options->output_count, "output"));
+    for (size_t i = 0; i < options->output_count; i++)
+        if (is_published(options->outputs[i]))
+            job.results[i].flags = GPUC_KEEP;
     for (size_t i = 0; i < outputs.count; i++) {
         TRY(check_types(&outputs.files[i], &job));
         TRY(output_open(&outputs.files[i]));
@@ -76,8 +95,8 @@ static outcome run(const struct options *options) {
         TRY(library(gpuc_submit(job.space.graph, job.results, job.result_count, NULL, &future)));
         TRY(library(gpuc_wait(future)));
     }
-    if (outputs.count > 0)
-        return write_results(future, &outputs);
+    if (options->output_count > 0)
+        return write_results(future, &job, options, &outputs, &names);
     return print_results(future, &job, options->json);
 }
 
@@ -85,11 +104,12 @@ const struct command run_command = {
     .name = "run",
     .summary = "Run a program and print or save its results",
     .operands = JOB_OPERANDS,
-    .options = OPTION_FILE | OPTION_OUTPUT | SETTINGS_OPTIONS | OPTION_JSON,
+    .options = OPTION_FILE | OPTION_OUTPUT | SETTINGS_OPTIONS | PUBLISHING_OPTIONS | OPTION_JSON,
     .details = "A PROGRAM is NumPy-style statements, split by ';' or newlines. Its last\n"
                "expression is the result; a tuple is several, and takes one -o for each.\n"
                "A VALUE is a .npy, .safetensors or .json file, - for standard input, or a JSON\n"
                "literal. FILE.safetensors:NAME is one tensor of a file, there and after -o.\n"
+               "@NAME is a published name, there and after -o.\n"
                "'gpuctl functions' lists the functions.\n"
                "\n"
                "Examples:\n"
@@ -97,6 +117,7 @@ const struct command run_command = {
                "  gpuctl run 'd = x - mean(x); sqrt(mean(d * d))' x='[1, 2, 3, 4]' --json\n"
                "  gpuctl run 'x.min(axis=0), x.max(axis=0)' x=x.npy -o low.npy -o high.json\n"
                "  gpuctl run 'w.T' w=model.safetensors:fc.weight -o fc.safetensors:weight\n"
+               "  gpuctl run 'x @ w' x=batch.npy w=@bert/fc.weight -o @corpus --append\n"
                "  gpuctl run 'x[x < 0] = 0; x[:, ::2] += 1; x' x=x.npy --priority low\n"
                "  gpuctl run -f program.gpuc x=- --device cuda:0 -o - < batch.npy > result.npy\n",
     .run = run,

@@ -25,6 +25,9 @@ gpuc_status gpuc_publish(gpuc_client *client, const char *name, gpuc_tensor *ten
                          const gpuc_publishing *options);
 gpuc_status gpuc_publish_group(gpuc_client *client, const char *name, const gpuc_member *members,
                                size_t count, const gpuc_publishing *options);
+/* Adds or replaces several members in one version, and keeps the others. */
+gpuc_status gpuc_update_group(gpuc_client *client, const char *name, const gpuc_member *members,
+                              size_t count, const gpuc_publishing *options);
 /* Adds rows at the end of a name or member, which is made if there is none. */
 gpuc_status gpuc_append(gpuc_client *client, const char *name, gpuc_tensor *rows,
                         const gpuc_publishing *options);
@@ -44,6 +47,7 @@ gpuc_node gpuc_from_name(gpuc_graph *g, const char *name);
 gpuc_status gpuc_snapshot(gpuc_client *client, const char *name, gpuc_tensor **tensor);
 
 typedef struct gpuc_group {
+    const char *name; /* as it is listed */
     uint64_t version;
     const gpuc_member *members; /* by name. A name that is not a group has one, named "". */
     size_t count;

@@ -111,6 +111,11 @@ gpuc_status gpuc_publish_group(gpuc_client *client, const char *name, const gpuc
     return change_group(client, GPUC__PUBLISH__ACTION__REPLACE, name, members, count, options);
 }
 
+gpuc_status gpuc_update_group(gpuc_client *client, const char *name, const gpuc_member *members,
+                              size_t count, const gpuc_publishing *options) {
+    return change_group(client, GPUC__PUBLISH__ACTION__UPDATE, name, members, count, options);
+}
+
 gpuc_status gpuc_append(gpuc_client *client, const char *name, gpuc_tensor *rows,
                         const gpuc_publishing *options) {
     return change_one(client, GPUC__PUBLISH__ACTION__APPEND, name, rows, options);
@@ -198,7 +203,7 @@ static gpuc_status fill_snapshot(gpuc_client *client, char *name, struct snapsho
     const Gpuc__Publication *found = listing->publications[0];
     gpuc_member *members = ARENA_NEW(&snapshot->arena, gpuc_member, found->n_members);
     snapshot->root = found->name;
-    snapshot->group = (gpuc_group){found->version, members, members ? found->n_members : 0};
+    snapshot->group = (gpuc_group){NULL, found->version, members, members ? found->n_members : 0};
     client->handle_count += found->n_members;
     gpuc_status status = GPUC_OK;
     for (size_t i = 0; i < found->n_members; i++)
@@ -252,9 +257,11 @@ gpuc_status gpuc_snapshot(gpuc_client *client, const char *name, gpuc_tensor **t
 }
 
 gpuc_status gpuc_snapshot_group(gpuc_client *client, const char *name, gpuc_group **group) {
-    struct snapshot *snapshot;
+    AUTO(snapshot_free) struct snapshot *snapshot = NULL;
     TRY(take_snapshot(client, name, &snapshot));
-    *group = &snapshot->group;
+    if (!(snapshot->group.name = name_for_people(snapshot->root, &snapshot->arena)))
+        return FAIL_NO_MEMORY();
+    *group = &TAKE(snapshot)->group;
     return GPUC_OK;
 }
 
@@ -286,11 +293,11 @@ gpuc_node gpuc_from_name(gpuc_graph *g, const char *name) {
     const struct snapshot *snapshot;
     gpuc_tensor *tensor;
     char *spelled;
-    TRY_BUILD(g, "name", gpuc_graph_status(g));
-    TRY_BUILD(g, "name", split_name(name, &arena, &parts));
-    TRY_BUILD(g, "name", graph_snapshot(g, parts.root, &snapshot));
-    TRY_BUILD(g, "name", find_member(snapshot, &parts, &tensor));
-    TRY_BUILD(g, "name", name_for_daemon(name, &g->arena, &spelled));
+    TRY_BUILD(g, NULL, gpuc_graph_status(g));
+    TRY_BUILD(g, NULL, split_name(name, &arena, &parts));
+    TRY_BUILD(g, NULL, graph_snapshot(g, parts.root, &snapshot));
+    TRY_BUILD(g, NULL, find_member(snapshot, &parts, &tensor));
+    TRY_BUILD(g, NULL, name_for_daemon(name, &g->arena, &spelled));
     gpuc_node x = gpuc_from_tensor(g, tensor);
     if (x.id) {
         struct node *node = &g->nodes[x.id];

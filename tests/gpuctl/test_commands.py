@@ -3,7 +3,7 @@
 import pytest
 from gpuctl_driver import MISUSED, NO_DAEMON
 
-COMMANDS = ["run", "explain", "devices", "status", "functions"]
+COMMANDS = ["run", "explain", "put", "get", "ls", "rm", "devices", "status", "functions"]
 
 
 @pytest.fixture
@@ -51,7 +51,6 @@ def test_no_daemon(no_daemon, words):
         (["run", "x", "x=1", "x=2"], "given twice"),
         (["run", "x", "x=-", "y=-"], "only once"),
         (["run", "x", "x=a.csv"], "a.csv: .csv files are not supported"),
-        (["run", "x", "x=@weights"], "@weights: published names are not supported"),
         (["run", "-f", "missing.gpuc"], "missing.gpuc: No such file"),
         (["run", "-f", "."], "Is a directory"),
         (["explain", "1", "-o", "a.npy"], "explain has no option '-o'"),
