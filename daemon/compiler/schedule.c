@@ -13,9 +13,9 @@
 #define HOST_PARTS_PER_UNIT 4
 /* but each part keeps this many steps of its team's loop. */
 #define LEAST_STEPS 4
-/* A running group cannot be stopped, so it takes at most this many steps, of a few microseconds
- * each, unless the partial results would then be more than this many. */
-#define MOST_STEPS 32
+/* A running group cannot be stopped, so its threads together take at most this many steps, which is
+ * about 100 microseconds, unless the partial results would then be more than this many. */
+#define MOST_THREAD_STEPS ((int64_t)32 * USUAL_GROUP_SIZE)
 #define MOST_PARTIALS ((int64_t)1 << 22)
 
 /* The host works on about this many rows side by side in a column, and this many points a step. */
@@ -155,8 +155,8 @@ static void split_for_groups(struct kernel *kernel, const struct target *target,
     int64_t step = (int64_t)tiling->team * tiling->unroll * (column ? 1 : tiling->lanes);
     int64_t span = step;
     if (kernel->schedule != SCHEDULE_MAP) {
-        int64_t parts =
-            min64(ceil_div(kernel->length, MOST_STEPS * step), MOST_PARTIALS / kernel->rows);
+        int64_t longest = MOST_THREAD_STEPS / tiling->group_size * step;
+        int64_t parts = min64(ceil_div(kernel->length, longest), MOST_PARTIALS / kernel->rows);
         span = span_for(kernel, blocks,
                         max64((int64_t)target->units * GROUPS_PER_UNIT, blocks * parts), step);
     }
