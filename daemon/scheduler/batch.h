@@ -35,7 +35,7 @@ struct batch {
         bool is_quick; /* to issue, so that the engine can do that itself */
         bool is_usual; /* nothing is loaded or recorded for it, so its time means something */
         bool is_long;
-        int crowd; /* the most batches that were on the device at once, with this one */
+        double beside; /* the `compute` of the slices that it has overlapped */
         int64_t began_at, ended_at;
     } slice;
 

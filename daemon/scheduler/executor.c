@@ -4,15 +4,8 @@
 
 #include <math.h>
 
-/* Work of up to this fraction of a slice is short. It overtakes long work and holds none back. */
-#define SHORT_IN_SLICE 20
+/* Differences of usage up to this fraction of a slice do not count. */
 #define SLACK_IN_SLICE 4
-/* A session that has had the device to itself for this long gets longer slices. */
-#define SOLITUDE (100 * MILLISECOND)
-#define SOLITARY_SLICES 8
-/* A batch waits at most this fraction of its own time for the jobs that are about to come. */
-#define GATHERING_IN_BATCH 8
-#define SHORT_BATCHES_PER_PLAN 2
 
 static void memory_changed(struct allocator *allocator) {
     CONTAINER_OF(allocator, struct executor, allocator)->has_news = true;
@@ -84,91 +77,18 @@ void executor_withdraw(struct executor *executor, struct job *job) {
     executor->has_news = true;
 }
 
-/* ---- Who may start ---- */
-
-static bool is_shared(const struct executor *executor) {
-    return executor->now - executor->shared_at < SOLITUDE;
-}
-
-static double slice_length(const struct executor *executor) {
-    if (!executor->slices)
-        return INFINITY;
-    return (double)executor->pace->slice * (is_shared(executor) ? 1 : SOLITARY_SLICES);
-}
-
-double executor_slice_limit(const struct executor *executor) {
-    return 1.5 * slice_length(executor);
-}
-
-static bool is_long(const struct executor *executor, double nanoseconds) {
-    return nanoseconds * SHORT_IN_SLICE > (double)executor->pace->slice;
-}
-
-static bool is_long_job(const struct executor *executor, const struct job *job) {
-    return job->batch || is_long(executor, timing_of_plan(&job->executable->timing, 1) +
-                                               (double)job->copied_bytes / COPY_RATE);
-}
-
-/* Whether a long kernel is running that the job, with `extra` nanoseconds, should not disturb. */
-static bool would_disturb(const struct executor *executor, const struct job *job, double extra) {
-    for (int i = 0; i < executor->stream_count; i++) {
-        const struct batch *batch = executor->streams[i].batch;
-        if (batch && batch->slice.is_long && is_long(executor, batch->slice.compute) &&
-            queue_must_yield(&executor->queue, job->turn, (int64_t)extra, batch->jobs[0]->turn))
-            return true;
-    }
-    return false;
-}
-
-static int long_slices_running(const struct executor *executor) {
-    int count = 0;
-    for (int i = 0; i < executor->stream_count; i++)
-        count += executor->streams[i].batch && executor->streams[i].batch->slice.is_long;
-    return count;
-}
-
-/* Few batches of one plan run at once, so that they fill. Where a long one reads the same operand
- * for all, a second would only halve the speed of both; and the clients that the last has just
- * answered are worth a moment's wait. */
-static bool is_ripe(struct executor *executor, const struct job *job, bool is_long_one) {
-    const struct executable *executable = job->executable;
-    bool shares_reading = is_long_one && executable->common_count > 0;
-    if (executable->waiting_count >= executor->batch_limit || (is_long_one && !shares_reading))
-        return true;
-    if (executable->batches >= (shares_reading ? 1 : SHORT_BATCHES_PER_PLAN))
-        return false;
-    bool gathers = shares_reading && is_shared(executor) &&
-                   executable->waiting_count < executable->expected &&
-                   executor->now < executable->expected_by;
-    executor->has_news |= gathers;
-    return !gathers;
-}
-
-/* One stream is always left for short jobs. */
-static bool may_start(struct queue *queue, struct job *job) {
-    struct executor *executor = CONTAINER_OF(queue, struct executor, queue);
-    if (executor->admitting && !job->batch)
-        return job == executor->admitting && !executor->admitting_was_tried;
-    bool is_long_one = is_long_job(executor, job);
-    if (!job->batch && !is_ripe(executor, job, is_long_one))
-        return false;
-    if (is_long_one && long_slices_running(executor) >= max64(executor->stream_count - 1, 1))
-        return false;
-    return !job->executable->plan->step_count || !would_disturb(executor, job, 0);
-}
-
 /* ---- The end of a slice ---- */
 
-/* Beside other work a slice can take too long, but never too little; nor more than their number
- * times its own. One late poll must not make a short job long, so estimates rise slowly. */
+/* A slice needs no more than it took, and no less than what was left by the work beside it. One
+ * late poll must not make a short job long, so their estimates rise slowly. */
 static void learn_from(struct executor *executor, const struct batch *batch) {
     const struct slice *slice = &batch->slice;
     if (!slice->is_usual || slice->compute == 0)
         return;
     double most = (double)max64(slice->ended_at - slice->began_at - executor->pace->latency, 1000);
-    double least = (most - 4 * slice->copying) / slice->crowd, actual = fmin(slice->compute, most);
-    if (least > actual &&
-        (slice->crowd == 1 || slice->is_long || most > (double)executor->pace->slice))
+    double least = most - 4 * slice->copying - slice->beside, actual = fmin(slice->compute, most);
+    bool is_telling = slice->beside == 0 || slice->is_long || least > (double)executor->pace->slice;
+    if (least > actual && is_telling)
         actual += (least - actual) / (slice->is_long ? 2 : 16);
 
     struct timing *timing = &batch->executable->timing;
@@ -182,10 +102,7 @@ static void end_batch(struct executor *executor, struct batch *batch, gpuc_statu
     struct executable *executable = batch->executable;
     executable->warm |= status == GPUC_OK && batch->slice.is_last;
     executable->batches--;
-    executable->expected = executable->waiting_count + batch->count;
-    executable->expected_by =
-        batch->slice.ended_at +
-        (int64_t)timing_of_plan(&executable->timing, batch->count) / GATHERING_IN_BATCH;
+    admission_note_end(executor, batch);
     executor->batches--;
     executor->has_news = true;
     batch_end(batch, status);
@@ -266,7 +183,7 @@ static void count_batch(struct executor *executor, const struct batch *batch) {
         struct job *job = batch->jobs[i];
         job->stream = batch->stream->number;
         job->sequence = executor->statistics.jobs++;
-        job->launched_at = executor->now;
+        job->launched_at = executor->admission.now;
         if (job->policy.line)
             job->policy.line->last_stream = job->stream;
         executor->statistics.uploaded_bytes += job->uploaded_bytes;
@@ -274,46 +191,32 @@ static void count_batch(struct executor *executor, const struct batch *batch) {
     }
 }
 
-static void charge(struct executor *executor, const struct batch *batch) {
-    int64_t each = (int64_t)(batch->slice.compute + batch->slice.copying) / batch->count;
-    for (int i = 0; i < batch->count; i++) {
-        queue_charge(batch->jobs[i]->turn, each);
-        if (executor->last_served && executor->last_served != batch->jobs[i]->account)
-            executor->shared_at = executor->now;
-        executor->last_served = batch->jobs[i]->account;
-    }
-}
-
-/* Long work is urgent if, in a fair order, it would end before the long work that is running. */
-static void occupy_stream(struct executor *executor, struct batch *batch, bool is_long_one) {
-    struct slice *slice = &batch->slice;
-    stream_set_urgent(batch->stream,
-                      !is_long_one ||
-                          (long_slices_running(executor) > 0 &&
-                           !would_disturb(executor, batch->jobs[0],
-                                          slice->compute + 2.0 * (double)executor->queue.slack)));
-    slice->is_long = is_long_one;
-    batch->stream->batch = batch;
-    executor->running++;
+static void occupy_stream(struct executor *executor, struct batch *batch) {
+    stream_set_urgent(batch->stream, admission_is_urgent(executor, batch));
     for (int i = 0; i < executor->stream_count; i++) {
         struct batch *other = executor->streams[i].batch;
-        if (other && other->slice.crowd < executor->running)
-            other->slice.crowd = executor->running;
+        if (other) {
+            other->slice.beside += batch->slice.compute;
+            batch->slice.beside += other->slice.compute;
+        }
     }
+    batch->stream->batch = batch;
+    executor->running++;
 }
 
-static void start_slice(struct executor *executor, struct batch *batch, bool is_long_one) {
-    gpuc_status status =
-        batch->is_express ? express_prepare(batch) : slice_prepare(batch, slice_length(executor));
+static void start_slice(struct executor *executor, struct batch *batch, bool is_long) {
+    gpuc_status status = batch->is_express ? express_prepare(batch)
+                                           : slice_prepare(batch, admission_slice_length(executor));
     if (status != GPUC_OK) {
         end_batch(executor, batch, status);
         return;
     }
+    batch->slice.is_long = is_long;
     executor->statistics.slices++;
     executor->statistics.replays +=
         batch->is_express && batch->express.recording && batch->express.recording->routine;
-    occupy_stream(executor, batch, is_long_one);
-    charge(executor, batch);
+    occupy_stream(executor, batch);
+    admission_note_start(executor, batch);
     if (batch->slice.is_quick) {
         error_save(&batch->task.outcome, issue(batch));
         batch->stream->polled = true;
@@ -337,7 +240,7 @@ static void admit(struct executor *executor, struct job *job) {
         job_requeue_after(job, absent->in_transit);
         return;
     }
-    bool is_long_one = is_long_job(executor, job);
+    bool is_long = admission_is_long(executor, job);
     struct batch *batch;
     gpuc_status status = batch_new(executor, job, &batch);
     if (status == PENDING || (status == GPUC_OUT_OF_MEMORY && executor->batches > 0)) {
@@ -349,13 +252,20 @@ static void admit(struct executor *executor, struct job *job) {
     } else {
         batch->stream = next_stream(executor, job->policy.line);
         count_batch(executor, batch);
-        start_slice(executor, batch, is_long_one || job->brings_tensors);
+        start_slice(executor, batch, is_long || job->brings_tensors);
     }
+}
+
+static bool may_start(struct queue *queue, struct job *job) {
+    struct executor *executor = CONTAINER_OF(queue, struct executor, queue);
+    if (executor->admitting && !job->batch)
+        return job == executor->admitting && !executor->admitting_was_tried;
+    return admission_allows(executor, job);
 }
 
 static void dispatch(struct executor *executor) {
     executor->has_news = executor->admitting_was_tried = false;
-    executor->now = now_ns();
+    executor->admission.now = now_ns();
     for (struct job *job; executor->running < executor->stream_count &&
                           (job = queue_next(&executor->queue, may_start));) {
         if (job->batch)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/config.h"
-#include "daemon/scheduler/batch.h"
+#include "daemon/scheduler/admission.h"
 
 struct executor {
     struct device *device;
@@ -20,15 +20,13 @@ struct executor {
     int batches;         /* running or paused */
 
     struct queue queue;
+    struct admission admission;
     bool has_news; /* something may have become able to start */
     /* The job whose turn it is. It keeps the blocks it has while it waits for more, and no new job
      * overtakes it, so a large job is not starved by small ones. */
     struct job *admitting;
     bool admitting_was_tried; /* since the last news */
     uint64_t batches_considered;
-    const struct account *last_served; /* only compared */
-    int64_t shared_at;                 /* when that last changed */
-    int64_t now;                       /* while batches are being started */
 
     struct {
         uint64_t jobs, batches, slices, launches, replays, uploaded_bytes, downloaded_bytes;
@@ -53,6 +51,3 @@ void executor_reconsider(struct executor *executor, struct batch *batch);
 /* Finishes the polled batches that have ended, and starts what can be. Returns whether it should be
  * called again without waiting for anything. */
 bool executor_poll(struct executor *executor);
-
-/* The most nanoseconds of work that are launched whole. */
-double executor_slice_limit(const struct executor *executor);
