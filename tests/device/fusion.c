@@ -82,6 +82,23 @@ START_TEST(a_library_reads_a_transpose_in_place) {
     ck_assert_int_eq(report_number(plan, "steps.0.k"), 256);
 }
 
+START_TEST(each_layer_on_a_vector_is_one_kernel) {
+    gpuc_node x = blank(GPUC_SHAPE(1, 512));
+    for (int layer = 0; layer < 2; layer++) {
+        x = gpuc_matmul(g, x, blank(GPUC_SHAPE(512, 512)));
+        x = gpuc_relu(g, gpuc_add(g, x, blank(GPUC_SHAPE(512))));
+    }
+    x = gpuc_add(g, gpuc_matmul(g, x, blank(GPUC_SHAPE(512, 16))), blank(GPUC_SHAPE(16)));
+    AUTO(json_decref) json_t *plan = explain(gpuc_softmax(g, x, GPUC_AXES(-1)));
+    ck_assert_str_eq(kinds_of(plan), "skinny skinny skinny row");
+}
+
+START_TEST(the_best_matches_are_found_without_a_sort) {
+    gpuc_node scores = gpuc_matmul(g, blank(GPUC_SHAPE(100000, 64)), blank(GPUC_SHAPE(64)));
+    AUTO(json_decref) json_t *plan = explain(gpuc_top_k(g, scores, 10, -1, true).indices);
+    ck_assert_str_eq(kinds_of(plan), "skinny row select select");
+}
+
 START_TEST(common_subexpressions_are_computed_once) {
     gpuc_node x = blank(GPUC_SHAPE(300, 300));
     gpuc_node y = gpuc_add(g, gpuc_exp(g, gpuc_matmul(g, x, x)), gpuc_exp(g, gpuc_matmul(g, x, x)));
@@ -146,12 +163,15 @@ START_TEST(a_ladder_of_shared_views_stays_small) {
 }
 
 void fusion_tests(TCase *tests) {
+    bool compiles = !on_host();
     tcase_add_test(tests, scaled_sum_is_one_kernel);
     tcase_add_test(tests, sum_of_squared_differences_is_one_pass_and_a_combining_step);
     tcase_add_test(tests, softmax_is_one_kernel);
     tcase_add_test(tests, layer_norm_is_one_kernel);
     tcase_add_test(tests, views_are_not_copied);
     tcase_add_test(tests, a_library_reads_a_transpose_in_place);
+    tcase_add_loop_test(tests, each_layer_on_a_vector_is_one_kernel, 0, compiles);
+    tcase_add_loop_test(tests, the_best_matches_are_found_without_a_sort, 0, compiles);
     tcase_add_test(tests, common_subexpressions_are_computed_once);
     tcase_add_test(tests, dead_code_is_dropped);
     tcase_add_test(tests, scratch_is_reused);
