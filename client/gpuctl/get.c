@@ -3,9 +3,11 @@
 #include "client/gpuctl/output.h"
 #include "client/gpuctl/published.h"
 
+#include <assert.h>
 #include <jansson.h>
 
 static outcome download(const gpuc_group *group, struct named_arrays *arrays) {
+    assert(group->count > 0);
     for (size_t i = 0; i < group->count; i++) {
         struct named_array array = {.name = group->members[i].name};
         TRY(library(gpuc_download(group->members[i].tensor, &array.buffer)));

@@ -1,12 +1,7 @@
 #include "client/lib/along.h"
 
 gpuc_node slice_along(gpuc_graph *g, gpuc_node x, int axis, int64_t start, int64_t stop) {
-    gpuc_subscript items[GPUC_MAX_RANK];
-    for (int i = 0; i <= axis; i++)
-        items[i] = (gpuc_subscript){.kind = GPUC_RANGE, .stop = GPUC_NONE, .step = 1};
-    items[axis].start = start;
-    items[axis].stop = stop;
-    return gpuc_index(g, x, items, (size_t)axis + 1);
+    return slice_axis(g, x, axis, (struct range){start, stop, 1});
 }
 
 gpuc_status expect_vector(const gpuc_shape *shape) {

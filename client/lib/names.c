@@ -359,10 +359,11 @@ static gpuc_status ask_for_all(gpuc_client *client, struct arena *arena,
 
 gpuc_status gpuc_list_names(gpuc_client *client, gpuc_listing **listing) {
     REQUIRE(client);
-    AUTO(gpuc_listing_free) gpuc_listing *made = calloc(1, sizeof(struct listing));
-    if (!made)
+    struct listing *whole = calloc(1, sizeof *whole);
+    if (!whole)
         return FAIL_NO_MEMORY();
-    struct arena *arena = &((struct listing *)made)->arena;
+    AUTO(gpuc_listing_free) gpuc_listing *made = &whole->listing;
+    struct arena *arena = &whole->arena;
     const Gpuc__Listing *message;
     TRY(ask_for_all(client, arena, &message));
     gpuc_listed_name *names = ARENA_NEW(arena, gpuc_listed_name, message->n_publications);

@@ -14,7 +14,7 @@
 #define WHOLE ".safetensors"
 #define PARTIAL ".partial"
 
-_Static_assert(3 * MAX_ROOT + sizeof WHOLE <= NAME_MAX, "any root fits in a file's name");
+_Static_assert((size_t)3 * MAX_ROOT + sizeof WHOLE <= NAME_MAX, "any root fits in a file's name");
 
 DEFINE_AUTO(DIR *, closedir)
 

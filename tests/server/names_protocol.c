@@ -87,7 +87,7 @@ START_TEST(a_wrong_recipe_fails_its_runs) {
     ck_assert_int_eq(reply->status, GPUC_OK);
     const Gpuc__Value *value = reply->done->values[0];
     ck_assert(value->n_shape == 1 && value->shape[0] == 3 && value->data.len == 24);
-    ck_assert_mem_eq(value->data.data, ((int64_t[]){0, 1, 2}), 24);
+    ck_assert(memcmp(value->data.data, (int64_t[]){0, 1, 2}, 24) == 0);
 }
 
 START_TEST(a_wrong_publish_or_lookup_changes_nothing) {
