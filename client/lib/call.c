@@ -1,5 +1,6 @@
 #include "client/lib/call.h"
 
+#include "client/lib/view.h"
 #include "proto/wire.h"
 
 #include <locale.h>
@@ -136,6 +137,7 @@ static gpuc_status bind_positional(struct call *call, const gpuc_argument *argum
 }
 
 static gpuc_status bind(struct call *call, const gpuc_argument *arguments, size_t count) {
+    TRY(check_list(arguments, count));
     size_t positional = 0;
     while (positional < count && !arguments[positional].keyword)
         positional++;

@@ -4,11 +4,19 @@
 
 #include <math.h>
 
+/* As in NumPy, a complex array loses its imaginary part, but a complex number is a mistake. */
+static gpuc_status check_fill(const struct node *value, gpuc_dtype dtype) {
+    if (value->weak && dtypes[value->type->dtype].kind == KIND_COMPLEX &&
+        dtypes[dtype].kind != KIND_COMPLEX && dtype != GPUC_BOOL)
+        return FAIL(GPUC_BAD_TYPE, "a complex number does not fit in %s", dtypes[dtype].name);
+    return number_check_fit(value, dtype);
+}
+
 gpuc_node gpuc_full(gpuc_graph *g, gpuc_shape shape, gpuc_node value, gpuc_dtype dtype) {
     size_t bytes;
     TRY_BUILD(g, "full", graph_check(g, value));
     TRY_BUILD(g, "full", gpuc_type_bytes(&(gpuc_type){dtype, shape_now(g, &shape)}, &bytes));
-    TRY_BUILD(g, "full", number_check_fit(&g->nodes[value.id], dtype));
+    TRY_BUILD(g, "full", check_fill(&g->nodes[value.id], dtype));
     return gpuc_broadcast_to(g, gpuc_astype(g, value, dtype), shape);
 }
 
@@ -118,7 +126,10 @@ gpuc_node gpuc_triu(gpuc_graph *g, gpuc_node x, int64_t diagonal) {
 
 void gpuc_meshgrid(gpuc_graph *g, const gpuc_node *vectors, size_t count, bool cartesian,
                    gpuc_node *grids) {
-    bool fits = graph_require(g, "meshgrid", check_rank((int64_t)count));
+    if (!graph_require(g, "meshgrid", check_list(grids, count)))
+        return;
+    bool fits = graph_require(g, "meshgrid", check_list(vectors, count)) &&
+                graph_require(g, "meshgrid", check_rank((int64_t)count));
     for (size_t i = 0; i < count; i++) {
         int axis = cartesian && count > 1 && i < 2 ? !i : (int)i;
         grids[i] = fits ? gpuc_reshape(g, vectors[i], shape_along((int)count, axis, -1)) : NO_NODE;

@@ -1,5 +1,6 @@
 /* The rows of making, viewing, indexing and joining arrays, and their adapters. */
 #include "client/lib/call.h"
+#include "client/lib/elementwise.h"
 #include "client/lib/number.h"
 #include "client/lib/view.h"
 
@@ -121,26 +122,44 @@ static gpuc_node call_arange(const struct call *c) {
     return as_asked(c, range, 3);
 }
 
-/* Reads the real and imaginary parts of a number, and says whether it is complex. */
-static bool arg_parts(const struct call *c, int position, double parts[2]) {
-    gpuc_node x = arg_node(c, position);
-    bool is_complex = type_of(c->g, x).dtype == GPUC_COMPLEX128 && is_number(&c->g->nodes[x.id]);
-    parts[0] = is_complex ? c->g->nodes[x.id].value.float64[0] : arg_float(c, position);
-    parts[1] = is_complex ? c->g->nodes[x.id].value.float64[1] : 0;
-    return is_complex;
+/* Between two numbers, whose real and imaginary parts are spaced separately. */
+static gpuc_node points_between_numbers(gpuc_graph *g, const gpuc_node ends[2], int64_t count,
+                                        bool endpoint) {
+    union scalar start = number_convert(&g->nodes[ends[0].id], GPUC_COMPLEX128);
+    union scalar stop = number_convert(&g->nodes[ends[1].id], GPUC_COMPLEX128);
+    gpuc_node real = gpuc_linspace(g, start.float64[0], stop.float64[0], count, endpoint);
+    if (common_dtype(g, ends, 2) != GPUC_COMPLEX128)
+        return real;
+    return gpuc_make_complex(g, real,
+                             gpuc_linspace(g, start.float64[1], stop.float64[1], count, endpoint));
+}
+
+/* As in NumPy, the points lie along a new first axis. */
+static gpuc_node points_between_arrays(gpuc_graph *g, const gpuc_node ends[2], int64_t count,
+                                       bool endpoint) {
+    gpuc_dtype dtype = inexact_dtype(common_dtype(g, ends, 2));
+    gpuc_node start = gpuc_astype(g, ends[0], dtype_promote(dtype, GPUC_FLOAT64));
+    gpuc_node distance = gpuc_subtract(g, ends[1], start);
+    gpuc_node fractions = gpuc_linspace(g, 0, 1, count, endpoint);
+    for (int axis = type_of(g, distance).shape.rank; axis > 0; axis--)
+        fractions = gpuc_expand_dims(g, fractions, GPUC_AXES(-1));
+    gpuc_node points = gpuc_add(g, gpuc_multiply(g, fractions, distance), start);
+    gpuc_node is_end = gpuc_equal(g, fractions, gpuc_int(g, 1));
+    return gpuc_astype(g, gpuc_where(g, is_end, ends[1], points), dtype);
 }
 
 static gpuc_node call_linspace(const struct call *c) {
-    double start[2], stop[2];
-    int complex_ends = arg_parts(c, 0, start) + arg_parts(c, 1, stop);
+    gpuc_graph *g = c->g;
+    gpuc_node ends[] = {arg_node(c, 0), arg_node(c, 1)};
     int64_t count = arg_int(c, 2);
     bool endpoint = arg_bool(c, 3);
-    gpuc_node points = gpuc_linspace(c->g, start[0], stop[0], count, endpoint);
-    if (complex_ends > 0)
-        points = gpuc_make_complex(c->g, points,
-                                   gpuc_linspace(c->g, start[1], stop[1], count, endpoint));
+    if (!graph_is_sound(g))
+        return NO_NODE;
+    gpuc_node points = is_number(&g->nodes[ends[0].id]) && is_number(&g->nodes[ends[1].id])
+                           ? points_between_numbers(g, ends, count, endpoint)
+                           : points_between_arrays(g, ends, count, endpoint);
     if (is_integer(arg_dtype(c, 4, GPUC_FLOAT64)))
-        points = gpuc_floor(c->g, points);
+        points = gpuc_floor(g, points);
     return as_asked(c, points, 4);
 }
 
@@ -313,7 +332,7 @@ static const struct function functions[] = {
     ROW(ones_like,  "x, dtype=None",                                  call_ones_like,  "Ones with the shape and type of x.")
     ROW(full_like,  "x, fill_value, dtype=None",                      call_full_like,  "One value with the shape and type of x.")
     ROW(arange,     "start, stop=None, step=1, dtype=None",           call_arange,     "From start, or 0, up to but not including stop.")
-    ROW(linspace,   "start, stop, num=50, endpoint=True, dtype=None", call_linspace,   "Evenly spaced points from start to stop.")
+    ROW(linspace,   "start, stop, num=50, endpoint=True, dtype=None", call_linspace,   "Evenly spaced points from start to stop, which may be arrays.")
     ROW(eye,        "n_rows, n_cols=None, k=0, dtype=None",           call_eye,        "Ones on diagonal k, and zeros elsewhere.")
     ROW(tril,       "x, k=0",                                         call_tril,       "x with zeros above diagonal k.")
     ROW(triu,       "x, k=0",                                         call_triu,       "x with zeros below diagonal k.")

@@ -1,6 +1,7 @@
 /* The rows of arithmetic, statistics, sorting and random numbers, and their adapters. */
 #include "client/lib/call.h"
 #include "client/lib/elementwise.h"
+#include "client/lib/number.h"
 #include "client/lib/reduce.h"
 
 #include <inttypes.h>
@@ -63,26 +64,41 @@ typedef gpuc_node cumulative_builder(gpuc_graph *g, gpuc_node x, int64_t axis,
 typedef gpuc_node cumulative_as_builder(gpuc_graph *g, gpuc_node x, int64_t axis, gpuc_dtype dtype,
                                         bool include_initial);
 
-static gpuc_node running(const struct call *c, cumulative_builder *build,
+/* Without an axis, runs over all the elements. */
+static gpuc_node running(const struct call *c, bool include_initial, cumulative_builder *build,
                          cumulative_as_builder *build_as) {
     gpuc_node x = arg_node(c, 0);
-    gpuc_shape outline = outline_of(c->g, x), shape = shape_now(c->g, &outline);
-    if (arg_is_none(c, 1) && shape.rank > 1)
-        return call_fail(c, GPUC_INVALID, "needs an axis for shape %s", shape_text(&shape).text);
-    if (shape.rank == 0)
+    if (arg_is_none(c, 1) || type_of(c->g, x).shape.rank == 0)
         x = gpuc_ravel(c->g, x);
     int64_t axis = arg_is_none(c, 1) ? 0 : arg_int(c, 1);
     if (arg_is_none(c, 2))
-        return build(c->g, x, axis, arg_bool(c, 3));
-    return build_as(c->g, x, axis, arg_dtype(c, 2, GPUC_FLOAT64), arg_bool(c, 3));
+        return build(c->g, x, axis, include_initial);
+    return build_as(c->g, x, axis, arg_dtype(c, 2, GPUC_FLOAT64), include_initial);
+}
+
+/* The standard allows that only for a vector. */
+static gpuc_node running_strictly(const struct call *c, cumulative_builder *build,
+                                  cumulative_as_builder *build_as) {
+    gpuc_shape shape = type_of(c->g, arg_node(c, 0)).shape;
+    if (arg_is_none(c, 1) && shape.rank > 1)
+        return call_fail(c, GPUC_INVALID, "needs an axis for shape %s", shape_text(&shape).text);
+    return running(c, arg_bool(c, 3), build, build_as);
 }
 
 static gpuc_node call_cumulative_sum(const struct call *c) {
-    return running(c, gpuc_cumulative_sum, gpuc_cumulative_sum_as);
+    return running_strictly(c, gpuc_cumulative_sum, gpuc_cumulative_sum_as);
 }
 
 static gpuc_node call_cumulative_prod(const struct call *c) {
-    return running(c, gpuc_cumulative_prod, gpuc_cumulative_prod_as);
+    return running_strictly(c, gpuc_cumulative_prod, gpuc_cumulative_prod_as);
+}
+
+static gpuc_node call_cumsum(const struct call *c) {
+    return running(c, false, gpuc_cumulative_sum, gpuc_cumulative_sum_as);
+}
+
+static gpuc_node call_cumprod(const struct call *c) {
+    return running(c, false, gpuc_cumulative_prod, gpuc_cumulative_prod_as);
 }
 
 ADAPTER(call_diff, gpuc_diff(g, arg_node(c, 0), arg_int(c, 2), arg_int(c, 1),
@@ -219,6 +235,9 @@ static gpuc_node call_uniform(const struct call *c) {
 static gpuc_node call_normal(const struct call *c) {
     gpuc_graph *g = c->g;
     gpuc_node mean = arg_node(c, 0), deviation = arg_node(c, 1);
+    if (graph_is_sound(g) && is_number(&g->nodes[deviation.id]) &&
+        number_real_part(&g->nodes[deviation.id]) < 0)
+        return call_fail(c, GPUC_INVALID, "takes a 'scale' that is not negative");
     gpuc_shape shape = size_for(c, mean, deviation);
     gpuc_dtype dtype = arg_dtype(c, 3, GPUC_FLOAT64);
     gpuc_node standard = gpuc_random_normal(g, generator_of(c), shape, working_dtype(dtype));
@@ -294,6 +313,9 @@ static const struct function functions[] = {
 
     ROW(cumulative_sum,  RUNNING, call_cumulative_sum,  "The running sum along an axis.")
     ROW(cumulative_prod, RUNNING, call_cumulative_prod, "The running product along an axis.")
+
+    ROW(cumsum,  "x, axis=None, dtype=None", call_cumsum,  "NumPy's cumulative_sum, which flattens x if there is no axis.")
+    ROW(cumprod, "x, axis=None, dtype=None", call_cumprod, "NumPy's cumulative_prod, which flattens x if there is no axis.")
 
     ROW(sort,         SORTING,                          call_sort,         "The elements in order, stably, with NaN as the largest.")
     ROW(argsort,      SORTING,                          call_argsort,      "The positions that sort an axis.")

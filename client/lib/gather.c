@@ -180,6 +180,7 @@ gpuc_node gpuc_scatter_add(gpuc_graph *g, gpuc_node x, gpuc_node indices, gpuc_n
 /* Finds the first and the last axis that have a list; `last` stays below `first` if none has. */
 static gpuc_status listed_axes(const gpuc_graph *g, const gpuc_shape *shape, const gpuc_node *lists,
                                size_t count, int *first, int *last) {
+    TRY(check_list(lists, count));
     if (count > (size_t)shape->rank)
         return FAIL(GPUC_BAD_INDEX, "%zu index lists are too many for shape %s", count,
                     shape_text(shape).text);

@@ -90,6 +90,7 @@ static gpuc_status plan_selector(const gpuc_graph *g, const gpuc_shape *shape, g
 static gpuc_status plan_indexing(const gpuc_graph *g, const gpuc_shape *shape,
                                  const gpuc_subscript *items, size_t count, struct indexing *plan) {
     int skipped, axis = 0;
+    TRY(check_list(items, count));
     TRY(check_subscripts(g, shape, items, count, &skipped));
     for (int i = 0; i < shape->rank; i++)
         plan->ranges[i] = WHOLE_AXIS;

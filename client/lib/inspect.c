@@ -83,7 +83,7 @@ gpuc_status gpuc_broadcast_shapes(const gpuc_shape *shapes, size_t count, gpuc_s
 }
 
 bool gpuc_in_bounds(const gpuc_shape *shape, const int64_t *position) {
-    if (shape_check(shape) != GPUC_OK)
+    if (!shape || shape_check(shape) != GPUC_OK || (!position && shape->rank > 0))
         return false;
     for (int axis = 0; axis < shape->rank; axis++)
         if (position[axis] < -shape->dims[axis] || position[axis] >= shape->dims[axis])

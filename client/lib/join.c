@@ -19,6 +19,7 @@ static gpuc_node concat_reshaped(gpuc_graph *g, const gpuc_node *arrays, size_t 
 }
 
 gpuc_node gpuc_concat(gpuc_graph *g, const gpuc_node *arrays, size_t count, int64_t axis) {
+    TRY_BUILD(g, "concat", check_list(arrays, count));
     return axis == GPUC_NONE ? concat_reshaped(g, arrays, count, axis)
                              : graph_add_concat(g, arrays, count, axis);
 }
@@ -39,6 +40,7 @@ static gpuc_status check_stackable(const gpuc_graph *g, const gpuc_node *arrays,
 }
 
 gpuc_node gpuc_stack(gpuc_graph *g, const gpuc_node *arrays, size_t count, int64_t axis) {
+    TRY_BUILD(g, "stack", check_list(arrays, count));
     TRY_BUILD(g, "stack", check_stackable(g, arrays, count, axis));
     return concat_reshaped(g, arrays, count, axis);
 }
@@ -55,6 +57,8 @@ static gpuc_status check_unstack(const gpuc_graph *g, gpuc_node x, int64_t axis,
 }
 
 void gpuc_unstack(gpuc_graph *g, gpuc_node x, int64_t axis, gpuc_node *parts, size_t count) {
+    if (!graph_require(g, "unstack", check_list(parts, count)))
+        return;
     int along = 0;
     graph_require(g, "unstack", check_unstack(g, x, axis, count, &along));
     for (int64_t i = 0; i < (int64_t)count; i++)

@@ -78,14 +78,19 @@ gpuc_node gpuc_random(gpuc_graph *g, gpuc_generator *generator, gpuc_shape shape
     return fraction(g, bits.low, dtype);
 }
 
+static bool is_known_not_finite(const gpuc_graph *g, gpuc_node bound) {
+    return is_number(&g->nodes[bound.id]) && !isfinite(known_value(g, bound));
+}
+
 static gpuc_status check_uniform(gpuc_graph *g, gpuc_node low, gpuc_node high,
                                  const gpuc_shape *shape, gpuc_dtype dtype) {
     TRY(expect_kind(dtype, KIND_FLOAT, KIND_FLOAT));
     TRY(check_bound(g, low, KIND_FLOAT, shape));
     TRY(check_bound(g, high, KIND_FLOAT, shape));
     long double from = known_value(g, low), to = known_value(g, high);
-    if (isinf(from) || isinf(to) || from > to)
-        return FAIL(GPUC_INVALID, "the range from %Lg to %Lg is backwards or infinite", from, to);
+    if (is_known_not_finite(g, low) || is_known_not_finite(g, high) || from > to)
+        return FAIL(GPUC_INVALID, "the range from %Lg to %Lg is backwards, infinite or NaN", from,
+                    to);
     return GPUC_OK;
 }
 

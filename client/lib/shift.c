@@ -139,6 +139,7 @@ gpuc_node gpuc_roll(gpuc_graph *g, gpuc_node x, gpuc_shape shifts, gpuc_axes axe
 
 static gpuc_status check_block(const gpuc_graph *g, const gpuc_shape *shape,
                                const gpuc_node *starts, const gpuc_shape *sizes) {
+    TRY(check_list(starts, (size_t)shape->rank));
     TRY(shape_check(sizes));
     TRY(check_one_each("sizes", sizes->rank, shape->rank));
     for (int axis = 0; axis < shape->rank; axis++) {

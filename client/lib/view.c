@@ -142,6 +142,8 @@ static gpuc_status common_shape(gpuc_graph *g, const gpuc_node *arrays, size_t c
 }
 
 void gpuc_broadcast_arrays(gpuc_graph *g, gpuc_node *arrays, size_t count) {
+    if (!graph_require(g, "broadcast_arrays", check_list(arrays, count)))
+        return;
     gpuc_shape shape = {0};
     graph_require(g, "broadcast_arrays", common_shape(g, arrays, count, &shape));
     for (size_t i = 0; i < count; i++)

@@ -17,6 +17,11 @@ static inline bool graph_require(gpuc_graph *g, const char *function, gpuc_statu
     return status == GPUC_OK;
 }
 
+/* For a list that the caller gave, which may be NULL only if it is empty. */
+MUST_CHECK static inline gpuc_status check_list(const void *items, size_t count) {
+    return items || count == 0 ? GPUC_OK : FAIL(GPUC_INVALID, "a list of %zu is NULL", count);
+}
+
 MUST_CHECK gpuc_status check_rank(int64_t rank);
 /* That there are at least two axes. */
 MUST_CHECK gpuc_status check_matrices(const gpuc_shape *shape);

@@ -16,6 +16,17 @@ AS_IN_NUMPY = """
     take(x, (2, 0), axis=1)
     take(x, [], axis=1)
     repeat(x[:0], [], axis=0)
+    x.cumsum()
+    cumsum(x, 1, int16)
+    cumprod(x, axis=0)
+    cumprod(3)
+    linspace(x.min(), x.max(), 5)
+    linspace(x[0], 5, 4, endpoint=False)
+    linspace(x[:, :1], x[0] * 1j, 3)
+    linspace(int8(-100), int8(100), 3)
+    linspace(x[0, 0], -3, 5, dtype=int32)
+    linspace(x[0, 0], 7, 1)
+    linspace(True, 3, 3)
     unique_all(x).values
     unique_all(x).indices
     unique_all(x).inverse_indices
@@ -88,6 +99,10 @@ def test_dtypes_are_printed_but_not_saved(gpuctl):
         ("iinfo([0.5])", FAILED, "float64"),
         ("finfo('real')", MISUSED, "unknown dtype 'real'"),
         ("iinfo(int8).eps", MISUSED, "this tuple has bits, max, min, dtype"),
+        ("x = zeros(2); x[0] = 1j; x", FAILED, "a complex number does not fit in float64"),
+        ("x = [1, 2] + 0; x[x > 1] = 1j; x", FAILED, "a complex number does not fit"),
+        ("uniform(nan, 1)", FAILED, "NaN"),
+        ("normal(0, -1)", FAILED, "not negative"),
         ("len(3)", FAILED, "no length"),
         ("len()", MISUSED, "one positional argument"),
         ("asarray([1], copy='yes')", MISUSED, "'copy' is True, False or None"),
