@@ -71,7 +71,8 @@ def private_daemon(
     environment = os.environ | {"GPUC_ENDPOINT": endpoint}
     options = ["--config", f"{home}/config", "--listen", endpoint]
     options += ["--state-dir", f"{home}/state", "--cache-dir", f"{folder}/cache"]
-    daemon = subprocess.Popen([binaries / "gpucd", *options])
+    # In a session of its own, as when a client or systemd starts it.
+    daemon = subprocess.Popen([binaries / "gpucd", *options], start_new_session=True)
     try:
         deadline = time.monotonic() + patience
         while (devices := list_devices(binaries, environment)) is None:

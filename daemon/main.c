@@ -11,7 +11,7 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, ENGINE_PRIORITY = 10 };
 
 struct daemon {
     struct options options;
@@ -74,6 +74,13 @@ static void raise_descriptor_limit(void) {
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+/* Clients that spin would otherwise share the engine's processor, and starve there. A daemon
+ * without the privilege still has the weight of its own session or service. Only this thread is
+ * affected. */
+static void raise_priority(void) {
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) - ENGINE_PRIORITY);
+}
+
 static gpuc_status serve(struct daemon *daemon) {
     struct options *options = &daemon->options;
     umask(077);
@@ -94,6 +101,7 @@ static gpuc_status serve(struct daemon *daemon) {
     TRY(server_start(&daemon->server, daemon->scheduler, options->state_dir));
     detach_end(GPUC_OK);
     loop_set_alarm(&daemon->tick, now_ns() + SECOND, on_tick);
+    raise_priority();
     while (!daemon->stopping)
         server_turn(&daemon->server);
     return GPUC_OK;

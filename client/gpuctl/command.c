@@ -19,7 +19,7 @@ static const struct option_row {
     {OPTION_OUTPUT, 'o', "output", "FILE", "write a result to .npy, .safetensors, .json or -"},
     {OPTION_DEVICE, 0, "device", "NAME", "use this device, not $GPUC_DEVICE or the daemon's pick"},
     {OPTION_PRIORITY, 0, "priority", "LEVEL", "low, normal or high, among queued jobs"},
-    {OPTION_TIMEOUT, 0, "timeout", "SECONDS", "fail a job that has not started by then"},
+    {OPTION_TIMEOUT, 0, "timeout", "SECONDS", "fail a job that has not finished by then"},
     {OPTION_POOL, 0, "pool", "SIZE", "cap results and scratch at SIZE bytes, such as 64M"},
     {OPTION_STREAM, 0, "stream", NULL, "run the jobs on a stream of their own"},
     {OPTION_NO_FALLBACK, 0, "no-fallback", NULL,

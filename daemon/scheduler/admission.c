@@ -4,10 +4,12 @@
 
 /* Work of up to this fraction of a slice is short. */
 #define SHORT_IN_SLICE 20
-#define SHORT_BATCHES_PER_PLAN 2
+#define SHORT_BATCHES_PER_PLAN 3
 /* A session that has had the device to itself for this long gets longer slices. */
 #define SOLITUDE (100 * MILLISECOND)
 #define SOLITARY_SLICES 8
+/* A long plan whose time was measured longer ago stops overlapping itself, to be measured again. */
+#define MEASUREMENT_LIFE (20 * MILLISECOND)
 /* A batch waits at most this fraction of its own time for the jobs that are about to come. */
 #define GATHERING_IN_BATCH 8
 /* The device is kept for a session for half of its last job's time, and this fraction of a slice.
@@ -76,9 +78,13 @@ static bool waits_until(struct executor *executor, int64_t time) {
 static bool is_ripe(struct executor *executor, const struct job *job, bool is_long_job) {
     const struct executable *executable = job->executable;
     bool shares_reading = is_long_job && executable->common_count > 0;
-    if (executable->waiting_count >= executor->batch_limit || (is_long_job && !shares_reading))
+    if (is_long_job && !shares_reading)
+        return executable->running == 0 || !is_shared(&executor->admission) ||
+               executable->plan->step_count == 0 ||
+               executor->admission.now - executable->measured_at < MEASUREMENT_LIFE;
+    if (executable->waiting_count >= executor->batch_limit)
         return true;
-    if (executable->batches >= (shares_reading ? 1 : SHORT_BATCHES_PER_PLAN))
+    if (executable->running >= (shares_reading ? 1 : SHORT_BATCHES_PER_PLAN))
         return false;
     bool gathers = shares_reading && is_shared(&executor->admission) &&
                    executable->waiting_count < executable->expected;
@@ -94,6 +100,16 @@ static bool would_forestall(struct executor *executor, const struct job *job) {
            waits_until(executor, admission->awaited_until);
 }
 
+/* More would add nothing but a wait for everyone else. */
+static bool has_enough_running(const struct executor *executor, const struct turn *turn) {
+    double compute = 0;
+    for (int i = 0; i < executor->stream_count; i++) {
+        const struct batch *batch = executor->streams[i].batch;
+        compute += batch && batch->jobs[0]->turn == turn ? batch->slice.compute : 0;
+    }
+    return is_shared(&executor->admission) && 2 * compute > (double)executor->pace->slice;
+}
+
 bool admission_allows(struct executor *executor, const struct job *job) {
     bool is_long_job = admission_is_long(executor, job);
     if (!job->batch && !is_ripe(executor, job, is_long_job))
@@ -101,9 +117,11 @@ bool admission_allows(struct executor *executor, const struct job *job) {
     /* One stream is always left for short jobs. */
     if (is_long_job && long_slices_running(executor) >= max64(executor->stream_count - 1, 1))
         return false;
-    bool only_copies = job->executable->plan->step_count == 0;
-    return only_copies ||
-           !(would_disturb(executor, job, 0) || (is_long_job && would_forestall(executor, job)));
+    if (job->executable->plan->step_count == 0) /* It only copies. */
+        return true;
+    if (is_long_job && (has_enough_running(executor, job->turn) || would_forestall(executor, job)))
+        return false;
+    return !would_disturb(executor, job, 0);
 }
 
 void admission_note_start(struct executor *executor, const struct batch *batch) {

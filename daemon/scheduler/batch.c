@@ -159,6 +159,11 @@ gpuc_status batch_new(struct executor *executor, struct job *first, struct batch
 
 /* ---- What both ways of running need ---- */
 
+void batch_issue(struct batch *batch) {
+    batch->slice.began_at = now_ns();
+    error_save(&batch->task.outcome, batch->is_express ? express_issue(batch) : slice_issue(batch));
+}
+
 void batch_locate(const struct batch *batch, int position) {
     struct job *job = batch->jobs[position];
     const struct plan *plan = batch->executable->plan;

@@ -44,6 +44,7 @@ struct batch {
             struct launch *launches;
             size_t launch_count;
             struct recording *recording;
+            bool signals;
         } express;
         struct sliced_run {
             struct command *commands;
@@ -69,6 +70,9 @@ void batch_deliver_tensors(struct batch *batch, bool copied);
 void batch_end(struct batch *batch, gpuc_status status);
 bool batch_is_unwanted(const struct batch *batch);
 
+/* Issues the prepared slice, from any thread, and leaves the outcome in the task. */
+void batch_issue(struct batch *batch);
+
 /* Sets the `regions` and `addresses` of a job's buffers. */
 void batch_locate(const struct batch *batch, int position);
 /* The launch of a step: of a kernel for all jobs, or of any other for the job at `position`. */
@@ -83,12 +87,14 @@ static inline int batch_launch_count(const struct batch *batch, const struct ste
 /* An express batch has room for jobs whose shares add up to this. */
 #define EXPRESS_CAPACITY 1000
 
-MUST_CHECK gpuc_status express_load_shuttle(struct executor *executor);
+MUST_CHECK gpuc_status express_load_kernels(struct executor *executor);
 /* Above EXPRESS_CAPACITY for a job that cannot go that way. */
 int express_share(const struct executor *executor, const struct job *job);
 /* Each `prepare` sets `slice` up for the batch's stream, on the engine. Any thread may `issue`. */
 MUST_CHECK gpuc_status express_prepare(struct batch *batch);
 MUST_CHECK gpuc_status express_issue(struct batch *batch);
+/* Whether the batch has said that it has ended. One that fails never does. */
+bool express_has_signalled(const struct batch *batch);
 
 /* ---- slice.c ---- */
 

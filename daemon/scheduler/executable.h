@@ -35,6 +35,7 @@ struct executable {
     /* Whether it has run. The first time, a library may stop to load or compile its own kernels. */
     bool warm;
     struct timing timing;
+    int64_t measured_at; /* when it last had the device to itself */
     struct table recordings;
 
     /* What the plan means for a batch. */
@@ -47,7 +48,7 @@ struct executable {
 
     TAILQ_HEAD(, job) waiting; /* queued, and not started */
     int waiting_count;
-    int batches; /* running or paused */
+    int running; /* batches */
     /* How many jobs will wait once the last batch's clients are back, and until when to think so.
      */
     int expected;

@@ -6,6 +6,9 @@
 
 /* Differences of usage up to this fraction of a slice do not count. */
 #define SLACK_IN_SLICE 4
+/* The driver is asked about a batch that has not signalled its end by then, in case it has failed.
+ */
+#define SIGNAL_OVERDUE MILLISECOND
 
 static void memory_changed(struct allocator *allocator) {
     CONTAINER_OF(allocator, struct executor, allocator)->has_news = true;
@@ -32,12 +35,14 @@ gpuc_status executor_init(struct executor *executor, struct device *device,
         executor->streams[i].number = i;
         TRY(workers_new(device->info.name, 1, &executor->streams[i].thread));
     }
-    if (express_load_shuttle(executor) != GPUC_OK)
+    if (express_load_kernels(executor) != GPUC_OK)
         log_line("%s: small jobs will be slow: %s", device->info.name, error_message());
     return GPUC_OK;
 }
 
 void executor_done(struct executor *executor) {
+    if (executor->end_signal)
+        executor->device->ops->unload(executor->device, executor->end_signal);
     if (executor->shuttle)
         executor->device->ops->unload(executor->device, executor->shuttle);
     for (int i = 0; i < executor->stream_count; i++)
@@ -79,16 +84,19 @@ void executor_withdraw(struct executor *executor, struct job *job) {
 
 /* ---- The end of a slice ---- */
 
-/* A slice needs no more than it took, and no less than what was left by the work beside it. One
- * late poll must not make a short job long, so their estimates rise slowly. */
+/* A slice needs no more than it took, and no less than what was left by the work beside it. Only a
+ * run that had the device to itself, or a gross mistake, raises an estimate; and one late poll must
+ * not make a short job long. */
 static void learn_from(struct executor *executor, const struct batch *batch) {
     const struct slice *slice = &batch->slice;
     if (!slice->is_usual || slice->compute == 0)
         return;
     double most = (double)max64(slice->ended_at - slice->began_at - executor->pace->latency, 1000);
     double least = most - 4 * slice->copying - slice->beside, actual = fmin(slice->compute, most);
-    bool is_telling = slice->beside == 0 || slice->is_long || least > (double)executor->pace->slice;
-    if (least > actual && is_telling)
+    bool was_alone = slice->beside * 16 < slice->compute;
+    if (was_alone)
+        batch->executable->measured_at = slice->ended_at;
+    if (least > actual && (was_alone || least > 2 * actual + (double)executor->pace->slice))
         actual += (least - actual) / (slice->is_long ? 2 : 16);
 
     struct timing *timing = &batch->executable->timing;
@@ -101,7 +109,6 @@ static void learn_from(struct executor *executor, const struct batch *batch) {
 static void end_batch(struct executor *executor, struct batch *batch, gpuc_status status) {
     struct executable *executable = batch->executable;
     executable->warm |= status == GPUC_OK && batch->slice.is_last;
-    executable->batches--;
     admission_note_end(executor, batch);
     executor->batches--;
     executor->has_news = true;
@@ -112,6 +119,7 @@ static void end_batch(struct executor *executor, struct batch *batch, gpuc_statu
 static void end_slice(struct executor *executor, struct stream *stream) {
     struct batch *batch = stream->batch;
     gpuc_status status = error_raise(&batch->task.outcome);
+    batch->executable->running--;
     if (status == GPUC_OK)
         learn_from(executor, batch);
     if (status == GPUC_OK && !batch->is_express && slice_has_copied_tensors(batch))
@@ -142,14 +150,9 @@ void executor_reconsider(struct executor *executor, struct batch *batch) {
 
 /* ---- Starting a slice ---- */
 
-static gpuc_status issue(struct batch *batch) {
-    batch->slice.began_at = now_ns();
-    return batch->is_express ? express_issue(batch) : slice_issue(batch);
-}
-
 static gpuc_status run_to_end(struct task *task) {
     struct batch *batch = CONTAINER_OF(task, struct batch, task);
-    error_save(&task->outcome, issue(batch));
+    batch_issue(batch);
     gpuc_status status = stream_finish(batch->stream, NULL);
     batch->slice.ended_at = now_ns();
     return task->outcome.status != GPUC_OK ? error_raise(&task->outcome) : status;
@@ -175,7 +178,6 @@ static struct stream *next_stream(struct executor *executor, const struct line *
 
 static void count_batch(struct executor *executor, const struct batch *batch) {
     executor->batches++;
-    batch->executable->batches++;
     executor->statistics.batches++;
     executor->statistics.launches += (uint64_t)batch->executable->plan->step_count;
     batch->stream->jobs += (uint64_t)batch->count;
@@ -201,6 +203,7 @@ static void occupy_stream(struct executor *executor, struct batch *batch) {
         }
     }
     batch->stream->batch = batch;
+    batch->executable->running++;
     executor->running++;
 }
 
@@ -218,8 +221,8 @@ static void start_slice(struct executor *executor, struct batch *batch, bool is_
     occupy_stream(executor, batch);
     admission_note_start(executor, batch);
     if (batch->slice.is_quick) {
-        error_save(&batch->task.outcome, issue(batch));
         batch->stream->polled = true;
+        batch_issue(batch);
         executor->polled++;
     } else {
         workers_submit(batch->stream->thread, &batch->task, run_to_end, ran_to_end);
@@ -265,7 +268,6 @@ static bool may_start(struct queue *queue, struct job *job) {
 
 static void dispatch(struct executor *executor) {
     executor->has_news = executor->admitting_was_tried = false;
-    executor->admission.now = now_ns();
     for (struct job *job; executor->running < executor->stream_count &&
                           (job = queue_next(&executor->queue, may_start));) {
         if (job->batch)
@@ -275,9 +277,18 @@ static void dispatch(struct executor *executor) {
     }
 }
 
-static void poll_stream(struct executor *executor, struct stream *stream) {
+static gpuc_status look_for_end(struct stream *stream, int64_t now, bool *done) {
+    const struct batch *batch = stream->batch;
+    bool signals = batch->is_express && batch->express.signals;
+    *done = signals && express_has_signalled(batch);
+    if (*done || (signals && now - batch->slice.began_at < SIGNAL_OVERDUE))
+        return GPUC_OK;
+    return stream_finish(stream, done);
+}
+
+static void poll_stream(struct executor *executor, struct stream *stream, int64_t now) {
     bool done = false;
-    gpuc_status status = stream_finish(stream, &done);
+    gpuc_status status = look_for_end(stream, now, &done);
     if (status == GPUC_OK && !done)
         return;
     stream->batch->slice.ended_at = now_ns();
@@ -289,10 +300,13 @@ static void poll_stream(struct executor *executor, struct stream *stream) {
 }
 
 bool executor_poll(struct executor *executor) {
+    if (!executor->has_news && executor->polled == 0)
+        return false;
+    int64_t now = executor->admission.now = now_ns();
     if (executor->has_news)
         dispatch(executor);
     for (int i = 0; i < executor->stream_count && executor->polled > 0; i++)
         if (executor->streams[i].polled)
-            poll_stream(executor, &executor->streams[i]);
+            poll_stream(executor, &executor->streams[i], now);
     return executor->polled > 0 || executor->has_news;
 }

@@ -11,7 +11,7 @@ struct executor {
     bool slices;     /* whether long work is cut up */
     struct builder builder;
     struct allocator allocator;
-    void *shuttle; /* a routine, if the device can run express batches */
+    void *shuttle, *end_signal; /* routines, if the device can run express batches */
 
     struct ferry ferry;
     struct stream *streams;

@@ -4,9 +4,9 @@
 #include "daemon/engine/log.h"
 #include "daemon/scheduler/executor.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
-#define SHUTTLE_GROUP_SIZE 256
 #define LARGEST_PIECE (16 * KIB)
 #define LARGEST_VALUE (64 * KIB)
 /* Each group reads its row, which over the bus is quick only if they are few. */
@@ -17,9 +17,10 @@ struct piece {
     uint64_t to, from, bytes;
 };
 
-/* A stream's staging. Recordings hold the addresses of its first three members. */
+/* A stream's staging. Recordings hold the addresses of its first four members. */
 struct staging {
-    struct piece inbound[1024], outbound[1024];
+    _Atomic uint64_t has_ended;
+    _Alignas(DEVICE_ALIGNMENT) struct piece inbound[1024], outbound[1024];
     _Alignas(DEVICE_ALIGNMENT) uint64_t rows[FIXED_TABLE_BYTES / sizeof(uint64_t)];
     char values[640 * KIB];
 };
@@ -27,17 +28,21 @@ struct staging {
 _Static_assert(sizeof(struct staging) <= STAGING_BYTES, "it must fit");
 _Static_assert(EXPRESS_CAPACITY + FIXED_TABLE_BYTES / LARGEST_PIECE <= 1024, "so must the pieces");
 
-static const struct step shuttle = {
-    .kind = STEP_KERNEL,
-    .kernel.group_size = SHUTTLE_GROUP_SIZE,
-    .kernel.source = "#include \"dialect/cuda.h\"\n#include \"dialect/cuda_group.h\"\n"
-                     "#define GROUP_SIZE 256\n#include \"transfer/shuttle.h\"\n",
-};
+#define FIXED_KERNEL(file, threads)                                                                \
+    {                                                                                              \
+        .kind = STEP_KERNEL, .kernel.group_size = (threads),                                       \
+        .kernel.source = "#include \"dialect/cuda.h\"\n#include \"dialect/cuda_group.h\"\n"        \
+                         "#define GROUP_SIZE " #threads "\n#include \"transfer/" file "\"\n",      \
+    }
 
-gpuc_status express_load_shuttle(struct executor *executor) {
+static const struct step shuttle = FIXED_KERNEL("shuttle.h", 256);
+static const struct step end_signal = FIXED_KERNEL("signal.h", 1);
+
+gpuc_status express_load_kernels(struct executor *executor) {
     for (int i = 0; i < executor->stream_count; i++)
         if (!executor->streams[i].table || !executor->streams[i].pinned)
             return GPUC_OK;
+    TRY(builder_load_now(&executor->builder, &end_signal, &executor->end_signal));
     return builder_load_now(&executor->builder, &shuttle, &executor->shuttle);
 }
 
@@ -179,7 +184,7 @@ static gpuc_status list_launches(struct batch *batch, const struct loader *loade
                                  struct region table) {
     const struct plan *plan = batch->executable->plan;
     struct express_run *run = &batch->express;
-    size_t most = 2;
+    size_t most = 3;
     for (int step = 0; step < plan->step_count; step++)
         most += (size_t)batch_launch_count(batch, &plan->steps[step]);
     if (!(run->launches = ARENA_NEW(&batch->arena, struct launch, most)))
@@ -189,6 +194,10 @@ static gpuc_status list_launches(struct batch *batch, const struct loader *loade
         for (int i = 0; i < batch_launch_count(batch, &plan->steps[step]); i++)
             run->launches[run->launch_count++] = batch_launch(batch, step, i, table);
     add_shuttle(batch, loader->staging->outbound, loader->outbound);
+    if (run->signals)
+        run->launches[run->launch_count++] = (struct launch){
+            &end_signal, batch->executor->end_signal,
+            .table = host_region(&loader->staging->has_ended), .jobs = 1, .part_count = 1};
     return GPUC_OK;
 }
 
@@ -217,6 +226,8 @@ gpuc_status express_prepare(struct batch *batch) {
         executable->warm && executable->plan->step_count
             ? recording_find(&executable->recordings, &key)
             : NULL;
+    batch->express.signals = recording != NULL;
+    atomic_store_explicit(&loader.staging->has_ended, false, memory_order_relaxed);
     if (!recording || !recording->routine)
         TRY(list_launches(batch, &loader, table));
     bool is_usual = executable->warm && (!recording || recording->state != RECORDING_WANTED);
@@ -244,4 +255,9 @@ gpuc_status express_issue(struct batch *batch) {
     for (size_t i = 0; i < run->launch_count; i++)
         TRY(device->ops->launch(device, stream, &run->launches[i]));
     return GPUC_OK;
+}
+
+bool express_has_signalled(const struct batch *batch) {
+    const struct staging *staging = (const struct staging *)batch->stream->staging;
+    return atomic_load_explicit(&staging->has_ended, memory_order_acquire);
 }

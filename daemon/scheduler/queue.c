@@ -1,5 +1,9 @@
 #include "daemon/scheduler/job.h"
 
+/* How far behind a session can stay, in slacks. One that is slow to wake keeps its claim, but one
+ * that was idle has saved nothing up to speak of. */
+#define MOST_CREDIT 16
+
 void queue_init(struct queue *queue, int64_t slack) {
     *queue = (struct queue){.slack = slack};
     TAILQ_INIT(&queue->rota);
@@ -10,7 +14,8 @@ static void join_rota(struct queue *queue, struct turn *turn) {
         return;
     TAILQ_INSERT_TAIL(&queue->rota, turn, link);
     for (struct usage *usage = turn->usage; usage->parent; usage = usage->parent)
-        usage->used = max64(usage->used, usage->parent->members_reached - queue->slack);
+        usage->used =
+            max64(usage->used, usage->parent->members_reached - MOST_CREDIT * queue->slack);
 }
 
 void queue_add(struct queue *queue, struct job *job) {

@@ -22,8 +22,11 @@ static double operations_of(const struct step *step) {
                PRODUCTS_PER_OPERATION;
     if (step->kind == STEP_SORT)
         return (double)(step->sort.rows * step->sort.length) * OPERATIONS_PER_SORTED;
-    return (double)kernel->rows * (double)kernel->length *
-           (double)max64(kernel->instruction_count, 4);
+    int64_t each = max64(kernel->instruction_count, 4);
+    for (int i = 0; i < kernel->instruction_count; i++)
+        if (kernel->instructions[i].kind == INSTR_PRODUCT)
+            each += kernel->instructions[i].product->length;
+    return (double)kernel->rows * (double)kernel->length * (double)each;
 }
 
 gpuc_status timing_init(struct timing *timing, struct plan *plan,
@@ -35,7 +38,7 @@ gpuc_status timing_init(struct timing *timing, struct plan *plan,
     double work = 0;
     for (int i = 0; i < plan->step_count; i++) {
         double time = operations_of(&plan->steps[i]) / (pace->operations * device->target.units);
-        work += plan->steps[i].kind == STEP_KERNEL && plan->steps[i].kernel.jobs_per_group
+        work += plan->steps[i].kind == STEP_KERNEL && plan->steps[i].kernel.jobs_per_group > 1
                     ? time * MARGINAL_IF_COMMON
                     : time;
         timing->total += timing->steps[i] = pace->least_step + time;

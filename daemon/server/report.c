@@ -106,7 +106,9 @@ static json_t *describe_kernel(const struct kernel *kernel) {
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];
         enum instruction_kind kind = instruction->kind;
-        if (kind == INSTR_LOAD || kind == INSTR_GATHER)
+        if (kind == INSTR_PRODUCT)
+            reads = append(reads, json_integer(instruction->vector_buffer));
+        if (kind == INSTR_LOAD || kind == INSTR_GATHER || kind == INSTR_PRODUCT)
             reads = append(reads, json_integer(instruction->buffer));
         if (kind == INSTR_STORE || kind == INSTR_SCATTER)
             writes = append(writes, json_integer(instruction->buffer));
