@@ -15,7 +15,7 @@ static inline outcome short_read(FILE *file, const char *otherwise) {
 /* False for a pipe, which does not tell its size. */
 bool count_bytes_left(FILE *file, uint64_t *bytes);
 
-/* NumPy takes any nonzero byte as true, but the daemon wants 1. Leaves other types alone. */
+/* Makes every true byte 1, as other readers of a saved array expect. Leaves other types alone. */
 void normalise_bools(gpuc_buffer *array);
 
 void write_elements(FILE *file, const gpuc_buffer *array);

@@ -323,6 +323,18 @@ static struct lookup lookup_of(const struct value *value) {
     return (struct lookup){value->is.length, value->is.stride, value->is.position};
 }
 
+/* Kernels compute with bools of 0 and 1, but a client may give any byte for true. */
+static int add_read(struct nest *nest, struct instruction read, const struct value *source) {
+    int number = nest_add(nest, read);
+    bool is_given = source->is.kind == VALUE_INPUT ||
+                    (source->is.kind == VALUE_SCALAR && source->is.position >= 0);
+    if (read.dtype != GPUC_BOOL || !is_given)
+        return number;
+    int zero = nest_add(nest, (struct instruction){INSTR_SCALAR, GPUC_BOOL, .scalar = -1});
+    return nest_add(nest, (struct instruction){INSTR_APPLY, GPUC_BOOL, OP_not_equal,
+                                               .operands = {number, zero}, .operand_count = 2});
+}
+
 static int write_instruction(struct fuser *f, struct nest *nest, const struct request *request) {
     static const enum instruction_kind kinds[] = {
         [VALUE_SCALAR] = INSTR_SCALAR, [VALUE_IOTA] = INSTR_INDEX,
@@ -333,8 +345,10 @@ static int write_instruction(struct fuser *f, struct nest *nest, const struct re
     const struct value *value = request->value;
     const struct definition *is = &value->is;
     if (request->loaded)
-        return nest_add(nest, (struct instruction){INSTR_LOAD, is->dtype, .access = request->access,
-                                                   .buffer = f->facts[value->id].buffer});
+        return add_read(nest,
+                        (struct instruction){INSTR_LOAD, is->dtype, .access = request->access,
+                                             .buffer = f->facts[value->id].buffer},
+                        value);
     if (is->kind == VALUE_VIEW)
         return request->operands[0]->instruction;
 
@@ -343,12 +357,15 @@ static int write_instruction(struct fuser *f, struct nest *nest, const struct re
     for (int i = 0; i < OP_MAX_ARITY; i++)
         if (request->operands[i])
             instruction.operands[instruction.operand_count++] = request->operands[i]->instruction;
+    if (is->kind == VALUE_SCALAR)
+        return add_read(nest, instruction, value);
     if (is->kind == VALUE_IOTA)
         instruction.access = request->access;
     if (is->kind == VALUE_GATHER) {
         instruction.access = request->source;
         instruction.lookup = lookup_of(value);
         instruction.buffer = store(f, is->operands[0], BUFFER_SCRATCH);
+        return add_read(nest, instruction, is->operands[0]);
     }
     if (is->kind == VALUE_SKINNY) {
         instruction.product = arena_copy(&f->c->plan->arena, is->skinny, sizeof *is->skinny);

@@ -10,6 +10,7 @@ BINARY(add) { return a | b; }
 BINARY(multiply) { return a & b; }
 UNARY(bitwise_invert) { return !a; }
 UNARY(abs) { return a; }
-INLINE u64 FN(order_key)(T a) { return a; }
+/* A selection applies it to a client's own bytes. */
+INLINE u64 FN(order_key)(T a) { return a != 0; }
 
 #undef T

@@ -52,8 +52,23 @@ START_TEST(numbers_are_rounded_to_the_type_they_meet) {
                   INT64_MAX);
 }
 
+START_TEST(any_nonzero_byte_is_true) {
+    const uint8_t bytes[16] = {2, 0, 255, 1, 4, 128};
+    gpuc_node x = gpuc_array(g, GPUC_BOOL, GPUC_SHAPE(16), bytes);
+    gpuc_node picked = gpuc_take(g, x, VECTOR(GPUC_INT64, 0, 1, 2, 5)->node, 0, GPUC_OR_FAIL);
+    EXPECT_VALUES(total(g, x), GPUC_INT64, 5);
+    EXPECT_VALUES(total(g, gpuc_logical_and(g, x, gpuc_bool(g, true))), GPUC_INT64, 5);
+    EXPECT_VALUES(gpuc_astype(g, picked, GPUC_INT8), GPUC_INT8, 1, 0, 1, 1);
+    EXPECT_VALUES(gpuc_argmax(g, x, GPUC_ALL_AXES, false), GPUC_INT64, 0);
+    EXPECT_VALUES(gpuc_top_k(g, x, 2, 0, true).indices, GPUC_INT64, 0, 2);
+
+    AUTO(json_decref) json_t *plan = explain(x);
+    ck_assert_uint_eq(json_array_size(report_at(plan, "steps")), 0);
+}
+
 void types_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_type_converts_to_this_one, 0, GPUC_DTYPE_COUNT);
     tcase_add_test(tests, operands_are_promoted_before_the_op);
     tcase_add_test(tests, numbers_are_rounded_to_the_type_they_meet);
+    tcase_add_test(tests, any_nonzero_byte_is_true);
 }
