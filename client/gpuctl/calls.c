@@ -143,21 +143,43 @@ static bool is_random(const gpuc_function *function) {
     return strcmp(last ? last + 1 : function->signature, "generator") == 0;
 }
 
+static const char *parameter_of(const gpuc_function *function, const struct named_value *arguments,
+                                size_t position) {
+    return arguments[position].name ? arguments[position].name : parameter_at(function, position);
+}
+
+/* Whether it is promoted to one type with the function's other such parameters. */
+static bool is_promoted(const gpuc_function *function, const char *parameter) {
+    static const char *const names[] = {"a", "b", "c", "x", "v", "min", "max", "base", NULL};
+    bool is_condition = strcmp(function->name, "where") == 0 && *parameter == 'a';
+    return is_named(parameter, names) && !is_condition;
+}
+
+static outcome meet_others(const struct workspace *space, const gpuc_function *function,
+                           const struct named_value *arguments, size_t count, struct value *value) {
+    for (size_t i = 0; i < count; i++)
+        if (is_promoted(function, parameter_of(function, arguments, i)))
+            TRY(value_meet(space, value, &arguments[i].value));
+    return DONE;
+}
+
 static outcome call_library(const struct workspace *space, const gpuc_function *function,
                             const struct named_value *arguments, size_t count,
                             struct value *result) {
     gpuc_argument *converted = allocate(count + 1, sizeof *converted);
     struct value source = {0};
     for (size_t i = 0; i < count; i++) {
-        const char *keyword = converted[i].keyword = arguments[i].name;
-        const char *parameter = keyword ? keyword : parameter_at(function, i);
-        const struct value *value = &arguments[i].value;
+        const char *parameter = parameter_of(function, arguments, i);
+        struct value value = arguments[i].value;
+        converted[i].keyword = arguments[i].name;
+        if (is_promoted(function, parameter))
+            TRY(meet_others(space, function, arguments, count, &value));
         if (function->aliasing != GPUC_NEW_ARRAY &&
             is_named(parameter, (const char *[]){"x", NULL})) {
-            TRY(value_to_array(space, value, &source));
-            value = &source;
+            TRY(value_to_array(space, &value, &source));
+            value = source;
         }
-        TRY(convert_argument(space, value, parameter, &converted[i].value));
+        TRY(convert_argument(space, &value, parameter, &converted[i].value));
     }
     if (is_random(function))
         converted[count++] =

@@ -270,7 +270,9 @@ outcome operator_apply(const struct workspace *space, const struct operation *op
     gpuc_argument arguments[2];
     for (int i = 0; i < arity; i++) {
         arguments[i] = (gpuc_argument){.value.kind = GPUC_VALUE_NODE};
-        TRY(value_to_node(space, &operands[i], &arguments[i].value.node));
+        struct value operand = operands[i];
+        TRY(value_meet(space, &operand, &operands[arity - 1 - i]));
+        TRY(value_to_node(space, &operand, &arguments[i].value.node));
     }
     return value_from_node(space, gpuc_call(space->graph, operation->function, arguments, arity),
                            result);

@@ -125,6 +125,19 @@ static outcome integer_to_node(gpuc_graph *graph, wide_int integer, gpuc_node *n
     return DONE;
 }
 
+outcome value_meet(const struct workspace *space, struct value *value, const struct value *other) {
+    if (value->kind != VALUE_INT || fits_int64(value->integer) || other->kind == VALUE_INT ||
+        other->kind == VALUE_NONE)
+        return DONE;
+    gpuc_node node;
+    gpuc_dtype dtype;
+    TRY(value_to_node(space, other, &node));
+    TRY(library(gpuc_result_type(space->graph, &node, 1, &dtype)));
+    if (gpuc_isdtype(dtype, GPUC_KIND_FLOAT | GPUC_KIND_COMPLEX))
+        *value = FLOAT_VALUE(value_real(value));
+    return DONE;
+}
+
 static bool has_only_literals(const struct value *sequence) {
     for (size_t i = 0; i < sequence->count; i++)
         if (!item_type(&sequence->items[i]) || value_now(sequence->items[i]).kind == VALUE_ARRAY)

@@ -105,6 +105,8 @@ bool same_shape(const gpuc_shape *a, const gpuc_shape *b);
 /* Keeps `items`. Fails unless they are numbers, or lists of one shape. */
 outcome list_new(const struct value *items, size_t count, struct value *list);
 
+/* Turns an integer beyond int64 into a float if `other` has floats, so that it takes their type. */
+outcome value_meet(const struct workspace *space, struct value *value, const struct value *other);
 /* Makes an array of a number, which stays weakly typed, or of a value that has items. */
 outcome literal_to_node(const struct workspace *space, const struct value *value, gpuc_node *node);
 /* The same, or the current elements of an array. */

@@ -84,6 +84,23 @@ def test_plain_numbers_agree_with_python(gpuctl):
     assert list(map(repr, gpuctl.json("run", program))) == list(map(repr, eval(program)))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_a_huge_integer_takes_the_type_of_floats(gpuctl, dtype):
+    x = np.array([1, -3], dtype)
+    for program in [
+        "x * 2**63",
+        "-10**20 + x",
+        "multiply(2**64 - 1, x)",
+        "where([1, 0], x, 2**70)",
+    ]:
+        assert_same(gpuctl.evaluate(program, x=x), eval(program, vars(np) | {"x": x}))
+
+
+def test_a_huge_integer_stays_exact_among_integers(gpuctl):
+    program = "where([1.0, 0.0], 2**63 + 1, uint64([1, 2])) + 2**63"
+    assert gpuctl.json("run", program) == [1, 2**63 + 2]
+
+
 def test_plain_numbers_divide_by_zero_as_arrays_do(gpuctl):
     results = gpuctl.json("run", "1 / 0, -1.0 // 0, 5 // 0, 5 % 0, 5.0 % 0")
     assert results == ["Infinity", "-Infinity", 0, 0, "NaN"]
