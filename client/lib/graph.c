@@ -92,6 +92,7 @@ gpuc_status graph_type(const gpuc_graph *g, gpuc_node x, const gpuc_type **type)
 }
 
 gpuc_status gpuc_node_type(const gpuc_graph *g, gpuc_node x, gpuc_type *type) {
+    REQUIRE(type);
     const gpuc_type *known;
     TRY(graph_type(g, x, &known));
     *type = *known;

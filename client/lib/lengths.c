@@ -1,5 +1,6 @@
 #include "client/lib/lengths.h"
 
+#include "client/lib/client.h"
 #include "client/lib/view.h"
 
 /* ---- Reading ---- */
@@ -16,6 +17,7 @@ gpuc_shape outline_of(const gpuc_graph *g, gpuc_node x) {
 }
 
 gpuc_status gpuc_node_outline(const gpuc_graph *g, gpuc_node x, gpuc_type *type) {
+    REQUIRE(type);
     TRY(graph_check(g, x));
     *type = (gpuc_type){g->nodes[x.id].type->dtype, outline_of(g, x)};
     return GPUC_OK;

@@ -1,5 +1,5 @@
 /* The public face of element types, shapes and error messages. */
-#include "client/lib/gpuc.h"
+#include "client/lib/client.h"
 #include "proto/dtype.h"
 #include "proto/shape.h"
 
@@ -20,6 +20,8 @@ int64_t gpuc_shape_size(const gpuc_shape *shape) {
 }
 
 gpuc_status gpuc_type_bytes(const gpuc_type *type, size_t *bytes) {
+    REQUIRE(type);
+    REQUIRE(bytes);
     if (!gpuc_dtype_name(type->dtype))
         return FAIL(GPUC_BAD_TYPE, "unknown element type %d", (int)type->dtype);
     TRY(shape_check(&type->shape));

@@ -35,7 +35,17 @@ START_TEST(an_empty_list_may_be_null) {
     ck_assert(gpuc_in_bounds(&GPUC_NO_AXES, NULL));
 }
 
+START_TEST(answers_need_a_place) {
+    gpuc_node x = gpuc_iota(g, 2);
+    ASSERT_FAILS(gpuc_node_type(g, x, NULL), GPUC_INVALID, "type is NULL");
+    ASSERT_FAILS(gpuc_node_outline(g, x, NULL), GPUC_INVALID, "type is NULL");
+    ASSERT_FAILS(gpuc_type_bytes(&(gpuc_type){0}, NULL), GPUC_INVALID, "bytes is NULL");
+    ASSERT_FAILS(gpuc_type_bytes(NULL, &(size_t){0}), GPUC_INVALID, "type is NULL");
+    ASSERT_REFUSED(gpuc_nonzero(g, gpuc_iota(g, 2), NULL), "nonzero");
+}
+
 void null_lists_tests(TCase *tests) {
+    tcase_add_test(tests, answers_need_a_place);
     tcase_add_test(tests, lists_to_read);
     tcase_add_test(tests, lists_to_fill);
     tcase_add_test(tests, an_empty_list_may_be_null);
