@@ -2,7 +2,8 @@
 
 CHECK_LIBS = $(shell pkg-config --libs check)
 TEST_SOURCES := $(filter-out tests/unit/%,$(wildcard tests/*.c tests/*/*.c))
-UNIT_OBJECTS := $(call objects,$(wildcard tests/unit/*.c) \
+UNUSED_UNIT := tests/unit/$(if $(CUDA_INCLUDE),cuda_text_absent.c,cuda_text.c)
+UNIT_OBJECTS := $(call objects,$(filter-out $(UNUSED_UNIT),$(wildcard tests/unit/*.c)) \
     $(filter-out daemon/main.c,$(DAEMON_SOURCES)))
 
 # Compiled kernels outlast a run, and the plain and sanitized runs share them.

@@ -1,12 +1,10 @@
 /* Without a GPU, kernels can still be compiled for one: every type's scalar definitions, and every
  * schedule. */
+#include "daemon/compiler/source.h"
+#include "daemon/device/cuda/nvrtc.h"
 #include "tests/unit/graphs.h"
 
 #include <stdio.h>
-
-#if __has_include(<cublasLt.h>)
-#include "daemon/compiler/source.h"
-#include "daemon/device/cuda/nvrtc.h"
 
 #define HOPPER 90
 #define TURING 75
@@ -70,26 +68,17 @@ START_TEST(selections_compile) {
     ck_assert_uint_eq(compile_last(TURING), 1U << SCHEDULE_SELECT);
 }
 
-static bool add_tests(TCase *tests) {
-    if (nvrtc_load() != GPUC_OK)
-        return false;
+TCase *cuda_text_tests(void) {
+    TCase *tests = tcase_create("cuda_text");
+    if (nvrtc_load() != GPUC_OK) {
+        puts("NVRTC is not installed, so the CUDA text is not compiled.");
+        return tests;
+    }
+    tcase_set_timeout(tests, 120);
     tcase_add_loop_test(tests, every_type_compiles_in_every_schedule, 0, GPUC_DTYPE_COUNT);
     tcase_add_test(tests, wide_indices_compile);
     tcase_add_loop_test(tests, skinny_layers_compile, 0, COUNT_OF(floats));
     tcase_add_loop_test(tests, tall_matrices_times_a_vector_compile, 0, COUNT_OF(floats));
     tcase_add_loop_test(tests, selections_compile, 0, 4);
-    return true;
-}
-#else
-static bool add_tests(UNUSED TCase *tests) {
-    return false;
-}
-#endif
-
-TCase *cuda_text_tests(void) {
-    TCase *tests = tcase_create("cuda_text");
-    tcase_set_timeout(tests, 120);
-    if (!add_tests(tests))
-        puts("NVRTC is not installed, so the CUDA text is not compiled.");
     return tests;
 }
