@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #define IPC_SCHEME "ipc://"
@@ -23,6 +24,46 @@ gpuc_status wire_side_address(const char *endpoint, struct sockaddr_un *address)
         return FAIL(GPUC_INVALID, "the path of endpoint \"%s\" is longer than %zu bytes", endpoint,
                     sizeof address->sun_path - sizeof SIDE_SUFFIX);
     return GPUC_OK;
+}
+
+union control {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+bool wire_send_descriptor(int socket, const void *bytes, size_t size, int fd) {
+    union control control = {.bytes = {0}};
+    control.header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){(void *)bytes, size},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = sizeof control,
+    };
+    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+}
+
+ssize_t wire_receive(int socket, void *bytes, size_t size, int *fd) {
+    union control control;
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){bytes, size},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = CMSG_LEN(sizeof *fd), /* Its padding would have room for a second. */
+    };
+    ssize_t whole = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC | MSG_TRUNC);
+    const struct cmsghdr *rights = whole >= 0 ? CMSG_FIRSTHDR(&message) : NULL;
+    *fd = -1;
+    if (rights && rights->cmsg_type == SCM_RIGHTS)
+        memcpy(fd, CMSG_DATA(rights), sizeof *fd);
+    return whole;
+}
+
+bool wire_may_keep_descriptor(size_t segments) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && segments < limit.rlim_cur / 4;
 }
 
 static void *allocate(void *arena, size_t size) {

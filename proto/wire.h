@@ -7,6 +7,10 @@
  *     full, it comes after the reply that first names the segment;
  *   - a single byte, either way, is a bell: see ring.h.
  * A session without a side socket gets every value inline.
+ *
+ * Before it forks, a client sends a `wire_fork` there, with the end to read of a new pipe, and then
+ * a Fork request with the same number. Until the other end has been closed everywhere, the daemon
+ * keeps the handles that the session had at that request, and any new session may Inherit them.
  */
 #pragma once
 
@@ -33,11 +37,23 @@ struct wire_segment {
     uint64_t size; /* bytes */
 };
 
+struct wire_fork {
+    uint64_t number; /* from 1, and greater each time */
+};
+
 static inline bool wire_may_use_ring(const Gpuc__Request *request) {
     return request->body_case == GPUC__REQUEST__BODY_RUN ||
            request->body_case == GPUC__REQUEST__BODY_FREE ||
-           request->body_case == GPUC__REQUEST__BODY_CANCEL;
+           request->body_case == GPUC__REQUEST__BODY_CANCEL ||
+           request->body_case == GPUC__REQUEST__BODY_FORK;
 }
+
+/* One packet on the side socket. Neither blocks, and both fail as sendmsg and recvmsg do. Receiving
+ * returns the packet's whole size, and sets `fd` to a descriptor to close, or -1. */
+bool wire_send_descriptor(int socket, const void *bytes, size_t size, int fd);
+ssize_t wire_receive(int socket, void *bytes, size_t size, int *fd);
+/* Whether a process that has this many segments can spare a descriptor to keep one's memfd open. */
+bool wire_may_keep_descriptor(size_t segments);
 
 /* Fails unless `endpoint` is ipc://PATH with a path that is short enough. */
 MUST_CHECK gpuc_status wire_side_address(const char *endpoint, struct sockaddr_un *address);

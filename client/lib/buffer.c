@@ -24,11 +24,10 @@ static gpuc_status allocate(gpuc_client *client, const gpuc_type *type, size_t o
 /* Takes over the lease, and clears `segment`. Call with the client's mutex held. */
 static gpuc_status adopt_segment(gpuc_client *client, const gpuc_type *type, uint64_t *segment,
                                  gpuc_buffer **buffer) {
-    void *data;
-    TRY(lease_locate(client, *segment, type_bytes(type), &data));
+    struct segment *mapping;
+    TRY(lease_locate(client, *segment, type_bytes(type), &mapping));
     TRY(allocate(client, type, 0, buffer));
-    (*buffer)->data = data;
-    (*buffer)->segment = *segment;
+    segment_add_buffer(mapping, *buffer);
     *segment = 0;
     return GPUC_OK;
 }
@@ -122,9 +121,11 @@ gpuc_buffer *buffer_ref(gpuc_buffer *buffer) {
 void gpuc_buffer_free(gpuc_buffer *buffer) {
     if (!buffer || --buffer->references > 0)
         return;
-    if (buffer->segment) {
+    if (buffer->mapping) {
         LOCK_SCOPE(buffer->client);
-        lease_end(buffer->client, buffer->segment);
+        if (buffer->segment)
+            lease_end(buffer->client, buffer->segment, buffer->mapping->is_exposed);
+        segment_remove_buffer(buffer);
     }
     gpuc_client_free(buffer->client);
     free(buffer);

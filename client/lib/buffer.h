@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/lib/client.h"
+#include "client/lib/segment.h"
 
 #include <stdalign.h>
 
@@ -10,9 +11,11 @@ struct gpuc_buffer {
     gpuc_client *client; /* a reference */
     gpuc_type type;
     size_t bytes;
-    uint64_t segment; /* leased for the life of the buffer, or 0 */
-    bool sealed;      /* never written again, so the segment may become a tensor */
-    void *data;       /* in the segment, or else `own` */
+    uint64_t segment; /* leased for the life of the buffer, or 0, as it is in a forked child */
+    struct segment *mapping;      /* that holds `data`, or NULL */
+    LIST_ENTRY(gpuc_buffer) link; /* among the mapping's */
+    bool sealed;                  /* never written again, so the segment may become a tensor */
+    void *data;                   /* in the mapping, or else `own` */
     alignas(max_align_t) char own[];
 };
 

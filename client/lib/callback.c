@@ -47,8 +47,7 @@ gpuc_status gpuc_then(gpuc_future *future, gpuc_callback *callback, void *contex
     REQUIRE(callback);
     gpuc_client *client = future->client;
     LOCK_SCOPE(client);
-    if (client->inherited)
-        return error_raise(&client->failure);
+    TRY(request_check_own(&future->job->request));
     struct callback *added = malloc(sizeof *added);
     if (!added)
         return FAIL_NO_MEMORY();
@@ -59,6 +58,22 @@ gpuc_status gpuc_then(gpuc_future *future, gpuc_callback *callback, void *contex
     if (job_has_ended(future->job))
         connection_set_notice(&client->connection, true);
     return GPUC_OK;
+}
+
+void callbacks_disown(gpuc_client *client) {
+    for (gpuc_future *future = TAILQ_FIRST(&client->chains), *next; future; future = next) {
+        next = TAILQ_NEXT(future, link);
+        for (struct callback *callback; (callback = STAILQ_FIRST(&future->callbacks));) {
+            STAILQ_REMOVE_HEAD(&future->callbacks, link);
+            free(callback);
+        }
+        if (future == current)
+            continue; /* callbacks_run will end it */
+        future->references++;
+        future->calling = false;
+        end_chain(future);
+        gpuc_future_free(future);
+    }
 }
 
 /* ---- Calling ---- */
@@ -109,7 +124,7 @@ static void call(gpuc_future *future, const struct callback *callback) {
 
 static bool is_due(const gpuc_future *future) {
     return future->is_chain && !future->calling && job_has_ended(future->job) &&
-           !future->client->inherited;
+           !request_is_inherited(&future->job->request);
 }
 
 void callbacks_run(gpuc_future *future) {
@@ -133,7 +148,7 @@ void callbacks_run(gpuc_future *future) {
 gpuc_status gpuc_descriptor(gpuc_client *client, int *fd) {
     REQUIRE(client);
     LOCK_SCOPE(client);
-    TRY(error_raise(&client->failure));
+    TRY(fork_wake(client));
     return connection_descriptor(&client->connection, fd);
 }
 

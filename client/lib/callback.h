@@ -8,6 +8,10 @@
  * the future, and with the client's mutex, which is released meanwhile. */
 void callbacks_run(gpuc_future *future);
 
+/* For a forked child, whose parent will run them: drops every callback. Call while there is only
+ * one thread, with a reference to the client and without its mutex. */
+void callbacks_disown(gpuc_client *client);
+
 /* The future whose callback this thread is in, or NULL. */
 const gpuc_future *callback_current(void);
 /* Fails in a callback, where the thread that waited might be the one needed to end the wait. */

@@ -1,4 +1,4 @@
-/* The life of a session: the handshake, fork, and the end. */
+/* The life of a session: the handshake and the end. */
 #include "client/lib/client.h"
 
 #include "client/lib/exchange.h"
@@ -8,50 +8,8 @@
 
 #define HANDSHAKE_TIME (10 * SECOND)
 
-/* Every client of the process. This mutex is taken before a client's. */
-static pthread_mutex_t clients_mutex = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, gpuc_client) clients;
-
-static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
-static bool fork_handlers_set;
-
-/* The child must find every client in one piece, to be able to free it. */
-static void lock_all(void) {
-    pthread_mutex_lock(&clients_mutex);
-    gpuc_client *client;
-    LIST_FOREACH(client, &clients, link)
-        client_lock(client);
-}
-
-static void unlock_all(void) {
-    gpuc_client *client;
-    LIST_FOREACH(client, &clients, link)
-        client_unlock(client);
-    pthread_mutex_unlock(&clients_mutex);
-}
-
-/* A child that kept the side socket open would hide its parent's death from the daemon. */
-static void disown_all(void) {
-    static const struct error forked = {
-        GPUC_UNAVAILABLE, "this session belongs to the parent process: connect again after fork"};
-    gpuc_client *client;
-    LIST_FOREACH(client, &clients, link) {
-        connection_abandon(&client->connection);
-        client->failure = forked;
-        client->inherited = true;
-        client->polling = false;
-        pthread_cond_init(&client->news, NULL); /* its waiters stayed behind */
-    }
-    unlock_all();
-}
-
-static void set_fork_handlers(void) {
-    fork_handlers_set = pthread_atfork(lock_all, unlock_all, disown_all) == 0;
-}
-
 static gpuc_client *client_new(void) {
-    pthread_once(&fork_handlers_once, set_fork_handlers);
-    gpuc_client *client = fork_handlers_set ? malloc(sizeof *client) : NULL;
+    AUTO(free) gpuc_client *client = malloc(sizeof *client);
     if (!client)
         return NULL;
     *client = (gpuc_client){
@@ -62,10 +20,7 @@ static gpuc_client *client_new(void) {
     };
     TAILQ_INIT(&client->chains);
     program_cache_init(&client->programs);
-    pthread_mutex_lock(&clients_mutex);
-    LIST_INSERT_HEAD(&clients, client, link);
-    pthread_mutex_unlock(&clients_mutex);
-    return client;
+    return fork_enrol(client) ? TAKE(client) : NULL;
 }
 
 gpuc_client *client_ref(gpuc_client *client) {
@@ -76,21 +31,30 @@ gpuc_client *client_ref(gpuc_client *client) {
 void gpuc_client_free(gpuc_client *client) {
     if (!client || --client->references > 0)
         return;
-    /* Closed while it is still listed, so that no fork inherits the side socket unseen. */
+    /* Closed while it is still enrolled, so that no fork inherits any of it unseen. */
     client_lock(client);
     connection_done(&client->connection);
-    client_unlock(client);
-    pthread_mutex_lock(&clients_mutex);
-    LIST_REMOVE(client, link);
-    pthread_mutex_unlock(&clients_mutex);
-
+    lineage_done(&client->lineage);
     exchange_done(client);
     segments_done(&client->segments);
+    client->accepted = false;
+    client_unlock(client);
+    fork_withdraw(client);
+
     program_cache_done(&client->programs);
     arena_done(&client->welcome);
     pthread_cond_destroy(&client->news);
     pthread_mutex_destroy(&client->mutex);
     free(client);
+}
+
+static gpuc_status check_same_devices(const gpuc_client *client, const Gpuc__Welcome *welcome) {
+    bool same = welcome->n_devices == client->device_count;
+    for (size_t i = 0; same && i < welcome->n_devices; i++)
+        same = strcmp(welcome->devices[i]->name, client->devices[i].name) == 0;
+    return same ? GPUC_OK
+                : FAIL(GPUC_UNAVAILABLE, "the daemon at %s has been restarted with other devices",
+                       client->connection.endpoint);
 }
 
 /* Takes over the memory of the reply, into which the devices' names point. */
@@ -99,6 +63,8 @@ static gpuc_status keep_devices(gpuc_client *client, struct request *hello) {
     if (welcome->version != WIRE_VERSION)
         return FAIL(GPUC_UNAVAILABLE, "the daemon at %s speaks protocol %u, and this library %d",
                     client->connection.endpoint, welcome->version, WIRE_VERSION);
+    if (client->devices)
+        return check_same_devices(client, welcome);
     client->devices = ARENA_NEW(&hello->arena, gpuc_device, welcome->n_devices);
     if (!client->devices)
         return FAIL_NO_MEMORY();
@@ -118,8 +84,7 @@ static gpuc_status keep_devices(gpuc_client *client, struct request *hello) {
     return GPUC_OK;
 }
 
-static gpuc_status shake_hands(gpuc_client *client, const char *endpoint) {
-    LOCK_SCOPE(client);
+gpuc_status client_shake_hands(gpuc_client *client, const char *endpoint) {
     int64_t deadline = now_ns() + HANDSHAKE_TIME;
     TRY(connection_open(&client->connection, endpoint, deadline));
 
@@ -139,7 +104,9 @@ gpuc_status client_open(const char *endpoint, bool *absent, gpuc_client **client
     AUTO(gpuc_client_free) gpuc_client *opened = client_new();
     if (!opened)
         return FAIL_NO_MEMORY();
-    gpuc_status status = shake_hands(opened, endpoint);
+    client_lock(opened);
+    gpuc_status status = client_shake_hands(opened, endpoint);
+    client_unlock(opened);
     *absent = status != GPUC_OK && opened->connection.deserted;
     if (status == GPUC_OK)
         *client = TAKE(opened);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/lib/connection.h"
+#include "client/lib/fork.h"
 #include "client/lib/gpuc.h"
 #include "client/lib/places.h"
 #include "client/lib/program.h"
@@ -22,7 +23,8 @@ struct gpuc_client {
     pthread_cond_t news;   /* the daemon spoke, a callback returned, or the turn to poll is free */
     struct connection connection;
     struct error failure; /* once set, the answer to every request */
-    bool inherited;       /* this process is a fork of the one that connected */
+    bool is_dormant;      /* it was inherited, and this process has no session yet */
+    uint32_t generation;  /* how many forks lie between gpuc_connect and this process */
     bool accepted;        /* the daemon has tied the side socket to the session */
     bool polling;         /* a thread is in connection_wait, and will receive for everyone */
 
@@ -40,10 +42,14 @@ struct gpuc_client {
     uint64_t runs;               /* sent so far */
     struct request *rings_lease; /* while it is being asked for */
     struct places places;
+
+    struct lineage lineage;
 };
 
 /* Connects and shakes hands. Sets `absent` if it fails because no daemon is there, or no longer. */
 MUST_CHECK gpuc_status client_open(const char *endpoint, bool *absent, gpuc_client **client);
+/* Opens the session of a client that has none. Call with its mutex held. */
+MUST_CHECK gpuc_status client_shake_hands(gpuc_client *client, const char *endpoint);
 /* gpuc_client_free drops a reference. */
 gpuc_client *client_ref(gpuc_client *client);
 DEFINE_AUTO(gpuc_client *, gpuc_client_free)

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
-#include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -18,6 +17,9 @@
 /* With rings, a thread whose waits are usually shorter than this spins for twice as long. */
 #define SHORT_WAIT MILLISECOND
 #define BRIEF_SPIN (20 * MICROSECOND)
+/* Only a daemon that has stopped reading, and a full socket, make a flush take this long. */
+#define FLUSH_TIME (100 * MILLISECOND)
+#define FLUSH_PAUSE (20 * MICROSECOND)
 
 static gpuc_status fail_to_connect(const struct connection *connection) {
     return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot connect to %s", connection->endpoint);
@@ -85,7 +87,8 @@ static bool open_dealer(struct connection *connection) {
 gpuc_status connection_open(struct connection *connection, const char *endpoint, int64_t deadline) {
     struct sockaddr_un address;
     TRY(wire_side_address(endpoint, &address));
-    snprintf(connection->endpoint, sizeof connection->endpoint, "%s", endpoint);
+    if (endpoint != connection->endpoint)
+        snprintf(connection->endpoint, sizeof connection->endpoint, "%s", endpoint);
     /* This one first, because ZeroMQ does not say when nobody is there. */
     TRY(open_side(connection, &address, deadline));
     connection->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -100,8 +103,14 @@ void connection_abandon(struct connection *connection) {
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (*own[i] >= 0)
             close(take_fd(own[i]));
-    connection->context = connection->dealer = NULL;
-    connection->link = (struct link){0};
+    struct connection closed = CONNECTION_CLOSED;
+    memcpy(closed.endpoint, connection->endpoint, sizeof closed.endpoint);
+    *connection = closed;
+}
+
+void connection_flush(const struct connection *connection) {
+    for (int64_t end = now_ns() + FLUSH_TIME; connection->unsent > 0 && now_ns() < end;)
+        nanosleep(&(struct timespec){.tv_nsec = FLUSH_PAUSE}, NULL);
 }
 
 void connection_done(struct connection *connection) {
@@ -124,6 +133,12 @@ void connection_use_rings(struct connection *connection, struct rings *rings) {
     keep_descriptor_informed(connection);
 }
 
+/* ZeroMQ calls this, on any thread, when it is done with a message. */
+static void release_packed(void *packed, void *connection) {
+    free(packed);
+    ((struct connection *)connection)->unsent--;
+}
+
 gpuc_status connection_send(struct connection *connection, const Gpuc__Request *request) {
     bool must_ring = false;
     if (link_send(&connection->link, request, &must_ring)) {
@@ -136,9 +151,13 @@ gpuc_status connection_send(struct connection *connection, const Gpuc__Request *
         return FAIL(GPUC_OVER_LIMIT, "a request of %zu bytes is over the limit of %zu", size,
                     WIRE_MAX_MESSAGE);
     zmq_msg_t frame;
-    if (zmq_msg_init_size(&frame, size) != 0)
+    void *packed = malloc(size);
+    if (!packed || zmq_msg_init_data(&frame, packed, size, release_packed, connection) != 0) {
+        free(packed);
         return FAIL_NO_MEMORY();
-    gpuc__request__pack(request, zmq_msg_data(&frame));
+    }
+    connection->unsent++;
+    gpuc__request__pack(request, packed);
     if (TEMP_FAILURE_RETRY(zmq_msg_send(&frame, connection->dealer, ZMQ_DONTWAIT)) >= 0) {
         connection->link.sent++;
         return GPUC_OK;
@@ -186,22 +205,12 @@ gpuc_status connection_receive(struct connection *connection, struct arena *aren
 
 struct side_message connection_receive_side(struct connection *connection) {
     struct side_message message = {.fd = -1};
-    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof message.fd)];
-    struct iovec body = {&message.segment, sizeof message.segment};
-    struct msghdr header = {
-        .msg_iov = &body,
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = sizeof control,
-    };
-    ssize_t size = recvmsg(connection->side_fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    ssize_t size =
+        wire_receive(connection->side_fd, &message.segment, sizeof message.segment, &message.fd);
     if (size <= 0) {
         message.kind = size < 0 && errno == EAGAIN ? SIDE_NOTHING : SIDE_CLOSED;
         return message;
     }
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
-    if (rights && rights->cmsg_type == SCM_RIGHTS)
-        memcpy(&message.fd, CMSG_DATA(rights), sizeof message.fd);
     message.kind = size == sizeof message.segment ? SIDE_SEGMENT : SIDE_BELL;
     if (message.kind == SIDE_BELL)
         keep_descriptor_informed(connection);

@@ -5,6 +5,7 @@
 #include "client/lib/link.h"
 #include "proto/endpoint.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #define NO_DEADLINE INT64_MAX
@@ -23,6 +24,7 @@ struct connection {
     bool deserted; /* no daemon was there, or it has gone */
 
     struct link link;
+    atomic_size_t unsent;   /* messages that ZeroMQ's thread has yet to take */
     bool dealer_is_drained; /* its descriptor tells of new messages only once it has been */
 
     /* Of the thread in connection_wait. */
@@ -47,8 +49,12 @@ MUST_CHECK gpuc_status connection_open(struct connection *connection, const char
 void connection_done(struct connection *connection);
 /* Records that the daemon has gone, and fails with that message. */
 gpuc_status connection_lost(struct connection *connection);
-/* For a forked child: closes what is ours and forgets ZeroMQ, whose threads were not inherited. */
+/* For a forked child: closes what is ours and forgets ZeroMQ, whose threads were not inherited.
+ * Only the endpoint stays. */
 void connection_abandon(struct connection *connection);
+/* Gives ZeroMQ's thread a moment to send what it has, which would be lost if this process exited.
+ */
+void connection_flush(const struct connection *connection);
 
 void connection_use_rings(struct connection *connection, struct rings *rings);
 

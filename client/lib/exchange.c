@@ -1,7 +1,5 @@
 #include "client/lib/exchange.h"
 
-#include "client/lib/segment.h"
-
 #include <string.h>
 
 /* Rings take about a millisecond to make, which a process that runs one job should not pay. */
@@ -32,7 +30,9 @@ void exchange_done(gpuc_client *client) {
         forget_pending(client, TABLE_OWNER(client->pending.first, struct pending));
     if (client->rings_lease)
         arena_done(&client->rings_lease->arena);
-    free(client->rings_lease);
+    free(TAKE(client->rings_lease));
+    LIST_INIT(&client->places);
+    client->runs = 0;
 }
 
 /* Tells the threads that sleep, and the caller's event loop, that something has changed. */
@@ -41,9 +41,9 @@ static void spread_news(gpuc_client *client) {
     connection_set_notice(&client->connection, true);
 }
 
-/* Ends the session with this thread's message. The sockets stay open until the client is freed, so
- * that the daemon does not reuse segments that buffers still point into. */
-static void fail_session(gpuc_client *client) {
+/* The sockets stay open until the client is freed, so that the daemon does not reuse segments that
+ * buffers still point into. */
+void exchange_fail(gpuc_client *client) {
     if (client->failure.status != GPUC_OK)
         return;
     error_save(&client->failure, GPUC_UNAVAILABLE);
@@ -73,20 +73,22 @@ static gpuc_status transmit(gpuc_client *client, const Gpuc__Request *message) {
     TRY(error_raise(&client->failure));
     gpuc_status status = connection_send(&client->connection, message);
     if (status == GPUC_UNAVAILABLE)
-        fail_session(client);
+        exchange_fail(client);
     else
         announce_again(client);
     return status;
 }
 
 gpuc_status exchange_post(gpuc_client *client, Gpuc__Request *message) {
+    if (client->is_dormant)
+        TRY(fork_wake(client));
     message->id = ++client->last_request;
     return transmit(client, message);
 }
 
 /* Freeing and cancelling cannot fail, so they leave alone the message of the failure that is being
  * cleaned up. What a lost Free names is released with the session. */
-static void post_quietly(gpuc_client *client, Gpuc__Request *message) {
+void exchange_post_quietly(gpuc_client *client, Gpuc__Request *message) {
     if (!is_alive(client))
         return;
     struct error earlier;
@@ -117,28 +119,33 @@ void handle_drop(gpuc_client *client) {
 }
 
 void handle_free(gpuc_client *client, uint64_t handle) {
+    handle_drop(client);
+    if (client->is_dormant) {
+        lineage_disclaim(&client->lineage, handle);
+        return;
+    }
     Gpuc__Free release = GPUC__FREE__INIT;
     release.n_handles = 1;
     release.handles = &handle;
-    post_quietly(client, &MESSAGE(FREE, .free = &release));
-    handle_drop(client);
+    exchange_post_quietly(client, &MESSAGE(FREE, .free = &release));
 }
 
-void lease_end(gpuc_client *client, uint64_t segment) {
+void lease_end(gpuc_client *client, uint64_t segment, bool exposed) {
     Gpuc__Free release = GPUC__FREE__INIT;
+    release.exposed = exposed;
     release.n_segments = 1;
     release.segments = &segment;
-    post_quietly(client, &MESSAGE(FREE, .free = &release));
+    exchange_post_quietly(client, &MESSAGE(FREE, .free = &release));
 }
 
 static void end_leases(gpuc_client *client, const Gpuc__Reply *reply) {
     if (reply->body_case == GPUC__REPLY__BODY_SEGMENT && reply->segment)
-        lease_end(client, reply->segment);
+        lease_end(client, reply->segment, false);
     if (reply->body_case != GPUC__REPLY__BODY_DONE)
         return;
     for (size_t i = 0; i < reply->done->n_values; i++)
         if (reply->done->values[i]->segment)
-            lease_end(client, reply->done->values[i]->segment);
+            lease_end(client, reply->done->values[i]->segment, false);
 }
 
 /* ---- Receiving ---- */
@@ -151,8 +158,8 @@ static bool receive_side(gpuc_client *client) {
             return message.kind == SIDE_NOTHING;
         if (message.kind == SIDE_BELL)
             client->accepted = true; /* the first answers our key */
-        else if (segments_add(&client->segments, &message.segment, message.fd) != GPUC_OK)
-            fail_session(client);
+        else if (segments_add(&client->segments, &message.segment, &message.fd) != GPUC_OK)
+            exchange_fail(client);
         if (message.fd >= 0)
             close(message.fd);
     }
@@ -194,7 +201,7 @@ static bool receive_reply(gpuc_client *client) {
     Gpuc__Reply *reply = NULL;
     if (connection_receive(&client->connection, &arena, &reply) != GPUC_OK ||
         (reply && deliver(client, reply, &arena) != GPUC_OK))
-        fail_session(client);
+        exchange_fail(client);
     arena_done(&arena);
     if (reply)
         spread_news(client);
@@ -212,11 +219,11 @@ static void attend_to_sockets(gpuc_client *client) {
         return;
     receive_all_replies(client); /* its last words may say why */
     connection_lost(&client->connection);
-    fail_session(client);
+    exchange_fail(client);
 }
 
 void exchange_catch_up(gpuc_client *client) {
-    if (client->polling || !is_alive(client))
+    if (client->polling || client->is_dormant || !is_alive(client))
         return;
     attend_to_sockets(client);
     receive_all_replies(client);
@@ -250,19 +257,21 @@ static void ask_for_rings(gpuc_client *client) {
 /* The lease lasts as long as the session. */
 static void take_up_rings(gpuc_client *client) {
     const Gpuc__Reply *reply = client->rings_lease->reply;
-    void *rings;
+    struct segment *rings;
     if (reply->body_case == GPUC__REPLY__BODY_SEGMENT) {
         if (!has_segment(client, reply->segment))
             return;
         if (segments_find(&client->segments, reply->segment, sizeof(struct rings), &rings) ==
             GPUC_OK)
-            connection_use_rings(&client->connection, rings);
+            connection_use_rings(&client->connection, rings->data);
     }
     arena_done(&client->rings_lease->arena);
     free(TAKE(client->rings_lease));
 }
 
 void exchange_count_run(gpuc_client *client) {
+    if (client->is_dormant)
+        return;
     if (++client->runs == RUNS_BEFORE_RINGS && !is_full(client))
         ask_for_rings(client);
     if (!client->rings_lease || !is_alive(client) || client->polling)
@@ -313,6 +322,8 @@ bool exchange_has_room(gpuc_client *client) {
 }
 
 gpuc_status exchange_wait_for_room(gpuc_client *client) {
+    if (client->is_dormant)
+        TRY(fork_wake(client));
     /* A caller that never waits must still give back the leases of the replies it has discarded. */
     if (!client->polling && client->abandoned > 0)
         receive_all_replies(client);
@@ -341,10 +352,10 @@ gpuc_status exchange_wait_for_stream(gpuc_client *client, uint64_t stream) {
 }
 
 /* The announcement of a segment comes by the other socket, so the reply may have overtaken it. */
-gpuc_status lease_locate(gpuc_client *client, uint64_t segment, size_t bytes, void **data) {
-    while (!has_segment(client, segment))
+gpuc_status lease_locate(gpuc_client *client, uint64_t id, size_t bytes, struct segment **segment) {
+    while (!has_segment(client, id))
         TRY(exchange_wait_for_news(client, NO_DEADLINE));
-    return segments_find(&client->segments, segment, bytes, data);
+    return segments_find(&client->segments, id, bytes, segment);
 }
 
 /* ---- Requests ---- */
@@ -371,24 +382,31 @@ gpuc_status request_send(struct request *request, gpuc_client *client, Gpuc__Req
     }
     request->client = client;
     request->id = pending->id;
+    request->generation = client->generation;
+    return GPUC_OK;
+}
+
+gpuc_status request_check_own(const struct request *request) {
+    if (request_is_inherited(request))
+        return FAIL(GPUC_INVALID, "the future was made before a fork, and only the parent can "
+                                  "wait for it; its kept tensors can be used here");
     return GPUC_OK;
 }
 
 bool request_has_ended(const struct request *request) {
-    return request->answered || !is_alive(request->client);
+    return request->answered || request_is_inherited(request) || !is_alive(request->client);
 }
 
 void request_cancel(const struct request *request) {
     Gpuc__Cancel cancel = GPUC__CANCEL__INIT;
     cancel.request = request->id;
-    if (!request->answered)
-        post_quietly(request->client, &MESSAGE(CANCEL, .cancel = &cancel));
+    if (!request_has_ended(request))
+        exchange_post_quietly(request->client, &MESSAGE(CANCEL, .cancel = &cancel));
 }
 
 gpuc_status request_wait(struct request *request, Gpuc__Reply__BodyCase expected,
                          int64_t deadline) {
-    if (request->client->inherited)
-        return error_raise(&request->client->failure);
+    TRY(request_check_own(request));
     TRY(exchange_wait_until(request->client, &request->answered, deadline));
     const Gpuc__Reply *reply = request->reply;
     if (reply->status != GPUC_OK)
@@ -408,7 +426,9 @@ gpuc_status request_wait_for_report(struct request *request, char **json) {
 }
 
 void request_done(struct request *request) {
-    if (request->answered) {
+    if (request_is_inherited(request)) {
+        request->plot.size = 0; /* The list that it was in is gone. */
+    } else if (request->answered) {
         end_leases(request->client, request->reply);
     } else if (request->client) {
         struct pending *pending = find_pending(request->client, request->id);

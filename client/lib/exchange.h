@@ -5,11 +5,13 @@
 #pragma once
 
 #include "client/lib/client.h"
+#include "client/lib/segment.h"
 
 /* A request that has a reply. Zero is one that has not been sent; a sent one must not move. */
 struct request {
     gpuc_client *client; /* borrowed */
     uint64_t id;
+    uint32_t generation; /* the client's, when it was sent */
     bool answered;
     Gpuc__Reply *reply; /* holds the lease of each segment in it, until its id is set to 0 */
     struct arena arena; /* holds the reply */
@@ -21,8 +23,12 @@ struct request {
     ((Gpuc__Request){PROTOBUF_C_MESSAGE_INIT(&gpuc__request__descriptor),                          \
                      .body_case = GPUC__REQUEST__BODY_##kind, __VA_ARGS__})
 
-/* Sends a message that has no reply. Never waits. */
+/* Sends a message that has no reply. Never waits, except to wake a dormant client. */
 MUST_CHECK gpuc_status exchange_post(gpuc_client *client, Gpuc__Request *message);
+/* The same for a message whose failure nobody needs to know of. Leaves this thread's error. */
+void exchange_post_quietly(gpuc_client *client, Gpuc__Request *message);
+/* Ends the session with this thread's message. */
+void exchange_fail(gpuc_client *client);
 /* After this, request_send does not wait as long as the mutex is held. */
 MUST_CHECK gpuc_status exchange_wait_for_room(gpuc_client *client);
 /* Before each Run. A session that has sent a few asks for rings, and takes them up when they have
@@ -36,13 +42,19 @@ MUST_CHECK gpuc_status exchange_wait_for_stream(gpuc_client *client, uint64_t st
 MUST_CHECK gpuc_status exchange_wait_for_news(gpuc_client *client, int64_t deadline);
 /* Takes in what has come, without waiting. */
 void exchange_catch_up(gpuc_client *client);
-/* For a client that is being freed. */
+/* Forgets every request: for a client that is being freed, or has just been inherited. */
 void exchange_done(gpuc_client *client);
 /* `flag` is one that something from the daemon sets. */
 MUST_CHECK gpuc_status exchange_wait_until(gpuc_client *client, const bool *flag, int64_t deadline);
 
 MUST_CHECK gpuc_status request_send(struct request *request, gpuc_client *client,
                                     Gpuc__Request *message);
+/* Whether it was sent by an ancestor of this process, which gets the reply. */
+static inline bool request_is_inherited(const struct request *request) {
+    return request->client && request->generation != request->client->generation;
+}
+/* Fails if it is. */
+MUST_CHECK gpuc_status request_check_own(const struct request *request);
 /* Whether request_wait would return at once. Receives nothing. */
 bool request_has_ended(const struct request *request);
 /* Asks the daemon not to start a Run. */
@@ -65,7 +77,8 @@ MUST_CHECK gpuc_status handle_announce(gpuc_client *client, Gpuc__Request *messa
 void handle_drop(gpuc_client *client);
 void handle_free(gpuc_client *client, uint64_t handle);
 
-/* Where the first `bytes` of a segment that a reply named are. May wait. */
-MUST_CHECK gpuc_status lease_locate(gpuc_client *client, uint64_t segment, size_t bytes,
-                                    void **data);
-void lease_end(gpuc_client *client, uint64_t segment);
+/* The mapping of a segment that a reply named, which must have `bytes`. May wait. */
+MUST_CHECK gpuc_status lease_locate(gpuc_client *client, uint64_t id, size_t bytes,
+                                    struct segment **segment);
+/* `exposed` if a forked child may have the segment mapped. */
+void lease_end(gpuc_client *client, uint64_t segment, bool exposed);

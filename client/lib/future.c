@@ -26,7 +26,8 @@ void gpuc_future_free(gpuc_future *future) {
 /* ---- Waiting ---- */
 
 static bool has_ended(const gpuc_future *future) {
-    return future->client->inherited || (!future->is_chain && job_has_ended(future->job));
+    return request_is_inherited(&future->job->request) ||
+           (!future->is_chain && job_has_ended(future->job));
 }
 
 /* Returns false at the deadline. Call with the client's mutex held. */

@@ -15,8 +15,10 @@
  * The library never prints, exits or installs a signal handler.
  *
  * Threads. A graph or a future belongs to one thread at a time. Every other object may be used from
- * any number of threads at once. After fork, the child's calls on inherited objects fail with
- * GPUC_UNAVAILABLE; it may free them and connect for itself.
+ * any number of threads at once.
+ *
+ * Fork. A child can use all that it inherited, whatever its parent does next, except to wait for a
+ * future. Its first call that needs the daemon opens its own session. See docs/processes.md.
  *
  * Lifetimes. Objects may be freed in any order, each keeps alive what it needs, and every _free
  * accepts NULL. The session ends when the last object of its client is freed.

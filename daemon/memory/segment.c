@@ -86,7 +86,9 @@ static struct segment *take_idle(struct segment_pool *pool, struct segment *segm
 void segment_unref(struct segment *segment) {
     if (!segment || --segment->references > 0)
         return;
-    if (segment->pool && segment->ready.status == GPUC_OK) {
+    if (segment->pool && segment->is_exposed) {
+        segment->pool->retired(segment->pool, segment->id);
+    } else if (segment->pool && segment->ready.status == GPUC_OK) {
         segment->idle_since = now_ns();
         TAILQ_INSERT_HEAD(&segment->pool->idle, segment, link);
         segment->pool->idle_bytes += segment->size;
@@ -198,6 +200,10 @@ gpuc_status segment_wrap(struct segment *segment, struct device *device, void **
 
 void segment_lease(struct segment *segment) {
     segment_ref(segment)->leases++;
+}
+
+void segment_expose(struct segment *segment) {
+    segment->is_exposed = segment->pool->has_exposed = true;
 }
 
 void segment_end_lease(struct segment *segment) {

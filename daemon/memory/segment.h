@@ -35,6 +35,7 @@ struct segment {
     int references;
     int leases; /* how many of the references are the client's */
     bool retired;
+    bool is_exposed; /* another process may have it mapped, so it is neither reused nor emptied */
     int64_t idle_since;
     struct segment_source *source;
     struct segment_pool *pool; /* NULL once it has left it */
@@ -50,6 +51,7 @@ struct segment_pool {
     struct segment *in_making;
     size_t bytes, idle_bytes, idle_count;
     uint64_t last_id;
+    bool has_exposed; /* or has had */
     /* Tells the client that it can unmap a segment. */
     void (*retired)(struct segment_pool *pool, uint64_t id);
 };
@@ -74,6 +76,8 @@ bool segment_pool_is_roomy(const struct segment_pool *pool, size_t size);
 MUST_CHECK gpuc_status segment_wrap(struct segment *segment, struct device *device, void **slab);
 void segment_lease(struct segment *segment);
 void segment_end_lease(struct segment *segment);
+/* The segment must be in a pool. */
+void segment_expose(struct segment *segment);
 
 static inline struct segment *segment_ref(struct segment *segment) {
     segment->references++;

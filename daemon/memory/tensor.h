@@ -9,6 +9,7 @@ struct tensor {
     struct promise ready; /* the rest is set once it is */
     int references;
     bool has_handle;       /* one of the references is the client's */
+    int stopped_users;     /* 0, except while entangled.c looks for jobs that nobody wants */
     struct budget *budget; /* a reference, or NULL */
     size_t charge;
     gpuc_type type;

@@ -1,6 +1,7 @@
 #include "daemon/server/server.h"
 
 #include "daemon/engine/log.h"
+#include "daemon/server/entangled.h"
 #include "daemon/server/listing.h"
 #include "daemon/server/publish.h"
 #include "daemon/server/recipe.h"
@@ -30,6 +31,7 @@ static bool has_reply(const Gpuc__Request *message) {
     case GPUC__REQUEST__BODY_NEW_STREAM:
     case GPUC__REQUEST__BODY_NEW_POOL:
     case GPUC__REQUEST__BODY_CANCEL:
+    case GPUC__REQUEST__BODY_FORK:
         return false;
     default:
         return true;
@@ -116,10 +118,14 @@ static gpuc_status free_all(struct session *session, const Gpuc__Free *message) 
             status = GPUC_INVALID;
     for (size_t i = 0; i < message->n_segments; i++) {
         struct segment *segment;
-        if (segment_find_leased(&session->segments, message->segments[i], &segment) == GPUC_OK)
-            segment_end_lease(segment);
-        else
+        if (segment_find_leased(&session->segments, message->segments[i], &segment) != GPUC_OK) {
             status = GPUC_INVALID;
+            continue;
+        }
+        if (message->exposed)
+            segment_expose(segment);
+        session->is_entangled |= message->exposed;
+        segment_end_lease(segment);
     }
     return status;
 }
@@ -200,7 +206,8 @@ static gpuc_status serve(struct server *server, struct request **request) {
     case GPUC__REQUEST__BODY_DEFINE:
         return define(session, *request);
     case GPUC__REQUEST__BODY_RUN:
-        return run_start(session, request);
+        return session->is_entangled ? entangled_run_start(session, request)
+                                     : run_start(session, request);
     case GPUC__REQUEST__BODY_LEASE:
         return start_lease(session, request);
     case GPUC__REQUEST__BODY_FREE:
@@ -220,6 +227,11 @@ static gpuc_status serve(struct server *server, struct request **request) {
         return listing_look_up(session, *request);
     case GPUC__REQUEST__BODY_LIST:
         return listing_send_all(session, *request);
+    case GPUC__REQUEST__BODY_FORK:
+        bequest_reach(session, message->fork->number);
+        return GPUC_OK;
+    case GPUC__REQUEST__BODY_INHERIT:
+        return bequest_inherit(session, request);
     default:
         return FAIL(GPUC_INVALID, "the request is empty or of an unknown kind");
     }
@@ -240,7 +252,7 @@ static void receive(struct task *task) {
     server->visited_at = now_ns();
     struct session *session = session_find(server, &request->key);
     if (session && request->peer_is_gone)
-        session_close(session);
+        session_hang_up(session);
     else if (session && channel_catch_up(session))
         session->channel.heard++;
     if (!request->peer_is_gone)
@@ -297,6 +309,10 @@ void server_done(struct server *server) {
         listener_done(&server->listeners[i]);
     while (server->sessions.first)
         session_close(TABLE_OWNER(server->sessions.first, struct session));
+    bequests_revoke(server);
+    struct session *closed;
+    LIST_FOREACH(closed, &server->closed_sessions, closed)
+        account_close(&closed->account);
     while (!LIST_EMPTY(&server->sides))
         side_free(LIST_FIRST(&server->sides));
     while (server->statistics.pending > 0 || server->names.loading > 0 || !loop_is_quiet())
@@ -315,10 +331,15 @@ void server_tick(struct server *server, int64_t idle_since) {
         if (!session->side)
             server_send(server, &session->key, &(Gpuc__Reply)GPUC__REPLY__INIT);
     }
+    struct session *closed;
+    LIST_FOREACH(closed, &server->closed_sessions, closed)
+        entangled_stop_unwanted(closed);
     if (server_vacant_since(server) == INT64_MAX)
         server->visited_at = now_ns();
 }
 
 int64_t server_vacant_since(const struct server *server) {
-    return server->sessions.first || !LIST_EMPTY(&server->sides) ? INT64_MAX : server->visited_at;
+    bool is_needed =
+        server->sessions.first || !LIST_EMPTY(&server->sides) || server->bequests.first;
+    return is_needed ? INT64_MAX : server->visited_at;
 }

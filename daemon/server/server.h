@@ -13,7 +13,9 @@ struct server {
     struct transport *transport; /* NULL unless it is serving */
     struct listener listeners[SERVER_MAX_ENDPOINTS];
     size_t listener_count;
-    struct table sessions; /* by key */
+    struct table sessions;                /* by key */
+    LIST_HEAD(, session) closed_sessions; /* that still have requests pending, or bequests */
+    struct table bequests;
     LIST_HEAD(, side) sides;
     struct workers *bells;
     struct switchboard switchboard;
@@ -38,7 +40,7 @@ void server_done(struct server *server);
 void server_turn(struct server *server);
 /* Housekeeping, about once a second. Trims the segments unused since the time `idle_since`. */
 void server_tick(struct server *server, int64_t idle_since);
-/* Since when there has been no client; INT64_MAX while there is one. */
+/* Since when there has been no client, nor anything kept for one; INT64_MAX while there is. */
 int64_t server_vacant_since(const struct server *server);
 
 /* Takes the request. */

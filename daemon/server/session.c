@@ -1,97 +1,48 @@
 #include "daemon/server/session.h"
 
-#include "daemon/server/recipe.h"
+#include "daemon/server/entangled.h"
 #include "daemon/server/run.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-struct handle {
-    uint64_t id;
-    enum handle_kind kind;
-    void *object;
-    struct table_entry entry;
-};
+/* How long a dead client's requests may take to come. If it died before they left, they never do.
+ */
+#define LAST_REQUESTS_TIME (3 * SECOND)
 
 /* ---- Handles ---- */
 
-static void object_ref(enum handle_kind kind, void *object) {
-    switch (kind) {
-    case HANDLE_PROGRAM:
-        cached_ref(object);
-        break;
-    case HANDLE_RECIPE:
-        recipe_ref(object);
-        break;
-    case HANDLE_TENSOR:
-        tensor_ref(object);
-        break;
-    case HANDLE_STREAM:
-        line_ref(object);
-        break;
-    case HANDLE_POOL:
-        budget_ref(object);
-        break;
-    }
-}
-
-static void object_unref(enum handle_kind kind, void *object) {
-    switch (kind) {
-    case HANDLE_PROGRAM:
-        cached_unref(object);
-        break;
-    case HANDLE_RECIPE:
-        recipe_unref(object);
-        break;
-    case HANDLE_TENSOR:
-        ((struct tensor *)object)->has_handle = false;
-        tensor_unref(object);
-        break;
-    case HANDLE_STREAM:
-        line_unref(object);
-        break;
-    case HANDLE_POOL:
-        budget_unref(object);
-        break;
-    }
-}
-
-static struct handle *find_handle(const struct session *session, uint64_t id) {
+struct handle *session_find_handle(const struct session *session, uint64_t id) {
     return TABLE_OWNER(table_find(&session->handles, &id, sizeof id), struct handle);
 }
 
-static gpuc_status add_handle(struct session *session, struct handle contents) {
-    if (contents.id == 0)
+gpuc_status session_take_handle(struct session *session, struct handle *taken) {
+    AUTO(handle_free) struct handle *handle = taken;
+    if (handle->id == 0)
         return FAIL(GPUC_INVALID, "a handle cannot be 0");
-    if (find_handle(session, contents.id))
-        return FAIL(GPUC_INVALID, "handle %" PRIu64 " is already in use", contents.id);
+    if (session_find_handle(session, handle->id))
+        return FAIL(GPUC_INVALID, "handle %" PRIu64 " is already in use", handle->id);
     if (table_count(&session->handles) == WIRE_MAX_HANDLES)
         return FAIL(GPUC_OVER_LIMIT, "a session holds at most %d handles", WIRE_MAX_HANDLES);
-    AUTO(free) struct handle *handle = malloc(sizeof *handle);
-    if (!handle)
-        return FAIL_NO_MEMORY();
-    *handle = contents;
     TRY(table_add(&session->handles, &handle->entry, &handle->id, sizeof handle->id));
-    (void)TAKE(handle);
+    estate_add(&session->estate, TAKE(handle));
     return GPUC_OK;
 }
 
 static void drop_handle(struct session *session, struct handle *handle) {
     table_remove(&session->handles, &handle->entry);
-    object_unref(handle->kind, handle->object);
-    free(handle);
+    estate_release(&session->estate, handle);
 }
 
 gpuc_status session_add_handle(struct session *session, uint64_t id, enum handle_kind kind,
                                void *object) {
-    gpuc_status status = add_handle(session, (struct handle){id, kind, .object = object});
-    if (status != GPUC_OK)
-        object_unref(kind, object);
-    return status;
+    struct handle *handle;
+    TRY(handle_new(id, kind, object, &handle));
+    return session_take_handle(session, handle);
 }
 
 void *session_peek_handle(const struct session *session, uint64_t id, enum handle_kind kind) {
-    const struct handle *handle = find_handle(session, id);
+    const struct handle *handle = session_find_handle(session, id);
     return handle && handle->kind == kind ? handle->object : NULL;
 }
 
@@ -102,16 +53,18 @@ gpuc_status session_get_handle(const struct session *session, uint64_t id, enum 
                                         [HANDLE_TENSOR] = "tensor",
                                         [HANDLE_STREAM] = "stream",
                                         [HANDLE_POOL] = "pool"};
-    void *found = session_peek_handle(session, id, kind);
-    if (!found)
+    const struct handle *handle = session_find_handle(session, id);
+    if (!handle || handle->kind != kind)
         return FAIL(GPUC_INVALID, "unknown %s handle %" PRIu64, names[kind], id);
-    object_ref(kind, found);
+    void *found = handle_object(handle);
     memcpy(object, &found, sizeof found);
     return GPUC_OK;
 }
 
 gpuc_status session_remove_handle(struct session *session, uint64_t id) {
-    struct handle *handle = find_handle(session, id);
+    struct handle *handle = session_find_handle(session, id);
+    if (!handle && session->is_heir)
+        return GPUC_OK; /* Its parent may have died before it could ask for that one. */
     if (!handle)
         return FAIL(GPUC_INVALID, "unknown handle %" PRIu64, id);
     runs_forget(session);
@@ -132,7 +85,8 @@ static void segment_retired(struct segment_pool *pool, uint64_t id) {
     Gpuc__Reply reply = GPUC__REPLY__INIT;
     reply.n_retired_segments = 1;
     reply.retired_segments = &id;
-    server_send(session->server, &session->key, &reply);
+    if (!session->account.closed)
+        server_send(session->server, &session->key, &reply);
 }
 
 /* ---- Lifetime ---- */
@@ -144,6 +98,7 @@ gpuc_status session_open(struct server *server, const struct session_key *key,
         return FAIL_NO_MEMORY();
     *session = (struct session){
         .server = server, .key = *key, .peer = *peer, .channel.heard = 1 /* Hello */};
+    estate_init(&session->estate);
     account_init(&session->account, server->scheduler);
     TRY(account_assign(&session->account, peer->uid));
     segment_pool_init(&session->segments, &server->scheduler->segments, segment_retired);
@@ -166,20 +121,57 @@ void session_attach(struct session *session, struct side *side) {
 static void free_if_finished(struct session *session) {
     if (!session->account.closed || session->pending > 0)
         return;
+    segment_pool_done(&session->segments);
     channel_done(&session->channel);
+    session->channel.segment = NULL;
+    if (!TAILQ_EMPTY(&session->estate.bequests))
+        return;
+    LIST_REMOVE(session, closed);
+    peer_done(&session->peer);
     free(session);
 }
 
 void session_close(struct session *session) {
     table_remove(&session->server->sessions, &session->entry);
-    account_close(&session->account);
+    LIST_INSERT_HEAD(&session->server->closed_sessions, session, closed);
+    session->account.closed = true;
+    loop_clear_alarm(&session->closing);
     channel_close(session);
     runs_forget(session);
     side_free(TAKE(session->side));
-    segment_pool_done(&session->segments);
-    peer_done(&session->peer);
+    estate_close(&session->estate);
     while (session->handles.first)
         drop_handle(session, TABLE_OWNER(session->handles.first, struct handle));
+    if (!session->is_entangled || !entangled_stop_unwanted(session)) {
+        account_close(&session->account);
+        segment_pool_done(&session->segments);
+    }
+    free_if_finished(session);
+}
+
+static void close_now(struct alarm *closing) {
+    session_close(CONTAINER_OF(closing, struct session, closing));
+}
+
+void session_hang_up(struct session *session) {
+    if (session->closing.ring)
+        return;
+    if (session->side)
+        side_catch_up(session->side);
+    if (!estate_awaits_fork(&session->estate)) {
+        session_close(session);
+        return;
+    }
+    channel_stir(session);
+    loop_set_alarm(&session->closing, now_ns() + LAST_REQUESTS_TIME, close_now);
+}
+
+void session_review(struct session *session) {
+    /* By the alarm, since the caller may be serving its ring, or be another descriptor's watch. */
+    if (session->closing.ring && !estate_awaits_fork(&session->estate)) {
+        loop_clear_alarm(&session->closing);
+        loop_set_alarm(&session->closing, 0, close_now);
+    }
     free_if_finished(session);
 }
 

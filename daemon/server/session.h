@@ -1,6 +1,7 @@
 /* One client, and the handles that it holds. */
 #pragma once
 
+#include "daemon/server/bequest.h"
 #include "daemon/server/server.h"
 
 struct session {
@@ -11,10 +12,17 @@ struct session {
     struct side *side; /* NULL for a client that has only ZeroMQ */
     struct account account;
     struct segment_pool segments;
-    struct table handles;
+    struct table handles; /* those in use, by id */
+    struct estate estate;
     struct channel channel;
     struct table remembered; /* runs, by the bytes of their request */
     int pending; /* requests that are not answered yet; a closed session lives until none is */
+
+    bool is_entangled;        /* see entangled.h */
+    bool has_foreign_tensors; /* which may lie in another session's segments */
+    bool is_heir;
+    struct alarm closing; /* set while it waits for the last requests of a client that has gone */
+    LIST_ENTRY(session) closed; /* among the server's */
 };
 
 MUST_CHECK gpuc_status session_open(struct server *server, const struct session_key *key,
@@ -24,6 +32,10 @@ struct session *session_find(const struct server *server, const struct session_k
 void session_attach(struct session *session, struct side *side);
 /* Lets go of everything that the client held. The session may be freed. */
 void session_close(struct session *session);
+/* For a client that has gone: closes the session, once it has had all that a child may inherit. */
+void session_hang_up(struct session *session);
+/* For when its bequests have changed. A session that has been closed may be freed. */
+void session_review(struct session *session);
 
 /* Brackets a request that is answered later. The session may be freed at its end. */
 MUST_CHECK gpuc_status session_begin_request(struct session *session);
@@ -32,8 +44,10 @@ void session_end_request(struct session *session);
 /* Leases the segment to the client, and sees that it has the descriptor. */
 MUST_CHECK gpuc_status session_lease(struct session *session, struct segment *segment);
 
-enum handle_kind { HANDLE_PROGRAM, HANDLE_RECIPE, HANDLE_TENSOR, HANDLE_STREAM, HANDLE_POOL };
-
+/* Takes over the handle, even on failure. */
+MUST_CHECK gpuc_status session_take_handle(struct session *session, struct handle *handle);
+/* NULL if there is none. */
+struct handle *session_find_handle(const struct session *session, uint64_t id);
 /* `object` is a program, recipe, tensor, line or budget. Takes over a reference to it, even on
  * failure. */
 MUST_CHECK gpuc_status session_add_handle(struct session *session, uint64_t id,

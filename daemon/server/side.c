@@ -23,21 +23,8 @@ struct parcel {
 
 /* ---- Connections ---- */
 
-static bool send_parcel(int socket, struct parcel *parcel) {
-    union {
-        struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof(int))];
-    } control = {.bytes = {0}};
-    control.header = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(&control.header), &parcel->fd, sizeof(int));
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){&parcel->segment, sizeof parcel->segment},
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = sizeof control,
-    };
-    return sendmsg(socket, &message, MSG_NOSIGNAL) >= 0;
+static bool send_parcel(int socket, const struct parcel *parcel) {
+    return wire_send_descriptor(socket, &parcel->segment, sizeof parcel->segment, parcel->fd);
 }
 
 static void drop_first_parcel(struct side *side) {
@@ -114,17 +101,42 @@ static bool take_key(struct side *side, const struct session_key *key) {
     return send(side->watch.fd, "", 1, MSG_NOSIGNAL) == 1;
 }
 
-/* Reads what has come. A client may send its key, and after that bells. */
+union packet {
+    struct session_key key;
+    struct wire_fork fork;
+};
+
+/* A client may send its key, and after that bells and forks. */
+static bool take_packet(struct side *side, const union packet *packet, size_t size, int *fd) {
+    if (!side->session)
+        return size == sizeof packet->key && take_key(side, &packet->key);
+    if (size == sizeof packet->fork)
+        bequest_announce(side->session, packet->fork.number, take_fd(fd));
+    else if (size == 1)
+        channel_stir(side->session);
+    else
+        return false;
+    return true;
+}
+
+/* Reads what has come. */
 static bool is_alive(struct side *side) {
     for (int i = 0; i < MOST_BELLS; i++) {
-        struct session_key key;
-        ssize_t size = recv(side->watch.fd, &key, sizeof key, MSG_TRUNC);
-        if (size == 1 && side->session)
-            channel_stir(side->session);
-        else if (size != sizeof key || !take_key(side, &key))
-            return size < 0 && errno == EAGAIN;
+        union packet packet;
+        AUTO(close) int fd = -1;
+        ssize_t size = wire_receive(side->watch.fd, &packet, sizeof packet, &fd);
+        /* A client that died with packets unread is reported before what it had sent. */
+        if (size < 0 && errno != ECONNRESET)
+            return errno == EAGAIN;
+        if (size >= 0 && !take_packet(side, &packet, (size_t)size, &fd))
+            return false;
     }
     return false;
+}
+
+void side_catch_up(struct side *side) {
+    if (!is_alive(side))
+        shutdown(side->watch.fd, SHUT_RD); /* so that side_ready finds the same */
 }
 
 static void side_ready(struct watch *watch) {
@@ -134,7 +146,7 @@ static void side_ready(struct watch *watch) {
     if (is_alive(side))
         send_parcels(side);
     else if (side->session)
-        session_close(side->session);
+        session_hang_up(side->session);
     else
         side_free(side);
 }

@@ -39,4 +39,6 @@ void listener_done(struct listener *listener);
 MUST_CHECK gpuc_status side_pass_segment(struct side *side, struct segment *segment);
 /* Wakes the client. That takes several microseconds, which a busy engine leaves to a worker. */
 void side_ring_bell(struct side *side, bool is_busy);
+/* Reads what has come without waiting to be told of it. Never closes the session. */
+void side_catch_up(struct side *side);
 void side_free(struct side *side);

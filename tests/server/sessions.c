@@ -92,18 +92,8 @@ static void get_killed_with_jobs_waiting(void) {
     raise(SIGKILL);
 }
 
-static void get_killed_leaving_a_child(void) {
-    hold_things();
-    pid_t test = getppid();
-    if (fork() != 0)
-        raise(SIGKILL);
-    while (kill(test, 0) == 0)
-        usleep(10000);
-}
-
 START_TEST(everything_is_released_when_a_client_goes) {
-    void (*const endings[])(void) = {hold_things, get_killed, get_killed_with_jobs_waiting,
-                                     get_killed_leaving_a_child};
+    void (*const endings[])(void) = {hold_things, get_killed, get_killed_with_jobs_waiting};
     use_own_daemon("");
     ck_assert_int_eq(wait_for_exit(fork_client(endings[_i])), _i ? 128 + SIGKILL : 0);
     ck_assert_int_gt(device_counter(client, "host", "memory.peak"), 0);
@@ -145,21 +135,6 @@ START_TEST(a_session_lasts_as_long_as_any_of_its_objects) {
     ck_assert_int_eq(((int64_t *)gpuc_buffer_data(buffer))[99999], 99999);
     gpuc_buffer_free(buffer);
     assert_all_released();
-}
-
-START_TEST(a_forked_child_cannot_use_or_harm_its_parents_session) {
-    AUTO(gpuc_tensor_free) gpuc_tensor *tensor = keep_node(g, triangle(g, 10));
-    pid_t child = fork();
-    if (child == 0) {
-        gpuc_buffer *buffer;
-        gpuc_status status = gpuc_download(tensor, &buffer);
-        gpuc_tensor_free(tensor);
-        gpuc_graph_free(g);
-        gpuc_client_free(client);
-        _exit(status);
-    }
-    ck_assert_int_eq(wait_for_exit(child), GPUC_UNAVAILABLE);
-    ck_assert(read_number(g, gpuc_from_tensor(g, tensor)) == 45);
 }
 
 START_TEST(shared_memory_is_limited) {
@@ -212,10 +187,9 @@ void sessions_tests(TCase *tests) {
     tcase_add_test(tests, sessions_alternate);
     tcase_add_test(tests, the_daemon_places_jobs_that_name_no_device);
     tcase_add_test(tests, an_unknown_device_is_an_error);
-    tcase_add_loop_test(tests, everything_is_released_when_a_client_goes, 0, 4);
+    tcase_add_loop_test(tests, everything_is_released_when_a_client_goes, 0, 3);
     tcase_add_test(tests, no_segments_are_made_for_a_client_that_has_gone);
     tcase_add_test(tests, a_session_lasts_as_long_as_any_of_its_objects);
-    tcase_add_test(tests, a_forked_child_cannot_use_or_harm_its_parents_session);
     tcase_add_test(tests, shared_memory_is_limited);
     tcase_add_test(tests, clients_get_errors_when_the_daemon_is_killed);
     tcase_add_test(tests, the_daemon_stops_cleanly_with_work_queued);

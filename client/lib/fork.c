@@ -1,0 +1,210 @@
+#include "client/lib/fork.h"
+
+#include "client/lib/callback.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Handles in one Free, so that the daemon attends to others in between. */
+#define FREED_AT_A_TIME 512
+
+/* Every client of the process. This mutex is taken before a client's. */
+static pthread_mutex_t clients_mutex = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, gpuc_client) clients;
+
+static pthread_once_t handlers_once = PTHREAD_ONCE_INIT;
+static bool handlers_are_set;
+
+/* ---- Bequests ---- */
+
+static ino_t inode_of_pipe(int fd) {
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
+}
+
+static void bequest_done(struct bequest *bequest) {
+    if (bequest->number && inode_of_pipe(bequest->pipe) == bequest->inode)
+        close(bequest->pipe);
+    *bequest = (struct bequest){0};
+}
+
+/* Returns 0 or an errno. */
+static int bequeath(gpuc_client *client) {
+    struct lineage *lineage = &client->lineage;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return errno;
+    AUTO(close) int daemons_end = ends[0], childs_end = ends[1];
+    struct wire_fork fork = {++lineage->forks};
+    if (!wire_send_descriptor(client->connection.side_fd, &fork, sizeof fork, daemons_end))
+        return errno;
+    lineage->bequest = (struct bequest){.number = fork.number, .inode = inode_of_pipe(childs_end)};
+    lineage->bequest.pipe = take_fd(&childs_end);
+    memcpy(lineage->bequest.parent, client->connection.key, WIRE_KEY_SIZE);
+
+    connection_flush(&client->connection);
+    Gpuc__Fork message = GPUC__FORK__INIT;
+    message.number = fork.number;
+    exchange_post_quietly(client, &MESSAGE(FORK, .fork = &message));
+    return 0;
+}
+
+void lineage_disclaim(struct lineage *lineage, uint64_t handle) {
+    if (lineage->disclaimed_count == lineage->disclaimed_room) {
+        size_t room = 2 * lineage->disclaimed_room + 16;
+        uint64_t *grown = reallocarray(lineage->disclaimed, room, sizeof *grown);
+        if (!grown)
+            return; /* It is released with the session. */
+        lineage->disclaimed = grown;
+        lineage->disclaimed_room = room;
+    }
+    lineage->disclaimed[lineage->disclaimed_count++] = handle;
+}
+
+void lineage_done(struct lineage *lineage) {
+    bequest_done(&lineage->bequest);
+    free(lineage->disclaimed);
+    *lineage = (struct lineage){0};
+}
+
+/* ---- Forking ---- */
+
+/* A dormant client passes on the bequest that it has. */
+static bool has_own_handles(const gpuc_client *client) {
+    return client->accepted && !client->is_dormant && client->failure.status == GPUC_OK &&
+           client->handle_count > 0;
+}
+
+/* Leaves every client locked, so that the child finds each in one piece. */
+static void before_fork(void) {
+    int saved_errno = errno;
+    pthread_mutex_lock(&clients_mutex);
+    gpuc_client *client;
+    LIST_FOREACH(client, &clients, link) {
+        client_lock(client);
+        segments_expose(&client->segments);
+        client->lineage.failure = has_own_handles(client) ? bequeath(client) : 0;
+    }
+    errno = saved_errno;
+}
+
+static void in_parent(void) {
+    int saved_errno = errno;
+    gpuc_client *client;
+    LIST_FOREACH(client, &clients, link) {
+        if (!client->is_dormant && client->lineage.bequest.number) {
+            bequest_done(&client->lineage.bequest);
+            connection_flush(&client->connection);
+        }
+        client_unlock(client);
+    }
+    pthread_mutex_unlock(&clients_mutex);
+    errno = saved_errno;
+}
+
+static void record_failure(gpuc_client *client, int number) {
+    struct error earlier;
+    error_save(&earlier, GPUC_INVALID);
+    errno = number;
+    error_save(&client->failure,
+               FAIL_ERRNO(GPUC_UNAVAILABLE, "the daemon at %s could not be told of the fork",
+                          client->connection.endpoint));
+    error_raise(&earlier);
+}
+
+/* Nothing of the parent's session may stay: an open side socket would hide the parent's death from
+ * the daemon, and a mapped segment would show its later data to a child that changes its user. */
+static void fall_dormant(gpuc_client *client) {
+    if (client->lineage.failure)
+        record_failure(client, client->lineage.failure);
+    connection_abandon(&client->connection);
+    exchange_done(client);
+    segments_disown(&client->segments);
+    client->generation++;
+    client->is_dormant = true;
+    client->accepted = client->polling = client->lineage.is_waking = false;
+    pthread_cond_init(&client->news, NULL); /* its waiters stayed behind */
+}
+
+static void in_child(void) {
+    gpuc_client *client, *next;
+    LIST_FOREACH(client, &clients, link) {
+        fall_dormant(client);
+        client_unlock(client);
+    }
+    pthread_mutex_unlock(&clients_mutex);
+
+    for (client = LIST_FIRST(&clients); client; client = next) {
+        next = LIST_NEXT(client, link);
+        if (client->chain_count == 0)
+            continue;
+        callbacks_disown(client_ref(client));
+        gpuc_client_free(client);
+    }
+}
+
+static void set_handlers(void) {
+    handlers_are_set = pthread_atfork(before_fork, in_parent, in_child) == 0;
+}
+
+bool fork_enrol(gpuc_client *client) {
+    pthread_once(&handlers_once, set_handlers);
+    if (!handlers_are_set)
+        return false;
+    pthread_mutex_lock(&clients_mutex);
+    LIST_INSERT_HEAD(&clients, client, link);
+    pthread_mutex_unlock(&clients_mutex);
+    return true;
+}
+
+void fork_withdraw(gpuc_client *client) {
+    pthread_mutex_lock(&clients_mutex);
+    LIST_REMOVE(client, link);
+    pthread_mutex_unlock(&clients_mutex);
+}
+
+/* ---- Waking ---- */
+
+static gpuc_status inherit(gpuc_client *client) {
+    struct lineage *lineage = &client->lineage;
+    TRY(client_shake_hands(client, client->connection.endpoint));
+    if (!lineage->bequest.number)
+        return GPUC_OK;
+    Gpuc__Inherit message = GPUC__INHERIT__INIT;
+    message.parent = (ProtobufCBinaryData){WIRE_KEY_SIZE, lineage->bequest.parent};
+    message.fork = lineage->bequest.number;
+    AUTO_REQUEST request = {0};
+    TRY(request_send(&request, client, &MESSAGE(INHERIT, .inherit = &message)));
+    TRY(request_wait(&request, GPUC__REPLY__BODY__NOT_SET, NO_DEADLINE));
+
+    for (size_t done = 0; done < lineage->disclaimed_count; done += FREED_AT_A_TIME) {
+        Gpuc__Free release = GPUC__FREE__INIT;
+        release.handles = lineage->disclaimed + done;
+        release.n_handles =
+            (size_t)min64((int64_t)(lineage->disclaimed_count - done), FREED_AT_A_TIME);
+        TRY(exchange_post(client, &MESSAGE(FREE, .free = &release)));
+    }
+    return GPUC_OK;
+}
+
+/* The thread that is opening the session comes here again with each of its requests. */
+gpuc_status fork_wake(gpuc_client *client) {
+    struct lineage *lineage = &client->lineage;
+    while (lineage->is_waking && !pthread_equal(lineage->waker, pthread_self()))
+        client_sleep(client, NO_DEADLINE);
+    if (!client->is_dormant || lineage->is_waking || client->failure.status != GPUC_OK)
+        return error_raise(&client->failure);
+
+    lineage->is_waking = true;
+    lineage->waker = pthread_self();
+    if (inherit(client) != GPUC_OK) {
+        error_prefix("cannot open a session after fork");
+        exchange_fail(client);
+    }
+    lineage_done(lineage);
+    client->is_dormant = false;
+    pthread_cond_broadcast(&client->news);
+    return error_raise(&client->failure);
+}
