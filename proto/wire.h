@@ -31,6 +31,7 @@
 #define WIRE_MAX_HANDLES (1 << 20) /* of one session */
 #define WIRE_MAX_PENDING 1024      /* requests of one session whose replies it has not read */
 #define WIRE_MAX_MEMBERS (1 << 16) /* of a published group */
+#define WIRE_MAX_TOKENS 4096       /* unclaimed, of one user */
 
 struct wire_segment {
     uint64_t id;

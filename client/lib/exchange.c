@@ -141,6 +141,10 @@ void lease_end(gpuc_client *client, uint64_t segment, bool exposed) {
 static void end_leases(gpuc_client *client, const Gpuc__Reply *reply) {
     if (reply->body_case == GPUC__REPLY__BODY_SEGMENT && reply->segment)
         lease_end(client, reply->segment, false);
+    const Gpuc__Value *claimed =
+        reply->body_case == GPUC__REPLY__BODY_CLAIMED ? reply->claimed->value : NULL;
+    if (claimed && claimed->segment)
+        lease_end(client, claimed->segment, false);
     if (reply->body_case != GPUC__REPLY__BODY_DONE)
         return;
     for (size_t i = 0; i < reply->done->n_values; i++)

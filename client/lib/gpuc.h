@@ -306,6 +306,31 @@ typedef gpuc_status gpuc_host_function(gpuc_buffer *const *arrays, size_t count,
 gpuc_status gpuc_host_map(gpuc_client *client, gpuc_mapping *mappings, size_t count,
                           gpuc_host_function *function, void *context, const gpuc_policy *policy);
 
+/* ---- Handing an array to another process ---- */
+
+#define GPUC_TOKEN_SIZE 48
+
+/* Printable text, to send by any means: "gpuc-tensor-..." or "gpuc-buffer-...". It keeps its array
+ * until it is claimed, once, or has expired, whatever becomes of the process that made it. */
+typedef struct gpuc_token {
+    char text[GPUC_TOKEN_SIZE];
+} gpuc_token;
+
+/* Zero, or a NULL pointer, gives the defaults. */
+typedef struct gpuc_sharing {
+    bool any_user;        /* whoever has the token may claim it, and not only this user */
+    uint64_t lifetime_ns; /* 0 for ten minutes; at most a day */
+} gpuc_sharing;
+
+/* Does not wait for the tensor's job. If that fails, so do the claimer's jobs that use it. */
+gpuc_status gpuc_share_tensor(gpuc_tensor *tensor, const gpuc_sharing *options, gpuc_token *token);
+gpuc_status gpuc_claim_tensor(gpuc_client *client, const char *token, gpuc_tensor **tensor);
+
+/* A shared buffer that the same user claims is the very same memory in both processes. Any other is
+ * copied. Neither may write to it until it has been claimed, nor at all if it came by GPUC_PEEK. */
+gpuc_status gpuc_share_buffer(gpuc_buffer *buffer, const gpuc_sharing *options, gpuc_token *token);
+gpuc_status gpuc_claim_buffer(gpuc_client *client, const char *token, gpuc_buffer **buffer);
+
 #include "gpuc_array.h"
 #include "gpuc_call.h"
 #include "gpuc_math.h"

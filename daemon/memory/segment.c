@@ -17,15 +17,21 @@ static size_t size_class(size_t size) {
     return round_up(size, (size_t)ceil_pow2((int64_t)size) / 16);
 }
 
-static gpuc_status create(struct task *task) {
-    struct segment *segment = CONTAINER_OF(task, struct segment, task);
-    /* Sealed, since a client that shrank it would crash the daemon. Allocated now, so that a lack
-     * of memory is an error here and not a signal later. */
+/* Sealed, since a client that shrank it would crash the daemon. Allocated now, so that a lack of
+ * memory is an error here and not a signal later. */
+static gpuc_status allocate(struct segment *segment) {
     segment->fd = memfd_create("gpuc", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (segment->fd < 0 || fallocate(segment->fd, 0, 0, (off_t)segment->size) != 0 ||
         fcntl(segment->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
         return FAIL_ERRNO(GPUC_OUT_OF_MEMORY, "cannot make %zu bytes of shared memory",
                           segment->size);
+    return GPUC_OK;
+}
+
+static gpuc_status create(struct task *task) {
+    struct segment *segment = CONTAINER_OF(task, struct segment, task);
+    if (segment->fd < 0)
+        TRY(allocate(segment));
     void *data = mmap(NULL, segment->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
                       segment->fd, 0);
     if (data == MAP_FAILED)
@@ -135,6 +141,37 @@ static bool has_room(const struct segment_pool *pool, size_t size) {
            table_count(&pool->segments) < MAX_SEGMENTS;
 }
 
+/* Takes over `memory`, a memfd of `size` bytes, on success; or makes one if that is -1. */
+static gpuc_status add_segment(struct segment_pool *pool, size_t size, int *memory,
+                               struct task *waiter, struct segment **out) {
+    struct segment_source *source = pool->source;
+    if (pool->in_making)
+        return promise_await(&pool->in_making->ready, waiter);
+    if (!has_room(pool, size))
+        segment_pool_trim(pool, INT64_MAX);
+    if (!has_room(pool, size))
+        return FAIL(GPUC_OVER_LIMIT,
+                    "out of shared memory: %zu bytes wanted, and the session holds %zu of its %zu "
+                    "in %zu buffers",
+                    size, pool->bytes, source->pool_limit, table_count(&pool->segments));
+    AUTO(free) struct segment *segment = malloc(sizeof *segment);
+    if (!segment)
+        return FAIL_NO_MEMORY();
+    *segment =
+        (struct segment){.id = ++pool->last_id, .size = size, .source = source, .pool = pool};
+    promise_init(&segment->ready);
+    TRY(table_add(&pool->segments, &segment->entry, &segment->id, sizeof segment->id));
+    segment->fd = take_fd(memory);
+    pool->in_making = segment;
+    pool->bytes += size;
+    source->statistics.live++;
+    source->statistics.bytes += size;
+    source->statistics.created += segment->fd < 0;
+    workers_submit(source->workers, &segment_ref(segment)->task, create, created);
+    *out = segment_ref(TAKE(segment));
+    return GPUC_OK;
+}
+
 gpuc_status segment_acquire(struct segment_pool *pool, size_t wanted, struct task *waiter,
                             struct segment **out) {
     struct segment_source *source = pool->source;
@@ -147,30 +184,16 @@ gpuc_status segment_acquire(struct segment_pool *pool, size_t wanted, struct tas
             return GPUC_OK;
         }
     }
+    return add_segment(pool, size, &(int){-1}, waiter, out);
+}
 
-    if (pool->in_making)
-        return promise_await(&pool->in_making->ready, waiter);
-    if (!has_room(pool, size))
-        segment_pool_trim(pool, INT64_MAX);
-    if (!has_room(pool, size))
-        return FAIL(GPUC_OVER_LIMIT,
-                    "out of shared memory: %zu bytes wanted, and the session holds %zu of its %zu "
-                    "in %zu buffers",
-                    wanted, pool->bytes, source->pool_limit, table_count(&pool->segments));
-    AUTO(free) struct segment *segment = malloc(sizeof *segment);
-    if (!segment)
-        return FAIL_NO_MEMORY();
-    *segment = (struct segment){
-        .fd = -1, .id = ++pool->last_id, .size = size, .source = source, .pool = pool};
-    promise_init(&segment->ready);
-    TRY(table_add(&pool->segments, &segment->entry, &segment->id, sizeof segment->id));
-    pool->in_making = segment;
-    pool->bytes += size;
-    source->statistics.live++;
-    source->statistics.bytes += size;
-    source->statistics.created++;
-    workers_submit(source->workers, &segment_ref(segment)->task, create, created);
-    *out = segment_ref(TAKE(segment));
+gpuc_status segment_adopt(struct segment_pool *pool, const struct segment *other,
+                          struct task *waiter, struct segment **out) {
+    AUTO(close) int memory = fcntl(other->fd, F_DUPFD_CLOEXEC, 0);
+    if (memory < 0)
+        return FAIL_ERRNO(GPUC_OVER_LIMIT, "the daemon cannot pass on shared memory");
+    TRY(add_segment(pool, other->size, &memory, waiter, out));
+    segment_expose(*out);
     return GPUC_OK;
 }
 

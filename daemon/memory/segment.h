@@ -1,8 +1,9 @@
 /* Shared memory, in which large values travel between a client and a device.
  *
  * Making a segment and pinning it costs about 1 ms for each MiB, so each session has a pool of
- * them. A segment never serves another session: its client can map it for ever. For the engine
- * thread only. */
+ * them. A segment never serves another session: its client can map it for ever. Its memory may
+ * become a segment of a second session of the same user, and is then used only that once. For the
+ * engine thread only. */
 #pragma once
 
 #include "base/table.h"
@@ -23,7 +24,7 @@ struct segment_source {
 struct segment {
     struct promise ready; /* the members up to `pinned` are set once it is */
     void *data;
-    int fd; /* -1 once it has been passed on */
+    int fd; /* -1 once it has been passed on, if descriptors are scarce */
     bool pinned;
     struct {
         struct device *device;
@@ -33,7 +34,8 @@ struct segment {
     uint64_t id;
     size_t size;
     int references;
-    int leases; /* how many of the references are the client's */
+    int leases;     /* how many of the references are the client's */
+    bool is_passed; /* its client has been sent the descriptor */
     bool retired;
     bool is_exposed; /* another process may have it mapped, so it is neither reused nor emptied */
     int64_t idle_since;
@@ -67,6 +69,10 @@ void segment_pool_trim(struct segment_pool *pool, int64_t idle_since);
  * at a time, so that no session fills the workers' queue: PENDING resumes `waiter` to ask again. */
 MUST_CHECK gpuc_status segment_acquire(struct segment_pool *pool, size_t size, struct task *waiter,
                                        struct segment **segment);
+/* The same for a new segment with the very memory of `other`, which must be exposed and still have
+ * its descriptor. */
+MUST_CHECK gpuc_status segment_adopt(struct segment_pool *pool, const struct segment *other,
+                                     struct task *waiter, struct segment **segment);
 /* Borrows the segment that the client holds under this id. */
 MUST_CHECK gpuc_status segment_find_leased(const struct segment_pool *pool, uint64_t id,
                                            struct segment **segment);

@@ -232,6 +232,10 @@ static gpuc_status serve(struct server *server, struct request **request) {
         return GPUC_OK;
     case GPUC__REQUEST__BODY_INHERIT:
         return bequest_inherit(session, request);
+    case GPUC__REQUEST__BODY_SHARE:
+        return token_share(session, *request);
+    case GPUC__REQUEST__BODY_CLAIM:
+        return token_claim(session, request);
     default:
         return FAIL(GPUC_INVALID, "the request is empty or of an unknown kind");
     }
@@ -317,6 +321,7 @@ void server_done(struct server *server) {
         side_free(LIST_FIRST(&server->sides));
     while (server->statistics.pending > 0 || server->names.loading > 0 || !loop_is_quiet())
         loop_turn(!scheduler_poll(server->scheduler) && !loop_is_quiet());
+    tokens_expire(&server->tokens, INT64_MAX);
     names_done(&server->names);
     workers_free(server->bells);
 }
@@ -331,6 +336,7 @@ void server_tick(struct server *server, int64_t idle_since) {
         if (!session->side)
             server_send(server, &session->key, &(Gpuc__Reply)GPUC__REPLY__INIT);
     }
+    tokens_expire(&server->tokens, now_ns());
     struct session *closed;
     LIST_FOREACH(closed, &server->closed_sessions, closed)
         entangled_stop_unwanted(closed);
@@ -339,7 +345,7 @@ void server_tick(struct server *server, int64_t idle_since) {
 }
 
 int64_t server_vacant_since(const struct server *server) {
-    bool is_needed =
-        server->sessions.first || !LIST_EMPTY(&server->sides) || server->bequests.first;
+    bool is_needed = server->sessions.first || !LIST_EMPTY(&server->sides) ||
+                     server->bequests.first || server->tokens.by_text.first;
     return is_needed ? INT64_MAX : server->visited_at;
 }

@@ -5,6 +5,7 @@
 #include "daemon/server/channel.h"
 #include "daemon/server/names.h"
 #include "daemon/server/side.h"
+#include "daemon/server/token.h"
 
 #define SERVER_MAX_ENDPOINTS 8
 
@@ -16,6 +17,7 @@ struct server {
     struct table sessions;                /* by key */
     LIST_HEAD(, session) closed_sessions; /* that still have requests pending, or bequests */
     struct table bequests;
+    struct tokens tokens;
     LIST_HEAD(, side) sides;
     struct workers *bells;
     struct switchboard switchboard;

@@ -40,12 +40,19 @@ static void send_parcels(struct side *side) {
 }
 
 gpuc_status side_pass_segment(struct side *side, struct segment *segment) {
-    if (segment->fd < 0)
+    if (segment->is_passed)
         return GPUC_OK;
     struct parcel *parcel = malloc(sizeof *parcel);
     if (!parcel)
         return FAIL_NO_MEMORY();
-    *parcel = (struct parcel){{segment->id, segment->size}, take_fd(&segment->fd), {NULL}};
+    /* Without its descriptor, a segment can reach the claimer of a token only as a copy. */
+    int fd = wire_may_keep_descriptor(segment->source->statistics.live)
+                 ? fcntl(segment->fd, F_DUPFD_CLOEXEC, 0)
+                 : -1;
+    if (fd < 0)
+        fd = take_fd(&segment->fd);
+    *parcel = (struct parcel){{segment->id, segment->size}, fd, {NULL}};
+    segment->is_passed = true;
     STAILQ_INSERT_TAIL(&side->unsent, parcel, link);
     send_parcels(side);
     return GPUC_OK;
