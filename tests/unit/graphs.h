@@ -4,17 +4,22 @@
 #include "daemon/compiler/plan.h"
 #include "tests/unit/unit.h"
 
+DEFINE_AUTO(struct graph *, graph_free)
 DEFINE_AUTO(struct plan *, plan_free)
 
-extern const struct target hopper;
+extern const struct target hopper, host_cores;
 
 struct node {
     enum op op;
-    uint32_t operands[OP_MAX_ARITY];
+    uint32_t operands[OP_MAX_ARITY]; /* a concat has two */
     gpuc_shape attributes;
     gpuc_dtype dtype;
 };
 
+/* The type of a node of this test's graph. */
+const gpuc_type *type_of(uint32_t node);
+/* Adds the node unless its op's rule refuses it. */
+bool try_node(struct node node);
 /* Adds a node to this test's graph, and returns its number. */
 uint32_t add_node(struct node node);
 #define ADD(...) add_node((struct node){.op = __VA_ARGS__})
@@ -26,5 +31,7 @@ uint32_t add_top(uint32_t matrix, int64_t rows, int64_t count);
 /* relu(x @ weights + bias), with two new inputs. */
 uint32_t add_layer(uint32_t x, gpuc_dtype dtype, int64_t inputs, int64_t outputs);
 
-/* The plan that computes the last node. The next node starts a new graph. */
+/* The graph so far, with these outputs. The next node starts a new one. */
+struct graph *finish_graph(uint32_t *outputs, size_t count);
+/* The plan of that graph for its last node. */
 struct plan *plan_last(const struct target *target);

@@ -11,6 +11,7 @@ TCase *allocator_tests(void);
 TCase *domain_tests(void);
 TCase *placement_tests(void);
 TCase *plan_tests(void);
+TCase *random_plan_tests(void);
 TCase *queue_tests(void);
 /* Has no tests unless NVRTC is installed. */
 TCase *cuda_text_tests(void);

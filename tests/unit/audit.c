@@ -1,0 +1,149 @@
+#include "tests/unit/audit.h"
+
+#include "tests/unit/unit.h"
+
+/* Check's own assertions each write to a file, even when they hold. */
+#define HOLDS(condition)                                                                           \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            ck_abort_msg("not so: %s", #condition);                                                \
+    } while (0)
+
+struct audit {
+    const struct plan *plan;
+    bool *is_written; /* by buffer */
+};
+
+/* The first and last of the elements that something touches. */
+struct reach {
+    int64_t lowest, highest;
+};
+
+static struct reach extended(struct reach reach, int64_t count, int64_t stride) {
+    *(stride < 0 ? &reach.lowest : &reach.highest) += stride * (count - 1);
+    return reach;
+}
+
+enum use { READS, WRITES };
+
+static void touch(struct audit *audit, enum use use, int number, struct reach reach,
+                  int64_t dtype) {
+    const struct buffer *buffer = &audit->plan->buffers[number];
+    HOLDS(buffer->dtype == dtype);
+    HOLDS(reach.lowest >= 0 && (size_t)reach.highest < buffer->bytes / dtypes[dtype].size);
+    if (use == READS)
+        HOLDS(buffer->role == BUFFER_INPUT || audit->is_written[number]);
+    else
+        HOLDS(buffer->role != BUFFER_INPUT);
+    audit->is_written[number] = true;
+}
+
+static void audit_access(struct audit *audit, const struct kernel *kernel,
+                         const struct instruction *instruction) {
+    struct reach reach = {instruction->access->offset, instruction->access->offset};
+    for (int axis = 0; axis < kernel->rank; axis++)
+        reach = extended(reach, kernel->extents[axis], instruction->access->strides[axis]);
+    if (instruction->kind == INSTR_GATHER || instruction->kind == INSTR_SCATTER) {
+        HOLDS(instruction->lookup.check < audit->plan->check_count);
+        if (instruction->lookup.length == 0)
+            return;
+        reach = extended(reach, instruction->lookup.length, instruction->lookup.stride);
+    }
+    if (instruction->kind == INSTR_STORE && !instruction->inner)
+        reach = extended(reach, kernel->splits, kernel->rows);
+    touch(audit, instruction->kind == INSTR_STORE ? WRITES : READS, instruction->buffer, reach,
+          instruction->dtype);
+}
+
+static void audit_lines(struct audit *audit, const struct skinny *product,
+                        const struct lines *lines, int buffer) {
+    struct reach reach = {lines->offset, lines->offset};
+    reach = extended(reach, lines->count, lines->line_stride);
+    touch(audit, READS, buffer, extended(reach, product->length, lines->term_stride),
+          product->dtype);
+}
+
+static void audit_kernel(struct audit *audit, const struct kernel *kernel) {
+    HOLDS(kernel->rows > 0 && kernel->span > 0);
+    HOLDS(kernel->splits == ceil_div(kernel->length, kernel->span));
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *instruction = &kernel->instructions[i];
+        const struct skinny *product = instruction->product;
+        for (int k = 0; k < instruction->operand_count; k++)
+            HOLDS(instruction->operands[k] < i);
+        if (instruction->access && instruction->kind != INSTR_INDEX)
+            audit_access(audit, kernel, instruction);
+        if (product) {
+            HOLDS(kernel->rows == 1 &&
+                  kernel->length == product->matrix.count * product->vectors.count);
+            audit_lines(audit, product, &product->matrix, instruction->buffer);
+            audit_lines(audit, product, &product->vectors, instruction->vector_buffer);
+        }
+    }
+}
+
+static struct reach reach_of(const struct matrix *matrix, int64_t batch, int64_t rows,
+                             int64_t columns) {
+    HOLDS(matrix->leading >= (matrix->transposed ? rows : columns) && matrix->leading <= INT32_MAX);
+    HOLDS(matrix->batch_stride >= 0 && max64(batch, max64(rows, columns)) <= INT32_MAX);
+    return (struct reach){matrix->offset,
+                          matrix_position(matrix, batch - 1, rows - 1, columns - 1)};
+}
+
+static void audit_matmul(struct audit *audit, const struct matmul *p, const int *buffers) {
+    touch(audit, READS, buffers[MATMUL_A], reach_of(&p->a, p->batch, p->m, p->k), p->dtype);
+    touch(audit, READS, buffers[MATMUL_B], reach_of(&p->b, p->batch, p->k, p->n), p->dtype);
+    touch(audit, WRITES, buffers[MATMUL_C], reach_of(&p->c, p->batch, p->m, p->n), p->dtype);
+}
+
+/* Sorts and selections have fixed kernels, which read their first buffer and write their second. */
+static void audit_ordering(struct audit *audit, const struct step *step) {
+    int from = step->buffers[SORT_KEYS];
+    HOLDS(audit->plan->buffers[from].role == BUFFER_INPUT || audit->is_written[from]);
+    audit->is_written[step->buffers[SORT_POSITIONS]] = true;
+}
+
+static void audit_scratch(const struct plan *plan) {
+    struct life {
+        int first, end; /* steps */
+    };
+    AUTO(free) struct life *lives = calloc((size_t)plan->buffer_count + 1, sizeof *lives);
+    for (int s = 0; s < plan->step_count; s++) {
+        for (int i = 0; i < plan->steps[s].buffer_count; i++) {
+            struct life *life = &lives[plan->steps[s].buffers[i]];
+            *life = (struct life){life->end ? life->first : s, s + 1};
+        }
+    }
+    for (int i = 0; i < plan->buffer_count; i++) {
+        const struct buffer *a = &plan->buffers[i];
+        if (a->role != BUFFER_SCRATCH || !a->bytes || !lives[i].end)
+            continue;
+        HOLDS(a->offset % PLAN_ALIGNMENT == 0 && a->offset + a->bytes <= plan->scratch_bytes);
+        for (int k = 0; k < i; k++) {
+            const struct buffer *b = &plan->buffers[k];
+            if (b->role == BUFFER_SCRATCH && lives[k].first < lives[i].end &&
+                lives[i].first < lives[k].end)
+                HOLDS(a->offset + a->bytes <= b->offset || b->offset + b->bytes <= a->offset);
+        }
+    }
+}
+
+void audit_plan(const struct plan *plan, const struct target *target) {
+    AUTO(free) bool *is_written = calloc((size_t)plan->buffer_count + 1, sizeof *is_written);
+    struct audit audit = {plan, is_written};
+    for (int s = 0; s < plan->step_count; s++) {
+        const struct step *step = &plan->steps[s];
+        if (step->kind == STEP_KERNEL && target->dialect != DIALECT_NONE)
+            HOLDS(step->kernel.source && step->kernel.groups > 0 &&
+                  step->kernel.group_size <= target->max_group_size);
+        if (step->kind == STEP_MATMUL)
+            audit_matmul(&audit, &step->matmul, step->buffers);
+        else if (step->kind == STEP_KERNEL && step->kernel.instruction_count > 0)
+            audit_kernel(&audit, &step->kernel);
+        else
+            audit_ordering(&audit, step);
+    }
+    for (int i = 0; i < plan->buffer_count; i++)
+        HOLDS(plan->buffers[i].role != BUFFER_OUTPUT || !plan->buffers[i].bytes || is_written[i]);
+    audit_scratch(plan);
+}

@@ -1,0 +1,232 @@
+/* Random graphs of sizes that no test could run, planned for each kind of target and audited. The
+ * loop's index, which Check prints with a failure, is the seed. */
+#include "tests/unit/audit.h"
+#include "tests/unit/graphs.h"
+
+#define GRAPHS_PER_SEED 100
+/* A slice has three attributes for each axis. */
+#define MOST_AXES (GPUC_MAX_RANK / 3)
+
+#define ONE_OF(...) ((int64_t[]){__VA_ARGS__}[below(COUNT_OF(((int64_t[]){__VA_ARGS__})))])
+
+static const struct target opencl_gpu = {DIALECT_OPENCL, .units = 40, .max_group_size = 256,
+                                         .matmul_dtypes = 1U << GPUC_FLOAT32};
+
+static uint32_t last; /* node */
+
+static int64_t below(int64_t limit) {
+    return limit > 1 ? lrand48() % limit : 0;
+}
+
+/* Many lie at a threshold of the compiler, or beside it. */
+static int64_t awkward_length(void) {
+    switch (below(8)) {
+    case 0:
+        return ONE_OF(0, 1, 1, 1, 97, 65537, 1000003, INT32_MAX);
+    case 1:
+        return ((int64_t)1 << below(41)) + ONE_OF(-1, 0, 0, 1);
+    case 2:
+    case 3:
+        return ((int64_t)1 << below(16)) + ONE_OF(-1, 0, 0, 1);
+    default:
+        return 1 + below(16);
+    }
+}
+
+static uint32_t recent_node(void) {
+    return last - (uint32_t)below(min64(below(4) ? 2 : 20, last + 1));
+}
+
+static gpuc_dtype any_dtype(void) {
+    return below(2) ? GPUC_FLOAT32 : (gpuc_dtype)below(GPUC_DTYPE_COUNT);
+}
+
+/* Returns the last node, which is another if this one is not valid. */
+static uint32_t attempt(struct node node) {
+    last += try_node(node);
+    return last;
+}
+#define ATTEMPT(...) attempt((struct node){.op = __VA_ARGS__})
+
+static gpuc_shape any_shape(void) {
+    gpuc_shape shape = {.rank = (int)below(4)};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = awkward_length();
+    return shape;
+}
+
+static uint32_t add_slice(uint32_t x) {
+    const gpuc_shape *shape = &type_of(x)->shape;
+    gpuc_shape ranges = {0};
+    for (int axis = 0; axis < min64(shape->rank, MOST_AXES); axis++) {
+        bool is_whole = below(2);
+        ranges.dims[ranges.rank++] = is_whole || below(2) ? GPUC_NONE : below(shape->dims[axis]);
+        ranges.dims[ranges.rank++] = is_whole || below(2) ? GPUC_NONE : awkward_length();
+        ranges.dims[ranges.rank++] = is_whole ? 1 : ONE_OF(1, 1, 1, -1, -1, 2, -3, 1 << 20);
+    }
+    return ATTEMPT(OP_slice, {x}, ranges);
+}
+
+static gpuc_shape shuffled_axes(int rank) {
+    gpuc_shape order = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++) {
+        int64_t other = below(axis + 1);
+        order.dims[axis] = order.dims[other];
+        order.dims[other] = axis;
+    }
+    return order;
+}
+
+static uint32_t add_view(uint32_t x) {
+    gpuc_shape shape = type_of(x)->shape, order = shuffled_axes(shape.rank), other = order;
+    switch (below(8)) {
+    case 0:
+        return ATTEMPT(OP_permute_dims, {x}, order);
+    case 1:
+        for (int axis = 0; axis < shape.rank; axis++)
+            other.dims[axis] = shape.dims[order.dims[axis]];
+        return ATTEMPT(OP_reshape, {x}, other);
+    case 2:
+        return ATTEMPT(OP_reshape, {x}, {1 + (int)below(3), {-1, 1 + below(4), 1 + below(2)}});
+    case 3:
+        for (int axis = 0; axis < shape.rank; axis++)
+            shape.dims[axis] = shape.dims[axis] == 1 ? awkward_length() : shape.dims[axis];
+        return ATTEMPT(OP_broadcast_to, {x}, shape);
+    case 4:
+        return below(2) ? ATTEMPT(OP_diagonal, {x})
+                        : ATTEMPT(OP_sliding_window, {x}, {2, {order.dims[0], awkward_length()}});
+    default:
+        return add_slice(x);
+    }
+}
+
+/* An input of this shape: plain, broadcast, or with gaps and reversed. */
+static uint32_t add_operand(gpuc_shape shape, gpuc_dtype dtype) {
+    gpuc_shape stored = shape, ranges = {0};
+    int64_t form = below(3);
+    for (int axis = 0; form > 0 && axis < min64(shape.rank, MOST_AXES); axis++) {
+        int64_t step = ONE_OF(1, 1, -1, 2), margin = below(9);
+        stored.dims[axis] = form == 2  ? shape.dims[axis] * llabs(step) + margin
+                            : below(2) ? shape.dims[axis]
+                                       : 1;
+        ranges.dims[ranges.rank++] = step > 0 ? margin : -1 - margin;
+        ranges.dims[ranges.rank++] = GPUC_NONE;
+        ranges.dims[ranges.rank++] = step;
+    }
+    uint32_t input = ATTEMPT(OP_input, .attributes = stored, .dtype = dtype);
+    return form == 2 ? ATTEMPT(OP_slice, {input}, ranges)
+                     : ATTEMPT(OP_broadcast_to, {input}, shape);
+}
+
+static void add_product(uint32_t x) {
+    gpuc_type type = *type_of(x);
+    int rank = type.shape.rank;
+    if (rank < 2)
+        return;
+    gpuc_shape other = below(2) ? type.shape : (gpuc_shape){.rank = 2};
+    bool is_left = below(2);
+    other.dims[other.rank - 1 - is_left] = type.shape.dims[rank - 2 + is_left];
+    other.dims[other.rank - 2 + is_left] = awkward_length();
+    uint32_t y = add_operand(other, type.dtype);
+    ATTEMPT(OP_matmul, {is_left ? x : y, is_left ? y : x});
+}
+
+static void add_lookup(uint32_t x, int64_t axis) {
+    gpuc_shape shape = type_of(x)->shape;
+    shape.dims[axis] = awkward_length();
+    uint32_t positions = below(4)
+                             ? add_operand(shape, ONE_OF(GPUC_INT8, GPUC_INT64, GPUC_UINT64))
+                             : add_view(ATTEMPT(OP_iota, .attributes = {1, {shape.dims[axis]}}));
+    uint32_t values = add_operand(type_of(positions)->shape, type_of(x)->dtype);
+    if (below(2))
+        ATTEMPT(ONE_OF(OP_take_along_axis, OP_take_or_fill), {x, positions, values}, {1, {axis}});
+    else
+        ATTEMPT(ONE_OF(OP_put_along_axis, OP_add_along_axis), {x, positions, values},
+                {2, {axis, below(2)}});
+}
+
+/* Half of the time, the result meets its operand again. */
+static void add_reduction(uint32_t x) {
+    gpuc_shape kept = type_of(x)->shape, axes = shuffled_axes(kept.rank);
+    axes.rank = (int)min64(1 + below(2), kept.rank);
+    for (int i = 0; i < axes.rank; i++)
+        kept.dims[axes.dims[i]] = 1;
+    uint32_t total = ATTEMPT(ONE_OF(OP_sum, OP_sum, OP_max, OP_argmin, OP_any), {x}, axes);
+    if (below(2))
+        ATTEMPT(OP_add, {x, ATTEMPT(OP_reshape, {total}, kept)});
+}
+
+static void add_step(void) {
+    uint32_t x = recent_node();
+    int64_t axis = below(type_of(x)->shape.rank);
+    switch (below(16)) {
+    case 0:
+        add_operand(any_shape(), any_dtype());
+        break;
+    case 1:
+        ATTEMPT(OP_astype, {x}, .dtype = any_dtype());
+        break;
+    case 2:
+    case 3:
+    case 4:
+        ATTEMPT(ONE_OF(OP_add, OP_multiply, OP_exp, OP_less, OP_where),
+                {x, below(2) ? recent_node() : add_operand(type_of(x)->shape, any_dtype()), x});
+        break;
+    case 5:
+    case 6:
+        add_product(x);
+        break;
+    case 7:
+    case 8:
+        add_reduction(x);
+        break;
+    case 9:
+        add_lookup(x, axis);
+        break;
+    case 10:
+        ATTEMPT(ONE_OF(OP_cumulative_sum, OP_concat), {x, recent_node()}, {1, {axis}});
+        break;
+    case 11:
+        add_slice(ATTEMPT(OP_argsort, {x}, {2, {axis, below(2)}}));
+        break;
+    default:
+        add_view(x);
+    }
+}
+
+static struct graph *random_graph(void) {
+    last = MATRIX(any_dtype(), 1 + below(16), (int64_t)1 << below(16));
+    add_operand(any_shape(), any_dtype());
+    for (int64_t steps = ONE_OF(2, 5, 10, 30, 200); steps > 0; steps--)
+        add_step();
+    uint32_t outputs[] = {last, recent_node(), recent_node(), (uint32_t)below(last)};
+    return finish_graph(outputs, 1 + (size_t)below(COUNT_OF(outputs)));
+}
+
+START_TEST(plans_stay_in_their_buffers) {
+    const struct target *targets[] = {&host_cores, &hopper, &opencl_gpu};
+    size_t planned = 0;
+    srand48(_i);
+    for (int i = 0; i < GRAPHS_PER_SEED; i++) {
+        AUTO(graph_free) struct graph *graph = random_graph();
+        for (size_t t = 0; t < COUNT_OF(targets); t++) {
+            AUTO(plan_free) struct plan *plan = NULL;
+            gpuc_status status = plan_new(graph, targets[t], &plan);
+            if (status == GPUC_OUT_OF_MEMORY || status == GPUC_OVER_LIMIT)
+                continue;
+            ASSERT_OK(status);
+            audit_plan(plan, targets[t]);
+            planned++;
+        }
+    }
+    ck_assert_uint_gt(planned, COUNT_OF(targets) * GRAPHS_PER_SEED / 2);
+}
+
+TCase *random_plan_tests(void) {
+    const char *graphs = getenv("GPUC_TEST_PLANS");
+    TCase *tests = tcase_create("random_plans");
+    tcase_set_timeout(tests, 120);
+    tcase_add_loop_test(tests, plans_stay_in_their_buffers, 0,
+                        (int)ceil_div(graphs ? strtol(graphs, NULL, 10) : 2000, GRAPHS_PER_SEED));
+    return tests;
+}
