@@ -5,6 +5,9 @@
 #include <math.h>
 #include <string.h>
 
+/* A view of one element could fold a whole chain of views, and many such take quadratic time. */
+#define MOST_FOLDS 8
+
 void ir_done(struct ir *ir) {
     table_clear(&ir->distinct);
     table_clear(&ir->interned);
@@ -71,7 +74,9 @@ struct value *ir_view(struct ir *ir, struct value *source, const struct layout *
         return define(ir, (struct definition){VALUE_SCALAR, source->is.dtype, .position = -1});
 
     struct layout simple = layout_simplify(layout), folded;
-    while (source->is.kind == VALUE_VIEW && layout_compose(&simple, source->is.layout, &folded)) {
+    for (int folds = 0; folds < MOST_FOLDS && source->is.kind == VALUE_VIEW; folds++) {
+        if (!layout_compose(&simple, source->is.layout, &folded))
+            break;
         simple = folded;
         source = source->is.operands[0];
     }

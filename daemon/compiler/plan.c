@@ -5,6 +5,10 @@
 /* More than any device has, and little enough that sums of buffer sizes cannot overflow. */
 #define MAX_BUFFER_BYTES ((size_t)1 << 42)
 
+/* For the plan, and again for the work of making it. One node can become hundreds of steps, so the
+ * limit on a graph's nodes is not enough. */
+#define MAX_PLAN_GIB 1
+
 int plan_add_buffer(struct plan *plan, enum buffer_role role, gpuc_dtype dtype, int64_t elements) {
     *ARENA_APPEND(&plan->arena, plan->buffers, plan->buffer_count) =
         (struct buffer){role, dtype, .bytes = (size_t)elements * dtypes[dtype].size};
@@ -40,8 +44,11 @@ static gpuc_status check_limits(const struct plan *plan) {
 static gpuc_status run_passes(struct compiler *c) {
     jmp_buf out_of_memory;
     if (setjmp(out_of_memory))
-        return FAIL_NO_MEMORY();
+        return FAIL(GPUC_OUT_OF_MEMORY,
+                    "out of memory for the job's plan, which may take %d GiB: split the graph",
+                    MAX_PLAN_GIB);
     c->scratch.on_failure = c->plan->arena.on_failure = &out_of_memory;
+    c->scratch.limit = c->plan->arena.limit = (size_t)MAX_PLAN_GIB << 30;
 
     lower_graph(c);
     fuse_values(c);
@@ -50,6 +57,7 @@ static gpuc_status run_passes(struct compiler *c) {
     if (status == GPUC_OK)
         place_scratch(c);
     c->scratch.on_failure = c->plan->arena.on_failure = NULL;
+    c->plan->arena.limit = 0;
     return status;
 }
 

@@ -21,6 +21,8 @@
 /* The host works on about this many rows side by side in a column, and this many points a step. */
 #define HOST_COLUMNS 1024
 #define HOST_STEP 8192
+/* Nor can its tasks be stopped. This many steps take some tens of milliseconds. */
+#define MOST_HOST_STEPS 4096
 
 int kernel_passes(const struct kernel *kernel) {
     int passes = 1;
@@ -128,12 +130,16 @@ static void set_span(struct kernel *kernel, int64_t span) {
     kernel->splits = ceil_div(kernel->length, kernel->span);
 }
 
-/* The span that gives `wanted` pieces of work in all, from `blocks` blocks of rows. */
-static int64_t span_for(const struct kernel *kernel, int64_t blocks, int64_t wanted, int64_t step) {
+/* The span that gives `wanted` pieces of work in all from `blocks` blocks of rows, or more pieces
+ * if they would be longer than `most_steps`. */
+static int64_t span_for(const struct kernel *kernel, int64_t blocks, int64_t wanted, int64_t step,
+                        int64_t most_steps) {
     if (kernel_passes(kernel) > 1 || has_instruction(kernel, INSTR_SCAN))
         return kernel->length;
-    int64_t steps = ceil_div(kernel->length, step * ceil_div(wanted, blocks));
-    return step * max64(steps, LEAST_STEPS);
+    int64_t least =
+        min64(ceil_div(kernel->length, most_steps * step), MOST_PARTIALS / kernel->rows);
+    int64_t parts = max64(ceil_div(wanted, blocks), least);
+    return step * max64(ceil_div(kernel->length, step * parts), LEAST_STEPS);
 }
 
 static void split_for_host(struct kernel *kernel, const struct target *target) {
@@ -143,7 +149,7 @@ static void split_for_host(struct kernel *kernel, const struct target *target) {
                          ? kernel->length
                          : span_for(kernel, ceil_div(kernel->rows, side_by_side),
                                     (int64_t)target->units * HOST_PARTS_PER_UNIT,
-                                    HOST_STEP / side_by_side));
+                                    HOST_STEP / side_by_side, MOST_HOST_STEPS));
 }
 
 static void split_for_groups(struct kernel *kernel, const struct target *target,
@@ -153,14 +159,10 @@ static void split_for_groups(struct kernel *kernel, const struct target *target,
         (int64_t)(tiling->group_size / tiling->team) * (column ? tiling->lanes : 1);
     int64_t blocks = ceil_div(kernel->rows, rows_per_group);
     int64_t step = (int64_t)tiling->team * tiling->unroll * (column ? 1 : tiling->lanes);
-    int64_t span = step;
-    if (kernel->schedule != SCHEDULE_MAP) {
-        int64_t longest = MOST_THREAD_STEPS / tiling->group_size * step;
-        int64_t parts = min64(ceil_div(kernel->length, longest), MOST_PARTIALS / kernel->rows);
-        span = span_for(kernel, blocks,
-                        max64((int64_t)target->units * GROUPS_PER_UNIT, blocks * parts), step);
-    }
-    set_span(kernel, span);
+    set_span(kernel, kernel->schedule == SCHEDULE_MAP
+                         ? step
+                         : span_for(kernel, blocks, (int64_t)target->units * GROUPS_PER_UNIT, step,
+                                    MOST_THREAD_STEPS / tiling->group_size));
     kernel->group_size = tiling->group_size;
     kernel->groups = blocks * kernel->splits;
 }

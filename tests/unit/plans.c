@@ -1,5 +1,8 @@
 /* What the compiler plans for a large GPU. */
+#include "daemon/compiler/ir.h"
 #include "tests/unit/graphs.h"
+
+#include <string.h>
 
 START_TEST(each_layer_is_one_kernel_that_jobs_share_if_it_is_large) {
     uint32_t x = add_layer(MATRIX(GPUC_FLOAT32, 1, 256), GPUC_FLOAT32, 256, 1024);
@@ -61,6 +64,37 @@ START_TEST(a_group_takes_a_bounded_part_of_a_long_sum) {
     ck_assert_uint_le(plan->scratch_bytes, MIB);
 }
 
+START_TEST(so_does_a_task_of_the_host) {
+    uint32_t one = ADD(OP_scalar, .dtype = GPUC_FLOAT32);
+    ADD(OP_sum, {ADD(OP_broadcast_to, {one}, {1, {(int64_t)1 << 44}})}, {1, {0}});
+    AUTO(plan_free) struct plan *plan = plan_last(&host_cores);
+    ck_assert_int_le(plan->steps[0].kernel.span, 1 << 25);
+}
+
+/* These views do not fold into each other, but each folds into a view of one element. */
+START_TEST(a_view_looks_through_only_a_few_others) {
+    enum { CHAIN = 100 };
+    struct arena arena = {0};
+    struct ir ir = {.arena = &arena};
+    struct value *x = ir_iota(&ir, (int64_t)101 * 103);
+    for (int i = 0; i < CHAIN; i++)
+        x = ir_view(&ir, x, &(struct layout){{2, {103, 101}}, {1, 103}, 0});
+    ck_assert_int_eq(x->id, CHAIN);
+    ck_assert_int_gt(ir_view(&ir, x, &(struct layout){.offset = 5})->is.operands[0]->id, CHAIN / 2);
+    ir_done(&ir);
+    arena_done(&arena);
+}
+
+START_TEST(a_small_graph_cannot_have_a_huge_plan) {
+    uint32_t x = MATRIX(GPUC_FLOAT32, 1 << 17, 1 << 17);
+    for (int i = 0; i < 10000; i++)
+        x = ADD(OP_matmul, {x, x});
+    AUTO(graph_free) struct graph *graph = finish_graph(&x, 1);
+    struct plan *plan;
+    ck_assert_int_eq(plan_new(graph, &hopper, &plan), GPUC_OUT_OF_MEMORY);
+    ck_assert_ptr_nonnull(strstr(error_message(), "split the graph"));
+}
+
 TCase *plan_tests(void) {
     TCase *tests = tcase_create("plans");
     tcase_add_test(tests, each_layer_is_one_kernel_that_jobs_share_if_it_is_large);
@@ -68,5 +102,9 @@ TCase *plan_tests(void) {
     tcase_add_test(tests, the_top_of_a_long_row_needs_no_copy_of_it);
     tcase_add_loop_test(tests, the_pieces_of_a_long_product_cover_its_result, 0, 6);
     tcase_add_test(tests, a_group_takes_a_bounded_part_of_a_long_sum);
+    tcase_add_test(tests, so_does_a_task_of_the_host);
+    tcase_add_test(tests, a_view_looks_through_only_a_few_others);
+    tcase_add_test(tests, a_small_graph_cannot_have_a_huge_plan);
+    tcase_set_timeout(tests, 120);
     return tests;
 }
