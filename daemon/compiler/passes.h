@@ -119,7 +119,7 @@ static inline bool stride_is_literal(int64_t stride) {
 /* emit.c: the text of a kernel that has its words, in the plan's arena. */
 const char *emit_kernel(struct compiler *c, const struct kernel *kernel,
                         const struct tiling *tiling);
-/* The lines that include the dialect and one type's scalar functions, in the scratch arena. */
+/* head.c: the lines that include the dialect and one type's functions, in the scratch arena. */
 const char *emit_includes(struct compiler *c, gpuc_dtype dtype);
 
 /* scratch.c: places the scratch buffers, reusing those that are no longer needed. */

@@ -1,0 +1,57 @@
+/* What the two halves of fusion share: fuse.c walks the stored values, and grow.c makes each
+ * kernel. */
+#pragma once
+
+#include "daemon/compiler/passes.h"
+
+/* A value of up to this cost is computed again wherever it is needed, not stored. */
+#define CHEAP 7
+
+#define NO_BUFFER (-1)
+
+struct facts {
+    int uses; /* as an operand of values that are needed */
+    int cost; /* of one element, from stored values */
+    bool stored;
+    int buffer;                    /* once a step has needed it */
+    const struct value *reduction; /* one that feeds it with no broadcast between */
+
+    /* In the kernel being built. */
+    struct request *requests;
+    int uses_here;
+    bool wanted_elsewhere; /* through a consumer that another kernel computes too */
+    bool under_reduction;
+};
+
+static inline bool is_generated(const struct value *value) {
+    return value->is.kind == VALUE_SCALAR || value->is.kind == VALUE_IOTA;
+}
+
+static inline bool is_unfused(const struct value *value) {
+    return value->is.kind == VALUE_MATMUL || value->is.kind == VALUE_SORT ||
+           value->is.kind == VALUE_SELECT;
+}
+
+static inline bool reads_from_memory(const struct value *value, int operand) {
+    return is_unfused(value) || value->is.kind == VALUE_SKINNY ||
+           (value->is.kind == VALUE_GATHER && operand == 0);
+}
+
+/* Makes the value a stored one, if it is not yet, and returns its buffer. */
+static inline int store_value(struct compiler *c, struct facts *all, const struct value *value,
+                              enum buffer_role role) {
+    struct facts *facts = &all[value->id];
+    facts->stored = true;
+    if (facts->buffer == NO_BUFFER)
+        facts->buffer = plan_add_buffer(c->plan, role, value->is.dtype, value->is.size);
+    return facts->buffer;
+}
+
+/* grow.c: makes kernels, one at a time. `facts` are by id. */
+struct grower *grower_new(struct compiler *c, struct facts *facts);
+/* Adds the kernel that stores `value` in a buffer: in order, or where `layout` says. If `is_root`,
+ * it is computed even though it is a stored value. */
+void grow_store(struct grower *g, const struct value *value, bool is_root, int buffer,
+                const struct layout *layout);
+/* Adds the kernel of a VALUE_WRITE that has positions. */
+void grow_scatter(struct grower *g, const struct value *write, int buffer);

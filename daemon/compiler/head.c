@@ -1,0 +1,137 @@
+/* The head of a kernel's text: its types, its tiling and what comes from the argument table. */
+#include "daemon/compiler/emitter.h"
+
+/* Room below 2^31 for threads that step past the end before they test it. */
+#define NARROW_INDEX_LIMIT (INT32_MAX - (1 << 20))
+
+/* A bit for each type whose functions `dtype` needs. */
+static unsigned types_for(gpuc_dtype dtype) {
+    return 1U << GPUC_BOOL | 1U << dtype |
+           1U << (dtype_is_half(dtype) ? GPUC_FLOAT32 : dtypes[dtype].part);
+}
+
+static void put_includes(struct emitter *e, enum dialect dialect, unsigned used) {
+    static const char *const templates[] = {
+        [KIND_BOOL] = "boolean", [KIND_UNSIGNED] = "integer", [KIND_SIGNED] = "integer",
+        [KIND_FLOAT] = "float",  [KIND_COMPLEX] = "complex",
+    };
+    const char *language = dialect == DIALECT_CUDA ? "cuda" : "opencl";
+    put(e, "#include \"dialect/%s.h\"\n#include \"dialect/%s_group.h\"\n", language, language);
+    put(e, "#include \"scalar/common.h\"\n");
+    for (int halves = 0; halves <= 1; halves++) /* The half types come last: they use float32. */
+        for (gpuc_dtype dtype = 0; dtype < GPUC_DTYPE_COUNT; dtype++)
+            if (used >> dtype & 1 && dtype_is_half(dtype) == halves)
+                put(e, "#define T %s\n#include \"scalar/%s.h\"\n", dtypes[dtype].kernel_name,
+                    halves ? "half" : templates[dtypes[dtype].kind]);
+}
+
+const char *emit_includes(struct compiler *c, gpuc_dtype dtype) {
+    struct emitter e = {.arena = &c->scratch};
+    put_includes(&e, c->target->dialect, types_for(dtype));
+    return e.text;
+}
+
+static bool needs_wide_index(const struct kernel *kernel) {
+    int64_t reach = max64(kernel->rows * kernel->splits, kernel->length + kernel->span);
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct access *access = kernel->instructions[i].access;
+        int64_t travel = 0;
+        for (int axis = 0; access && axis < kernel->rank; axis++)
+            travel += llabs(access->strides[axis]) * kernel->extents[axis];
+        reach = max64(reach, travel);
+    }
+    return reach > NARROW_INDEX_LIMIT;
+}
+
+static void put_skinny_tiling(struct emitter *e, const struct skinny_tiling *tiling) {
+    const struct skinny *product = tiling->product;
+    const struct {
+        const char *name;
+        int64_t value;
+    } constants[] = {
+        {"FACTOR_BYTES", (int64_t)dtypes[product->dtype].size},
+        {"RESULTS", tiling->results},
+        {"JOBS", tiling->jobs},
+        {"VECTORS", tiling->vectors},
+        {"ITEMS", tiling->items},
+        {"STRETCH", tiling->stretch},
+        {"IS_ACROSS", tiling->is_across},
+        {"MATRIX_IS_PACKED", tiling->matrix_is_packed},
+        {"VECTORS_ARE_PACKED", tiling->vectors_are_packed},
+        {"STREAMS", tiling->streams},
+        {"IS_SHORT", tiling->is_short},
+        {"IS_LONG", tiling->is_long},
+        {"IS_BY_VECTOR", product->is_by_vector},
+        {"IS_ONE_ROUND", tiling->is_one_round},
+    };
+    put(e, "#define FACTOR %s\n", dtypes[product->dtype].kernel_name);
+    for (size_t i = 0; i < COUNT_OF(constants); i++)
+        put(e, "#define %s %d\n", constants[i].name, (int)constants[i].value);
+}
+
+static void put_definitions(struct emitter *e, enum dialect dialect) {
+    static const char *const skeletons[] = {[SCHEDULE_MAP] = "map",
+                                            [SCHEDULE_ROW] = "row",
+                                            [SCHEDULE_COLUMN] = "column",
+                                            [SCHEDULE_SKINNY] = "skinny"};
+    int bits = needs_wide_index(e->kernel) ? 64 : 32;
+    unsigned used = 0;
+    for (int i = 0; i < e->kernel->instruction_count; i++)
+        used |= types_for(instruction_at(e, i)->dtype);
+    put_includes(e, dialect, used);
+    put(e, "\ntypedef i%d idx;\ntypedef u%d uidx;\n", bits, bits);
+    put(e, "#define GROUP_SIZE %d\n#define TEAM %d\n#define LANES %d\n#define UNROLL %d\n",
+        e->tiling->group_size, e->tiling->team, e->tiling->lanes, e->tiling->unroll);
+    if (e->kernel->schedule == SCHEDULE_SKINNY)
+        put_skinny_tiling(e, &e->tiling->skinny);
+    put(e, "#include \"schedule/%s.h\"\n\n", skeletons[e->kernel->schedule]);
+}
+
+static void put_opening(struct emitter *e) {
+    const struct kernel *kernel = e->kernel;
+    put(e, "KERNEL(");
+    for (int i = 0; i < kernel->instruction_count; i++)
+        if (touches_memory(instruction_at(e, i)))
+            put(e, " SLAB(%d)", i);
+        else if (instruction_at(e, i)->product)
+            put(e, " SLAB(_matrix) SLAB(_vectors)");
+    put(e, " ) {\n");
+    if (kernel->schedule == SCHEDULE_SKINNY) {
+        put(e, "BEGIN_PRODUCT(%d);\n",
+            instruction_at(e, find_instruction(kernel, INSTR_PRODUCT))->word);
+        put(e, "EACH_ROUND {\n");
+        put(e, "BEGIN_ROUND();\n");
+    } else {
+        put(e, "BEGIN_KERNEL(WORD(%d), WORD(%d), WORD(%d));\n", WORD_ROWS, WORD_LENGTH, WORD_SPAN);
+    }
+}
+
+static void put_arguments(struct emitter *e) {
+    const struct kernel *kernel = e->kernel;
+    for (int axis = 1; axis < kernel->rank; axis++)
+        if (axis != kernel->outer_rank)
+            put(e, "const idx n%d = WORD(%d);\n", axis, WORD_EXTENTS + axis);
+
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *instruction = instruction_at(e, i);
+        const char *type = type_of(e, i);
+        int word = instruction->word;
+        if (instruction->kind == INSTR_SCALAR)
+            put(e, "const %s v%d = SCALAR(%s, %d);\n", type, i, type, word);
+        else if (instruction->kind == INSTR_INDEX)
+            put(e, "const i64 p%d = SCALAR(i64, %d);\n", i, word);
+        else if (instruction->access)
+            put(e, "GLOBAL %s *const p%d = ADDRESS(%s, %d, %d);\n", type, i, type, i, word);
+        for (int axis = 0; instruction->access && axis < kernel->rank; axis++)
+            if (!stride_is_literal(instruction->access->strides[axis]))
+                put(e, "const idx p%d_s%d = WORD(%d);\n", i, axis, ++word);
+        if (looks_up(instruction))
+            put(e, "const struct lookup p%d_in = LOOKUP(%d);\n", i, word + 1);
+    }
+}
+
+void put_head(struct emitter *e, enum dialect dialect) {
+    put_definitions(e, dialect);
+    put_opening(e);
+    put_arguments(e);
+}
