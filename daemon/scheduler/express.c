@@ -50,11 +50,11 @@ gpuc_status express_load_kernels(struct executor *executor) {
 
 struct needs {
     size_t pieces, staged; /* both ways together; bytes */
-    bool too_large;
+    bool is_unfit;
 };
 
 static void need_copy(struct needs *needs, size_t bytes, bool pinned) {
-    needs->too_large |= bytes > LARGEST_VALUE;
+    needs->is_unfit |= bytes > LARGEST_VALUE;
     needs->pieces += (bytes + LARGEST_PIECE - 1) / LARGEST_PIECE;
     needs->staged += pinned ? 0 : round_up(bytes, DEVICE_ALIGNMENT);
 }
@@ -76,12 +76,14 @@ int express_share(const struct executor *executor, const struct job *job) {
         if (!job->arguments[i].tensor)
             need_copy(&needs, job->arguments[i].size, job->arguments[i].pinned);
     for (const struct result *result = job->results; result < job->results + job->result_count;
-         result++)
+         result++) {
         if (result->needs_copy)
             need_copy(&needs, result->size, result->pinned);
+        needs.is_unfit |= result->place && !result->pinned; /* No kernel can write there. */
+    }
     int64_t share = max64(share_of(plan_row_bytes(plan), sizeof staging->rows),
                           share_of(needs.staged, sizeof staging->values));
-    if (!executor->shuttle || needs.too_large)
+    if (!executor->shuttle || needs.is_unfit)
         return EXPRESS_CAPACITY + 1;
     return (int)min64(max64(share, (int64_t)needs.pieces), EXPRESS_CAPACITY + 1);
 }
