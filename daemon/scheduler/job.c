@@ -58,12 +58,14 @@ static gpuc_status place(struct job *job) {
     struct placer *placer = &job->account->scheduler->placer;
     struct demand demand = {.size = graph->work,
                             .needs_float64 = graph->uses_float64,
-                            .needs_atomics = graph->uses_atomics};
+                            .needs_atomics = graph->uses_atomics,
+                            .is_untied = true};
     for (size_t i = 0; i < job->argument_count; i++) {
         const struct tensor *tensor = job->arguments[i].tensor;
         /* So that a large upload goes where large jobs will want it. */
         if (!tensor)
             demand.size = max64(demand.size, shape_size(&graph_input_type(graph, i)->shape));
+        demand.is_untied &= !tensor || tensor->home == 0;
         for (int device = 0; tensor && device < placer->device_count; device++)
             demand.resident[device] += tensor->copies[device] ? job->arguments[i].size : 0;
     }

@@ -46,7 +46,8 @@ static struct placement next_identical(struct placer *placer, int first) {
     return (struct placement){count > 1 ? twins[placer->turn++ % count] : first, "size", count > 1};
 }
 
-/* A job stays where most of its bytes are, unless its size calls for a greater class of device. */
+/* A job stays where most of its bytes are, unless its size calls for a greater class of device.
+ * Replicas are made on demand, so they do not keep it from an identical device. */
 struct placement place_by_demand(struct placer *placer, const struct demand *demand) {
     int by_size = first_for_size(placer, demand), holder = by_size;
     for (int device = 0; device < placer->device_count; device++)
@@ -54,7 +55,7 @@ struct placement place_by_demand(struct placer *placer, const struct demand *dem
             can_run(placer->devices[device], demand))
             holder = device;
 
-    if (demand->resident[holder] > 0 &&
+    if (demand->resident[holder] > 0 && (!demand->is_untied || by_size == 0) &&
         placer->devices[holder]->device_class >= placer->devices[by_size]->device_class)
         return (struct placement){holder, "residence", false};
     return next_identical(placer, by_size);

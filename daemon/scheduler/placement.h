@@ -15,6 +15,8 @@ struct demand {
     int64_t size; /* element operations */
     bool needs_float64, needs_atomics;
     size_t resident[DEVICE_LIMIT]; /* bytes of the job's tensors that each device has */
+    /* The host made them all, as it does published ones, and other devices have only replicas. */
+    bool is_untied;
 };
 
 struct placement {

@@ -2,7 +2,7 @@
  * the one back end that can be made to lack a type, and PoCL can present two devices. */
 #include "tests/reference/array.h"
 #include "tests/suites.h"
-#include "tests/support/jobs.h"
+#include "tests/support/names.h"
 
 #define LARGE 30000 /* elements, too many to travel inline */
 
@@ -72,6 +72,20 @@ START_TEST(free_jobs_rotate_over_identical_devices) {
         ck_assert_int_eq(device_counter(client, twins[i], "jobs"), 3);
 }
 
+START_TEST(jobs_on_a_name_rotate_and_each_device_gets_one_replica) {
+    use_twins();
+    publish_copies("table", 3, LARGE, TRANSIENT);
+    for (int i = 0; i < 6; i++) {
+        reconnect();
+        AUTO_FUTURE future = submit_under(NULL, total(g, gpuc_from_name(g, "table")), GPUC_READ);
+        ck_assert(future_number(future) == 3 * LARGE);
+    }
+    for (size_t i = 0; i < COUNT_OF(twins); i++) {
+        ck_assert_int_ge(device_counter(client, twins[i], "jobs"), 3);
+        ck_assert_int_eq(device_counter(client, twins[i], "memory.used") / LARGE, sizeof(int64_t));
+    }
+}
+
 START_TEST(a_job_stays_with_its_input) {
     use_twins();
     AUTO_FUTURE x =
@@ -121,6 +135,7 @@ void several_devices_tests(TCase *tests) {
     tcase_add_test(tests, a_job_that_the_device_cannot_run_runs_on_the_host);
     tcase_add_test(tests, a_policy_forbids_falling_back);
     tcase_add_test(tests, free_jobs_rotate_over_identical_devices);
+    tcase_add_test(tests, jobs_on_a_name_rotate_and_each_device_gets_one_replica);
     tcase_add_test(tests, a_job_stays_with_its_input);
     tcase_add_loop_test(tests, a_job_waits_for_inputs_from_both_devices, 0, 2);
     tcase_add_test(tests, a_stream_keeps_its_order_across_devices);
