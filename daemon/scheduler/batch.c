@@ -33,12 +33,14 @@ static bool is_sociable(const struct job *job) {
            (job->is_reserved ? !job->brings_tensors : !job_absent_tensor(job));
 }
 
-/* The further jobs of a batch take about as long as the first, or as a slice. */
+/* The further jobs of a batch take about as long as the first, or as a slice. A job cannot
+ * be stopped before its batch, so lengthy ones run alone. */
 static int most_jobs(const struct executor *executor, const struct job *first) {
     const struct timing *timing = &first->executable->timing;
-    if (!first->executable->plan->step_count || !is_sociable(first))
-        return 1;
     double alone = timing_of_plan(timing, 1);
+    if (!first->executable->plan->step_count || !is_sociable(first) ||
+        alone > (double)executor->pace->slice * LENGTHY_SLICES)
+        return 1;
     double by_time = fmax((double)executor->pace->slice, alone) / (alone * timing->marginal + 1);
     size_t by_memory =
         executor->allocator.statistics.limit / FRAMES_SHARE_OF_MEMORY / (first->frame_bytes + 1);

@@ -4,12 +4,15 @@
  * A batch goes to the device in one of two ways. An *express* batch is short, and its values are
  * small: kernels move them, and the whole is replayed as one command. Any other is a list of
  * copies and launches, which is run a *slice* at a time. Between slices it is *paused*: it keeps
- * its memory, but gives up its stream, and its first job waits in the queue.
+ * its memory, but gives up its stream, and goes on when the turn of any of its jobs comes.
  */
 #pragma once
 
 #include "daemon/scheduler/job.h"
 #include "daemon/scheduler/stream.h"
+
+/* Work that takes longer than this many slices is too long for other jobs to be tied to it. */
+#define LENGTHY_SLICES 64
 
 /* Between two commands of a batch, or within one. */
 struct mark {
@@ -24,6 +27,7 @@ struct batch {
     struct block *scratch; /* the argument table, then a frame for each job; or NULL */
     size_t table_bytes, frame_bytes;
     bool is_express;
+    bool is_lengthy;                /* it has outlasted LENGTHY_SLICES */
     struct promise tensors_arrived; /* those that it copies from other devices */
 
     /* The slice that is running, or ran last. */

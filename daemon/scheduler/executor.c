@@ -23,6 +23,7 @@ gpuc_status executor_init(struct executor *executor, struct device *device,
     /* The host has no launch to save, and its jobs are better off on a stream each. */
     executor->batch_limit = device->info.target.dialect == DIALECT_NONE ? 1 : (int)config->batch;
     queue_init(&executor->queue, executor->pace->slice / SLACK_IN_SLICE);
+    promise_init(&executor->room);
     pthread_mutex_init(&executor->ferry.lock, NULL);
     TRY(stream_init(&executor->ferry.stream, device));
 
@@ -106,13 +107,36 @@ static void learn_from(struct executor *executor, const struct batch *batch) {
         timing_correct_steps(timing, slice->first_step, slice->end_step, actual / slice->compute);
 }
 
+static void announce_room(struct executor *executor) {
+    promise_settle(&executor->room, GPUC_OK);
+    promise_init(&executor->room);
+    executor->used_when_full = 0;
+}
+
 static void end_batch(struct executor *executor, struct batch *batch, gpuc_status status) {
     struct executable *executable = batch->executable;
+    if (batch->is_lengthy) {
+        executor->lengthy_batches--;
+        announce_room(executor);
+    }
     executable->warm |= status == GPUC_OK && batch->slice.is_last;
     admission_note_end(executor, batch);
     executor->batches--;
     executor->has_news = true;
     batch_end(batch, status);
+}
+
+static void pause_batch(struct executor *executor, struct batch *batch) {
+    batch->stream = NULL;
+    for (int i = 0; i < batch->count; i++)
+        queue_put_back(&executor->queue, batch->jobs[i]);
+    int64_t age = batch->slice.ended_at - batch->jobs[0]->launched_at;
+    if (!batch->is_lengthy && age > executor->pace->slice * LENGTHY_SLICES) {
+        batch->is_lengthy = true;
+        executor->lengthy_batches++;
+    }
+    if (executor->allocator.statistics.used < executor->used_when_full)
+        announce_room(executor);
 }
 
 /* The stream is free only afterwards, since replies are written from its staging. */
@@ -124,12 +148,10 @@ static void end_slice(struct executor *executor, struct stream *stream) {
         learn_from(executor, batch);
     if (status == GPUC_OK && !batch->is_express && slice_has_copied_tensors(batch))
         batch_deliver_tensors(batch, true);
-    if (status != GPUC_OK || batch->slice.is_last || batch_is_unwanted(batch)) {
+    if (status != GPUC_OK || batch->slice.is_last || batch_is_unwanted(batch))
         end_batch(executor, batch, status);
-    } else {
-        batch->stream = NULL;
-        queue_put_back(&executor->queue, batch->jobs[0]);
-    }
+    else
+        pause_batch(executor, batch);
     stream->batch = NULL;
     executor->running--;
     executor->has_news = true;
@@ -143,7 +165,8 @@ static void abandon(struct task *task) {
 void executor_reconsider(struct executor *executor, struct batch *batch) {
     if (batch->stream || !batch_is_unwanted(batch))
         return;
-    queue_remove(&executor->queue, batch->jobs[0]);
+    for (int i = 0; i < batch->count; i++)
+        queue_remove(&executor->queue, batch->jobs[i]);
     batch->task.resume = abandon;
     loop_post(&batch->task);
 }
@@ -230,25 +253,41 @@ static void start_slice(struct executor *executor, struct batch *batch, bool is_
 }
 
 static void resume(struct executor *executor, struct batch *batch) {
-    queue_take(&executor->queue, batch->jobs[0]);
+    for (int i = 0; i < batch->count; i++)
+        queue_take(&executor->queue, batch->jobs[i]);
     struct stream *own = &executor->streams[batch->jobs[0]->stream];
     batch->stream = own->batch ? next_stream(executor, NULL) : own;
     start_slice(executor, batch, true);
 }
 
+static void step_aside(struct executor *executor, struct job *job, struct promise *pending) {
+    executor_withdraw(executor, job);
+    job_requeue_after(job, pending);
+}
+
+static void wait_for_memory(struct executor *executor, struct job *job) {
+    if (executor->batches > executor->lengthy_batches) {
+        executor->admitting = job;
+        return;
+    }
+    step_aside(executor, job, &executor->room);
+    if (executor->used_when_full < executor->allocator.statistics.used)
+        executor->used_when_full = executor->allocator.statistics.used;
+}
+
 static void admit(struct executor *executor, struct job *job) {
     const struct tensor *absent = job->is_reserved ? NULL : job_absent_tensor(job);
     if (absent && absent->in_transit) {
-        executor_withdraw(executor, job);
-        job_requeue_after(job, absent->in_transit);
+        step_aside(executor, job, absent->in_transit);
         return;
     }
     bool is_long = admission_is_long(executor, job);
     struct batch *batch;
     gpuc_status status = batch_new(executor, job, &batch);
-    if (status == PENDING || (status == GPUC_OUT_OF_MEMORY && executor->batches > 0)) {
+    if (status == PENDING) {
         executor->admitting = job;
-        executor->admitting_was_tried = true;
+    } else if (status == GPUC_OUT_OF_MEMORY && executor->batches > 0 && job_could_fit(job)) {
+        wait_for_memory(executor, job);
     } else if (status != GPUC_OK) {
         executor_take(executor, job);
         job_finish(job, status);
@@ -261,13 +300,13 @@ static void admit(struct executor *executor, struct job *job) {
 
 static bool may_start(struct queue *queue, struct job *job) {
     struct executor *executor = CONTAINER_OF(queue, struct executor, queue);
-    if (executor->admitting && !job->batch)
-        return job == executor->admitting && !executor->admitting_was_tried;
-    return admission_allows(executor, job);
+    return (job->batch || !executor->admitting) && admission_allows(executor, job);
 }
 
 static void dispatch(struct executor *executor) {
-    executor->has_news = executor->admitting_was_tried = false;
+    executor->has_news = false;
+    if (executor->admitting && executor->running < executor->stream_count)
+        admit(executor, executor->admitting);
     for (struct job *job; executor->running < executor->stream_count &&
                           (job = queue_next(&executor->queue, may_start));) {
         if (job->batch)

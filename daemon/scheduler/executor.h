@@ -18,6 +18,7 @@ struct executor {
     int stream_count, next_stream;
     int running, polled; /* how many streams have a batch, and how many of those are polled */
     int batches;         /* running or paused */
+    int lengthy_batches; /* of those */
 
     struct queue queue;
     struct admission admission;
@@ -25,7 +26,9 @@ struct executor {
     /* The job whose turn it is. It keeps the blocks it has while it waits for more, and no new job
      * overtakes it, so a large job is not starved by small ones. */
     struct job *admitting;
-    bool admitting_was_tried; /* since the last news */
+    /* Jobs whose memory lengthy batches may hold wait here instead, and so hold nobody up. */
+    struct promise room;
+    size_t used_when_full; /* bytes; the most that any of them found in use */
     uint64_t batches_considered;
 
     struct {

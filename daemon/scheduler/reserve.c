@@ -107,3 +107,21 @@ void job_release(struct job *job) {
         block_unref(TAKE(job->holdings[i].block));
     job->is_reserved = job->brings_tensors = job->has_own_blocks = false;
 }
+
+bool job_could_fit(const struct job *job) {
+    const struct allocator *allocator = &job_executor(job)->allocator;
+    size_t room = allocator->statistics.limit, most = allocator->device->info.max_allocation;
+    for (size_t i = 0; i < job->holding_count; i++) {
+        const struct holding *holding = &job->holdings[i];
+        const struct argument *argument = job_argument(job, holding);
+        /* One tensor may be several arguments. */
+        if (!holding->needs_block ||
+            (argument && argument->tensor && argument->tensor->copies[job->placement.device]))
+            continue;
+        size_t bytes = job->executable->plan->buffers[i].bytes;
+        if (bytes > room || (bytes > most && !holding->home))
+            return false;
+        room -= bytes;
+    }
+    return job->frame_bytes <= room && job->frame_bytes <= most;
+}

@@ -35,7 +35,7 @@ static void forget(struct run *run) {
 
 void runs_forget(struct session *session) {
     while (session->remembered.first)
-        forget(TABLE_OWNER(session->remembered.first, struct run));
+        forget(CONTAINER_OF(session->remembered.first, struct run, entry));
 }
 
 static void remember(struct run *run) {
@@ -44,7 +44,7 @@ static void remember(struct run *run) {
     if (bytes.len == 0 || table_find(remembered, bytes.data, bytes.len))
         return;
     if (table_count(remembered) == MOST_REMEMBERED)
-        forget(TABLE_OWNER(remembered->first, struct run));
+        forget(CONTAINER_OF(remembered->first, struct run, entry));
     run->is_remembered = table_add(remembered, &run->entry, bytes.data, bytes.len) == GPUC_OK;
 }
 

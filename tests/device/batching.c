@@ -1,7 +1,7 @@
 /* Jobs of one plan that run as one launch. */
 #include "tests/reference/array.h"
 #include "tests/suites.h"
-#include "tests/support/jobs.h"
+#include "tests/support/names.h"
 
 #include <math.h>
 
@@ -172,6 +172,61 @@ START_TEST(jobs_that_come_together_share_one_copy_of_a_tensor) {
                      length * (int64_t)sizeof(int64_t));
 }
 
+/* ---- Across processes ---- */
+
+#define PROCESSES 6
+#define COLUMNS 700
+
+static float vectors[PROCESSES][WIDTH], products[PROCESSES][COLUMNS];
+static int process;
+
+static gpuc_program *product_with_name(void) {
+    gpuc_node x = gpuc_parameter(g, GPUC_FLOAT32, GPUC_SHAPE(WIDTH));
+    return prepare(gpuc_tanh(g, gpuc_matmul(g, x, gpuc_from_name(g, "w"))), PARAMETERS(x));
+}
+
+static void repeat_product(void) {
+    AUTO_PROGRAM program = product_with_name();
+    for (int i = 0; i < 200; i++) {
+        AUTO(gpuc_buffer_free)
+        gpuc_buffer *result = run_alone(program, INPUTS({.data = vectors[process]}));
+        ck_assert_mem_eq(gpuc_buffer_data(result), products[process], sizeof *products);
+    }
+}
+
+START_TEST(processes_get_their_own_bits_from_one_copy_of_a_name) {
+    use_own_daemon("");
+    gpuc_node ramp = gpuc_astype(g, gpuc_iota(g, (int64_t)WIDTH * COLUMNS), GPUC_FLOAT32);
+    gpuc_tensor *matrix;
+    ASSERT_OK(gpuc_eval(g, gpuc_reshape(g, gpuc_sin(g, ramp), GPUC_SHAPE(WIDTH, COLUMNS)),
+                        &(gpuc_policy){.device = "host"}, &matrix));
+    ASSERT_OK(gpuc_publish(client, "w", matrix, TRANSIENT));
+    gpuc_tensor_free(matrix);
+    AUTO_PROGRAM program = product_with_name();
+    for (int i = 0; i < PROCESSES; i++) {
+        for (int k = 0; k < WIDTH; k++)
+            vectors[i][k] = i == 1 ? NAN : cosf((float)(i * WIDTH + k * k));
+        AUTO(gpuc_buffer_free)
+        gpuc_buffer *alone = run_alone(program, INPUTS({.data = vectors[i]}));
+        memcpy(products[i], gpuc_buffer_data(alone), sizeof *products);
+    }
+
+    int64_t used = device_counter(client, pinned.device, "memory.used");
+    int64_t uploaded = device_counter(client, pinned.device, "uploaded_bytes");
+    int64_t jobs = jobs_started(), batches = device_counter(client, pinned.device, "batches");
+    do {
+        pid_t children[PROCESSES];
+        for (process = 0; process < PROCESSES; process++)
+            children[process] = fork_client(repeat_product);
+        for (int i = 0; i < PROCESSES; i++)
+            ck_assert_int_eq(wait_for_exit(children[i]), 0);
+    } while (!on_host() &&
+             jobs_started() - jobs == device_counter(client, pinned.device, "batches") - batches);
+    ck_assert_int_eq(device_counter(client, pinned.device, "memory.used"), used);
+    ck_assert_int_eq(device_counter(client, pinned.device, "uploaded_bytes") - uploaded,
+                     (jobs_started() - jobs) * (int64_t)sizeof *vectors);
+}
+
 void batching_tests(TCase *tests) {
     /* CLBlast takes many seconds to build its kernels on a CPU. */
     bool with_library = strncmp(pinned.device, "opencl", strlen("opencl")) != 0 || is_thorough();
@@ -180,4 +235,6 @@ void batching_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_bad_index_fails_only_its_own_job, 0, 2);
     tcase_add_test(tests, jobs_with_different_matrices_each_use_their_own);
     tcase_add_test(tests, jobs_that_come_together_share_one_copy_of_a_tensor);
+    if (!is_wrapped())
+        tcase_add_test(tests, processes_get_their_own_bits_from_one_copy_of_a_name);
 }

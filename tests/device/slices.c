@@ -62,6 +62,50 @@ START_TEST(others_run_between_the_slices) {
     ck_assert(!gpuc_ready(hog));
 }
 
+START_TEST(a_job_is_stopped_without_waiting_for_its_like) {
+    gpuc_future *warm = start_endless(&pinned);
+    AUTO_FUTURE patient = submit_under(PINNED(AFTER(warm)), endless(g), GPUC_READ);
+    AUTO_FUTURE hasty = submit_under(PINNED(AFTER(warm)), endless(g), GPUC_READ);
+    int64_t started = jobs_started();
+    gpuc_cancel(warm);
+    gpuc_future_free(warm);
+    ASSERT_EVENTUALLY(jobs_started() > started);
+    gpuc_cancel(hasty);
+    ASSERT_FAILS(gpuc_wait(hasty), GPUC_CANCELLED, "cancelled");
+    gpuc_cancel(patient);
+    ASSERT_FAILS(gpuc_wait(patient), GPUC_CANCELLED, "cancelled");
+}
+
+START_TEST(a_job_that_can_never_fit_does_not_wait_for_memory) {
+    use_own_daemon("[memory]\ndevice_limit = 256M\n");
+    AUTO_FUTURE hog = start_endless(&pinned);
+    AUTO(gpuc_client_free) gpuc_client *other = daemon_connect(&own_daemon);
+    AUTO(gpuc_graph_free) gpuc_graph *graph = gpuc_graph_new(other);
+    AUTO_FUTURE huge = submit(graph, gpuc_iota(graph, 33 * MIB), GPUC_KEEP);
+    ASSERT_FAILS(gpuc_wait(huge), GPUC_OUT_OF_MEMORY, pinned.device);
+}
+
+/* It goes on when a tensor is freed, fails when the long job has ended, or is cancelled. */
+START_TEST(a_job_that_waits_for_memory_beside_long_work_holds_nobody_up) {
+    use_own_daemon("[memory]\ndevice_limit = 256M\n");
+    AUTO_FUTURE hog = start_endless(&pinned);
+    AUTO(gpuc_client_free) gpuc_client *other = daemon_connect(&own_daemon);
+    AUTO(gpuc_graph_free) gpuc_graph *graph = gpuc_graph_new(other);
+    gpuc_node over_half = gpuc_iota(graph, 17 * MIB);
+    AUTO(gpuc_tensor_free) gpuc_tensor *held = keep_node(graph, over_half);
+    AUTO_FUTURE waiting = submit(graph, over_half, GPUC_KEEP);
+    for (int i = 0; i < 3; i++)
+        ck_assert(read_number(graph, triangle(graph, 100)) == 4950);
+    ck_assert(!gpuc_ready(waiting));
+
+    const gpuc_status outcomes[] = {GPUC_OK, GPUC_OUT_OF_MEMORY, GPUC_CANCELLED};
+    if (outcomes[_i] == GPUC_OK)
+        gpuc_tensor_free(TAKE(held));
+    else
+        gpuc_cancel(outcomes[_i] == GPUC_CANCELLED ? waiting : hog);
+    ck_assert_int_eq(gpuc_wait(waiting), outcomes[_i]);
+}
+
 /* Every pair of a ramp, whose sum shows a part that was skipped or run twice. */
 START_TEST(a_kernel_in_slices_gives_the_whole_result) {
     int64_t slices = 1;
@@ -105,6 +149,9 @@ void slices_tests(TCase *tests) {
     tcase_add_test(tests, a_running_job_times_out);
     tcase_add_test(tests, the_work_of_a_client_that_has_gone_stops);
     tcase_add_test(tests, others_run_between_the_slices);
+    tcase_add_test(tests, a_job_is_stopped_without_waiting_for_its_like);
+    tcase_add_test(tests, a_job_that_can_never_fit_does_not_wait_for_memory);
+    tcase_add_loop_test(tests, a_job_that_waits_for_memory_beside_long_work_holds_nobody_up, 0, 3);
     tcase_add_test(tests, a_kernel_in_slices_gives_the_whole_result);
     tcase_add_test(tests, large_copies_in_pieces_arrive_whole);
 }
