@@ -31,8 +31,8 @@ bool estate_awaits_fork(const struct estate *estate);
 /* No more will come: those bequests get what there is. */
 void estate_close(struct estate *estate);
 
-/* For a `wire_fork`. Takes the descriptor, which may be -1. If it fails, so will Inherit. */
-void bequest_announce(struct session *session, uint64_t number, int pipe);
+/* For a `wire_fork`. Takes the pipe's descriptor, which may be -1. If it fails, so will Inherit. */
+void bequest_announce(struct session *session, uint64_t number, int taken);
 /* The Fork request. */
 void bequest_reach(struct session *session, uint64_t number);
 /* The Inherit request. On success it has taken the request, and will answer it. */

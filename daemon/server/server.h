@@ -46,7 +46,7 @@ void server_tick(struct server *server, int64_t idle_since);
 int64_t server_vacant_since(const struct server *server);
 
 /* Takes the request. */
-void server_serve(struct server *server, struct request *request);
+void server_serve(struct server *server, struct request *taken);
 /* Has the sessions forget their jobs if any name has changed. */
 void server_check_names(struct server *server);
 void server_send(struct server *server, const struct session_key *key, const Gpuc__Reply *reply);

@@ -1,75 +1,11 @@
 /* What a forked child can do with the objects that it inherits. */
 #include "tests/server/fork.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/resource.h>
-
-static struct {
-    gpuc_tensor *tensor;
-    gpuc_program *program;
-    gpuc_node node; /* of `g` */
-    gpuc_stream *stream;
-    gpuc_pool *pool;
-    gpuc_future *future;
-} made;
-
-static struct gate gate, back;
-
-static void start(void) {
-    use_own_daemon("");
-    adopt_orphans();
-    gate = gate_new();
-    back = gate_new();
-}
-
-/* The program's and the node's values are twice the tensor's total. */
-static void make_things(void) {
-    made.tensor = keep_node(g, gpuc_iota(g, LARGE));
-    made.stream = new_stream();
-    ASSERT_OK(gpuc_pool_new(client, MIB, &made.pool));
-    AUTO_BUFFER values = read_node(g, gpuc_iota(g, LARGE));
-    for (int i = 0; i < 2; i++) {
-        gpuc_node constant = gpuc_array(g, GPUC_INT64, GPUC_SHAPE(LARGE), gpuc_buffer_data(values));
-        made.node = total(g, gpuc_add(g, gpuc_from_tensor(g, made.tensor), constant));
-        if (i == 0)
-            made.program = prepare(made.node, NULL, 0);
-    }
-}
-
-/* Enough jobs for rings, and for the daemon to remember one. */
-static void use_things(void) {
-    for (int i = 0; i < 10; i++) {
-        REQUIRE(tensor_total(made.tensor) == triangle_value(LARGE), "the tensor is wrong");
-        REQUIRE(run_number(made.program) == 2 * triangle_value(LARGE), "the program is wrong");
-    }
-    const gpuc_policy *policy = PINNED(.stream = made.stream, .pool = made.pool);
-    AUTO_FUTURE future = submit_under(policy, made.node, GPUC_READ);
-    ASSERT_OK(gpuc_stream_wait(made.stream));
-    REQUIRE(future_number(future) == 2 * triangle_value(LARGE), "the graph is wrong");
-    ASSERT_FAILS(gpuc_eval(g, gpuc_iota(g, MIB), policy, &(gpuc_tensor *){0}), GPUC_OUT_OF_MEMORY,
-                 "pool is full");
-}
-
-static void free_things(void) {
-    gpuc_tensor_free(TAKE(made.tensor));
-    gpuc_program_free(TAKE(made.program));
-    gpuc_stream_free(TAKE(made.stream));
-    gpuc_pool_free(TAKE(made.pool));
-    gpuc_future_free(TAKE(made.future));
-    new_graph();
-}
-
-static void finish(void) {
-    assert_descendants_succeed();
-    free_things();
-    reconnect();
-    assert_all_released();
-}
 
 static void use_things_later(void) {
     gate_pass(&gate);
@@ -82,7 +18,7 @@ static void use_and_free_things(void) {
 }
 
 START_TEST(parent_and_children_use_the_same_things_side_by_side) {
-    start();
+    start_family();
     make_things();
     if (_i)
         use_things();
@@ -91,11 +27,11 @@ START_TEST(parent_and_children_use_the_same_things_side_by_side) {
     use_things();
     assert_descendants_succeed();
     use_things();
-    finish();
+    end_family();
 }
 
 START_TEST(a_child_uses_what_its_parent_has_freed) {
-    start();
+    start_family();
     make_things();
     if (_i)
         use_things();
@@ -103,7 +39,7 @@ START_TEST(a_child_uses_what_its_parent_has_freed) {
     free_things();
     churn_segments();
     gate_open(&gate);
-    finish();
+    end_family();
 }
 
 static void outlive_parent(void) {
@@ -137,12 +73,12 @@ static void make_things_and_close(void) {
 START_TEST(a_child_uses_what_a_dead_parent_made) {
     void (*const parents[])(void) = {make_things_and_exit, make_things_and_be_killed,
                                      make_things_and_close};
-    start();
+    start_family();
     for (int i = 0; i < 5; i++) {
         fork_client(parents[_i]);
         assert_descendants_succeed();
     }
-    finish();
+    end_family();
 }
 
 static void fork_while_the_daemon_is_stopped(void) {
@@ -154,11 +90,11 @@ static void fork_while_the_daemon_is_stopped(void) {
 }
 
 START_TEST(a_fork_does_not_wait_for_the_daemon) {
-    start();
+    start_family();
     ck_assert_int_eq(wait_for_exit(fork_client(fork_while_the_daemon_is_stopped)), 0);
     kill(own_daemon.pid, SIGCONT);
     gate_open(&gate);
-    finish();
+    end_family();
 }
 
 /* ---- Generations ---- */
@@ -176,7 +112,7 @@ static void pass_things_on_changed(void) {
 }
 
 START_TEST(a_grandchild_inherits_too) {
-    start();
+    start_family();
     make_things();
     pid_t middle = fork_into(_i ? pass_things_on_changed : pass_things_on_unused);
     ck_assert_int_eq(wait_for_exit(middle), 0);
@@ -184,7 +120,7 @@ START_TEST(a_grandchild_inherits_too) {
     reconnect();
     ASSERT_EVENTUALLY(counter(client, "sessions") == 1);
     gate_open(&gate);
-    finish();
+    end_family();
 }
 
 #define ERAS 4
@@ -194,11 +130,12 @@ static int era;
 static void use_this_era_and_the_last(void) {
     gate_pass(&gate);
     for (int i = era > 0 ? era - 1 : 0; i <= era; i++)
-        REQUIRE(tensor_total(eras[i]) == i * LARGE, "tensor %d is wrong in child %d", i, era);
+        REQUIRE(tensor_total(eras[i]) == (int64_t)i * LARGE, "tensor %d is wrong in child %d", i,
+                era);
 }
 
 START_TEST(each_child_keeps_what_there_was_at_its_own_fork) {
-    start();
+    start_family();
     pid_t children[ERAS];
     struct gate gates[ERAS];
     for (era = 0; era < ERAS; era++) {
@@ -215,7 +152,7 @@ START_TEST(each_child_keeps_what_there_was_at_its_own_fork) {
         gate_open(&gates[order[i]]);
         ck_assert_int_eq(wait_for_exit(children[order[i]]), 0);
         ASSERT_EVENTUALLY(device_counter(client, "host", "memory.used") ==
-                          tensors_left[i] * LARGE * (int64_t)sizeof(int64_t));
+                          (int64_t)sizeof(int64_t) * LARGE * tensors_left[i]);
     }
 }
 
@@ -234,7 +171,7 @@ static void use_every_other_stream(void) {
 }
 
 START_TEST(a_child_inherits_many_handles_and_frees_some_before_it_connects) {
-    start();
+    start_family();
     for (int i = 0; i < MANY; i++)
         streams[i] = new_stream();
     fork_into(use_every_other_stream);
@@ -242,104 +179,17 @@ START_TEST(a_child_inherits_many_handles_and_frees_some_before_it_connects) {
         gpuc_stream_free(streams[i]);
     ck_assert_int_eq(counter(client, "handles"), 0);
     gate_open(&gate);
-    finish();
-}
-
-/* ---- Jobs that are pending ---- */
-
-static void use_pending_tensor(void) {
-    gate_pass(&gate);
-    REQUIRE(tensor_total(made.tensor) == triangle_value(LARGE) + LARGE, "the tensor is wrong");
-}
-
-/* The tensor's two jobs cannot start until the parent's death has stopped the one before them. */
-static void leave_jobs_pending(void) {
-    const gpuc_policy *policy = PINNED(.stream = new_stream());
-    gpuc_future_free(submit_under(policy, hours_of_work(), GPUC_READ));
-    gpuc_future *first = submit_under(policy, gpuc_iota(g, LARGE), GPUC_KEEP | GPUC_READ);
-    made.future = submit(g, gpuc_add(g, pending_node(first), gpuc_int(g, 1)), GPUC_KEEP);
-    made.tensor = future_tensor(made.future);
-    gpuc_future_free(first);
-    new_graph();
-    fork_into(use_pending_tensor);
-}
-
-START_TEST(the_jobs_of_a_childs_tensors_outlive_their_parent_and_others_do_not) {
-    start();
-    ck_assert_int_eq(wait_for_exit(fork_client(leave_jobs_pending)), 0);
-    ASSERT_EVENTUALLY(counter(client, "sessions") == 1);
-    gate_open(&gate);
-    finish();
-}
-
-static void idle(void) {
-    gate_pass(&gate);
-}
-
-static void leave_endless_job(void) {
-    submit(g, hours_of_work(), GPUC_KEEP);
-    fork_into(idle);
-}
-
-START_TEST(a_dead_parents_job_is_stopped_when_its_last_heir_goes) {
-    start();
-    ck_assert_int_eq(wait_for_exit(fork_client(leave_endless_job)), 0);
-    ASSERT_EVENTUALLY(counter(client, "sessions") == 1);
-    ck_assert_int_eq(counter(client, "jobs.pending"), 1);
-    if (_i)
-        restart_own_daemon(); /* which must not wait for the job */
-    gate_open(&gate);
-    finish();
-}
-
-static int calls;
-
-static gpuc_status count_call(UNUSED gpuc_future *done, UNUSED const gpuc_policy *same,
-                              UNUSED void *context, UNUSED gpuc_future **next) {
-    calls++;
-    return GPUC_OK;
-}
-
-static void try_inherited_future(void) {
-    REQUIRE(gpuc_ready(made.future), "waiting would never end");
-    ASSERT_FAILS(gpuc_wait(made.future), GPUC_INVALID, "before a fork");
-    ASSERT_FAILS(gpuc_future_buffer(made.future, 0, &(gpuc_buffer *){0}), GPUC_INVALID, "fork");
-    ASSERT_FAILS(gpuc_then(made.future, count_call, NULL), GPUC_INVALID, "before a fork");
-    gpuc_cancel(made.future);
-    REQUIRE(tensor_total(future_tensor(made.future)) == 45, "the kept tensor is wrong");
-    gpuc_future_free(made.future);
-
-    struct pollfd event = {.events = POLLIN};
-    ASSERT_OK(gpuc_descriptor(client, &event.fd));
-    AUTO_FUTURE own = submit(g, triangle(g, 10), GPUC_READ);
-    ASSERT_OK(gpuc_then(own, count_call, NULL));
-    while (calls == 0 && poll(&event, 1, -1) >= 0)
-        ASSERT_OK(gpuc_dispatch(client));
-    REQUIRE(future_number(own) == 45 && calls == 1, "the parent's callback ran here");
-}
-
-START_TEST(a_future_and_its_callbacks_stay_with_the_parent) {
-    start();
-    for (int i = 0; i < 10 * _i; i++)
-        read_number(g, triangle(g, 10));
-    made.future = submit(g, triangle(g, 10), GPUC_READ | GPUC_KEEP);
-    ASSERT_OK(gpuc_then(made.future, count_call, NULL));
-    ck_assert_int_eq(wait_for_exit(fork_into(try_inherited_future)), 0);
-    ck_assert(future_number(made.future) == 45);
-    ck_assert_int_eq(calls, 1);
-    finish();
-}
-
-START_TEST(a_childs_stream_does_not_wait_for_its_parents) {
-    start();
-    make_things();
-    made.future = submit_under(PINNED(.stream = made.stream), hours_of_work(), GPUC_READ);
-    ck_assert_int_eq(wait_for_exit(fork_into(use_things)), 0);
-    ck_assert(!gpuc_ready(made.future));
-    finish();
+    end_family();
 }
 
 /* ---- Threads ---- */
+
+/* AddressSanitizer's leaves the child with whatever locks other threads held. */
+#ifdef __SANITIZE_ADDRESS__
+#define MALLOC_SURVIVES_FORK false
+#else
+#define MALLOC_SURVIVES_FORK true
+#endif
 
 static atomic_bool is_over;
 
@@ -370,13 +220,13 @@ static void fork_while_waking(void) {
 }
 
 START_TEST(a_fork_may_come_while_other_threads_are_in_the_library) {
-    start();
+    start_family();
     make_things();
     if (_i == 0)
         fork_among_threads(use_things, 20);
     for (int i = 0; i < 20 * _i; i++)
         ck_assert_int_eq(wait_for_exit(fork_into(fork_while_waking)), 0);
-    finish();
+    end_family();
 }
 
 /* ---- What a child holds on to ---- */
@@ -390,28 +240,28 @@ static void free_everything_and_idle(void) {
     free_things();
     gpuc_graph_free(g);
     gpuc_client_free(client);
-    idle();
+    wait_at_gate();
 }
 
 START_TEST(a_child_that_has_no_use_for_things_does_not_keep_them) {
-    start();
+    start_family();
     make_things();
     pid_t child = fork_into(_i ? free_everything_and_idle : sleep_in_another_program);
     free_things();
     reconnect();
     assert_all_released();
     kill(child, SIGKILL);
-    finish();
+    end_family();
 }
 
 static void use_things_and_idle(void) {
     use_things();
     gate_open(&back);
-    idle();
+    wait_at_gate();
 }
 
 START_TEST(the_death_of_a_child_ends_only_its_own_session) {
-    start();
+    start_family();
     make_things();
     pid_t child = fork_into(use_things_and_idle);
     gate_pass(&back);
@@ -419,7 +269,7 @@ START_TEST(the_death_of_a_child_ends_only_its_own_session) {
     kill(child, SIGKILL);
     ASSERT_EVENTUALLY(counter(client, "sessions") == 1);
     use_things();
-    finish();
+    end_family();
 }
 
 /* ---- Failures ---- */
@@ -437,22 +287,22 @@ static void fail_to_inherit(void) {
 }
 
 START_TEST(a_child_is_told_if_the_daemon_has_been_restarted) {
-    start();
+    start_family();
     make_things();
     cause = "restarted";
     fork_into(fail_to_inherit);
     restart_own_daemon();
     gate_open(&gate);
-    finish();
+    end_family();
 }
 
 START_TEST(a_child_is_told_if_its_parent_had_no_descriptors_to_spare) {
-    start();
+    start_family();
     make_things();
     cause = "Too many open files";
     struct rlimit usual;
     ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
-    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max}), 0);
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max}), 0);
     pid_t child = fork();
     setrlimit(RLIMIT_NOFILE, &usual);
     if (child == 0) {
@@ -461,7 +311,17 @@ START_TEST(a_child_is_told_if_its_parent_had_no_descriptors_to_spare) {
     }
     use_things();
     gate_open(&gate);
-    finish();
+    end_family();
+}
+
+START_TEST(wrong_requests_to_inherit_are_refused) {
+    start_family();
+    AUTO(raw_close) struct raw *raw = raw_session();
+    Gpuc__Inherit message = GPUC__INHERIT__INIT;
+    Gpuc__Request request = {.body_case = GPUC__REQUEST__BODY_INHERIT, .inherit = &message};
+    assert_refused(raw, request, "16 bytes");
+    message.parent = (ProtobufCBinaryData){WIRE_KEY_SIZE, (uint8_t[WIRE_KEY_SIZE]){1}};
+    assert_refused(raw, request, "has not kept");
 }
 
 /* ---- Another user ---- */
@@ -482,7 +342,7 @@ static void use_things_as_stranger(void) {
 }
 
 START_TEST(a_child_changes_its_user) {
-    start();
+    start_family();
     admit_strangers();
     publish_copies("w", 1, 4, TRANSIENT);
     follower = prepare(total(g, gpuc_from_name(g, "w")), NULL, 0);
@@ -504,15 +364,14 @@ void fork_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_grandchild_inherits_too, 0, 2);
     tcase_add_test(tests, each_child_keeps_what_there_was_at_its_own_fork);
     tcase_add_test(tests, a_child_inherits_many_handles_and_frees_some_before_it_connects);
-    tcase_add_test(tests, the_jobs_of_a_childs_tensors_outlive_their_parent_and_others_do_not);
-    tcase_add_loop_test(tests, a_dead_parents_job_is_stopped_when_its_last_heir_goes, 0, 2);
-    tcase_add_loop_test(tests, a_future_and_its_callbacks_stay_with_the_parent, 0, 2);
-    tcase_add_test(tests, a_childs_stream_does_not_wait_for_its_parents);
-    tcase_add_loop_test(tests, a_fork_may_come_while_other_threads_are_in_the_library, 0, 2);
+    if (MALLOC_SURVIVES_FORK)
+        tcase_add_loop_test(tests, a_fork_may_come_while_other_threads_are_in_the_library, 0, 2);
     tcase_add_loop_test(tests, a_child_that_has_no_use_for_things_does_not_keep_them, 0, 2);
     tcase_add_test(tests, the_death_of_a_child_ends_only_its_own_session);
     tcase_add_test(tests, a_child_is_told_if_the_daemon_has_been_restarted);
     tcase_add_test(tests, a_child_is_told_if_its_parent_had_no_descriptors_to_spare);
+    tcase_add_test(tests, wrong_requests_to_inherit_are_refused);
+    fork_job_tests(tests);
     fork_memory_tests(tests);
     if (geteuid() == 0)
         tcase_add_test(tests, a_child_changes_its_user);

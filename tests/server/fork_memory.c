@@ -5,7 +5,6 @@
 
 static gpuc_buffer *buffer;
 static gpuc_tensor *tensor;
-static struct gate gate;
 
 static void start(const char *config) {
     use_own_daemon(config);

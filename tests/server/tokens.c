@@ -1,7 +1,6 @@
 /* Handing a tensor or a buffer to another process. Each test has a daemon of its own. */
 #include "tests/suites.h"
 #include "tests/support/processes.h"
-#include "tests/support/raw.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -370,15 +369,6 @@ START_TEST(bad_input_is_refused) {
     ASSERT_FAILS(try_tensor(token.text), GPUC_NOT_FOUND, "token");
     token.text[length - 1] = '\0';
     ASSERT_FAILS(try_tensor(token.text), GPUC_INVALID, "not a token");
-}
-
-static void assert_refused(struct raw *raw, Gpuc__Request request, const char *cause) {
-    request.base = ((Gpuc__Request)GPUC__REQUEST__INIT).base;
-    request.id = ++raw->last_id;
-    raw_send_frame(raw, raw_pack(&request), false);
-    const Gpuc__Reply *reply = raw_receive(raw);
-    ck_assert_int_ne(reply->status, GPUC_OK);
-    ASSERT_MENTIONS(reply->error, cause);
 }
 
 START_TEST(wrong_messages_are_refused) {

@@ -117,3 +117,12 @@ int shared_mappings(void) {
     fclose(maps);
     return count;
 }
+
+void assert_refused(struct raw *raw, Gpuc__Request request, const char *cause) {
+    request.base = ((Gpuc__Request)GPUC__REQUEST__INIT).base;
+    request.id = ++raw->last_id;
+    raw_send_frame(raw, raw_pack(&request), false);
+    const Gpuc__Reply *reply = raw_receive(raw);
+    ck_assert_int_ne(reply->status, GPUC_OK);
+    ASSERT_MENTIONS(reply->error, cause);
+}

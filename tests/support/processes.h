@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/support/names.h"
+#include "tests/support/raw.h"
 
 #define AUTO_BUFFER AUTO(gpuc_buffer_free) gpuc_buffer *
 
@@ -40,3 +41,6 @@ void negate_in_place(gpuc_tensor **tensor);
 void churn_segments(void);
 /* How many segments this process has mapped as shared memory. */
 int shared_mappings(void);
+
+/* Sends a request of which only the body is set. Its reply must be an error that gives `cause`. */
+void assert_refused(struct raw *raw, Gpuc__Request request, const char *cause);
