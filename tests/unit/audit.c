@@ -1,5 +1,6 @@
 #include "tests/unit/audit.h"
 
+#include "daemon/device/host/kernel.h"
 #include "tests/unit/unit.h"
 
 /* Check's own assertions each write to a file, even when they hold. */
@@ -136,6 +137,8 @@ void audit_plan(const struct plan *plan, const struct target *target) {
         if (step->kind == STEP_KERNEL && target->dialect != DIALECT_NONE)
             HOLDS(step->kernel.source && step->kernel.groups > 0 &&
                   step->kernel.group_size <= target->max_group_size);
+        else if (step->kind == STEP_KERNEL)
+            HOLDS(host_count_tasks(&step->kernel) > 0);
         if (step->kind == STEP_MATMUL)
             audit_matmul(&audit, &step->matmul, step->buffers);
         else if (step->kind == STEP_KERNEL && step->kernel.instruction_count > 0)

@@ -156,6 +156,20 @@ static void add_reduction(uint32_t x) {
         ATTEMPT(OP_add, {x, ATTEMPT(OP_reshape, {total}, kept)});
 }
 
+/* Chance alone seldom makes a skinny product, or the first few of a long sort. */
+static void add_search(void) {
+    gpuc_dtype dtype = ONE_OF(GPUC_FLOAT16, GPUC_FLOAT32, GPUC_FLOAT64);
+    int64_t vectors = ONE_OF(1, 1, 3, 4, 5, 8, 9, 16, 17);
+    int64_t length = ONE_OF(15, 16, 97, 512, 1025, 4096, 4097, 32768, 32769);
+    int64_t results = ONE_OF(7, 8, 513, 2048, 8192, 8193, 1000003, INT32_MAX);
+    bool is_left = below(2);
+    uint32_t a = add_operand((gpuc_shape){2, {is_left ? vectors : results, length}}, dtype);
+    uint32_t b = add_operand((gpuc_shape){2, {length, is_left ? results : vectors}}, dtype);
+    uint32_t scores = ATTEMPT(OP_matmul, {a, b});
+    if (below(2))
+        last = add_top(scores, awkward_length(), ONE_OF(1, 2, 10, 64, 65, 128, 129));
+}
+
 static void add_step(void) {
     uint32_t x = recent_node();
     int64_t axis = below(type_of(x)->shape.rank);
@@ -188,6 +202,9 @@ static void add_step(void) {
         break;
     case 11:
         add_slice(ATTEMPT(OP_argsort, {x}, {2, {axis, below(2)}}));
+        break;
+    case 12:
+        add_search();
         break;
     default:
         add_view(x);
