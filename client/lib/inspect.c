@@ -1,5 +1,6 @@
 /* Questions about element types and shapes, which build nothing. */
 #include "client/lib/client.h"
+#include "client/lib/elementwise.h"
 #include "client/lib/number.h"
 
 #include <limits.h>
@@ -59,14 +60,9 @@ gpuc_status gpuc_result_type(const gpuc_graph *g, const gpuc_node *operands, siz
         return FAIL(GPUC_INVALID, "needs at least one operand");
     REQUIRE(operands);
     REQUIRE(dtype);
-    gpuc_dtype arrays = GPUC_BOOL, weak = GPUC_BOOL;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         TRY(graph_check(g, operands[i]));
-        const struct node *operand = &g->nodes[operands[i].id];
-        gpuc_dtype *promoted = operand->weak ? &weak : &arrays;
-        *promoted = dtype_promote(*promoted, operand->type->dtype);
-    }
-    *dtype = number_promote(arrays, weak);
+    *dtype = common_dtype(g, operands, count);
     return GPUC_OK;
 }
 

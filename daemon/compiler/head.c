@@ -10,14 +10,19 @@ static unsigned types_for(gpuc_dtype dtype) {
            1U << (dtype_is_half(dtype) ? GPUC_FLOAT32 : dtypes[dtype].part);
 }
 
+#define INCLUDE_DIALECT(name)                                                                      \
+    "#include \"dialect/" name ".h\"\n#include \"dialect/" name "_group.h\"\n"
+
+const char *emit_dialect(enum dialect dialect) {
+    return dialect == DIALECT_CUDA ? INCLUDE_DIALECT("cuda") : INCLUDE_DIALECT("opencl");
+}
+
 static void put_includes(struct emitter *e, enum dialect dialect, unsigned used) {
     static const char *const templates[] = {
         [KIND_BOOL] = "boolean", [KIND_UNSIGNED] = "integer", [KIND_SIGNED] = "integer",
         [KIND_FLOAT] = "float",  [KIND_COMPLEX] = "complex",
     };
-    const char *language = dialect == DIALECT_CUDA ? "cuda" : "opencl";
-    put(e, "#include \"dialect/%s.h\"\n#include \"dialect/%s_group.h\"\n", language, language);
-    put(e, "#include \"scalar/common.h\"\n");
+    put(e, "%s#include \"scalar/common.h\"\n", emit_dialect(dialect));
     for (int halves = 0; halves <= 1; halves++) /* The half types come last: they use float32. */
         for (gpuc_dtype dtype = 0; dtype < GPUC_DTYPE_COUNT; dtype++)
             if (used >> dtype & 1 && dtype_is_half(dtype) == halves)

@@ -102,7 +102,7 @@ struct tiling {
 
 /* table.c: gives the step its words in the argument table. */
 void table_add_step(struct compiler *c, struct step *step);
-void table_add_word(struct plan *plan, uint64_t word);
+void table_add_words(struct plan *plan, const int64_t *words, size_t count);
 /* Adds a word for an address in a buffer, and lists the buffer in the step. */
 void table_add_address(struct plan *plan, struct step *step, int buffer, size_t byte_offset);
 /* Returns the check's word. Checks come before every step's words. */
@@ -119,7 +119,9 @@ static inline bool stride_is_literal(int64_t stride) {
 /* emit.c: the text of a kernel that has its words, in the plan's arena. */
 const char *emit_kernel(struct compiler *c, const struct kernel *kernel,
                         const struct tiling *tiling);
-/* head.c: the lines that include the dialect and one type's functions, in the scratch arena. */
+/* head.c: the lines that include the dialect. */
+const char *emit_dialect(enum dialect dialect);
+/* Those, and the lines for one type's scalar functions, in the scratch arena. */
 const char *emit_includes(struct compiler *c, gpuc_dtype dtype);
 
 /* scratch.c: places the scratch buffers, reusing those that are no longer needed. */

@@ -162,8 +162,7 @@ void select_add_step(struct compiler *c, const struct value *positions, int from
     const int64_t sizes[SELECT_WORD_FROM] = {[SELECT_WORD_ROWS] = rows,
                                              [SELECT_WORD_LENGTH] = selection->length,
                                              [SELECT_WORD_COUNT] = selection->count};
-    for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        table_add_word(plan, (uint64_t)sizes[i]);
+    table_add_words(plan, sizes, COUNT_OF(sizes));
     table_add_address(plan, step, from, 0);
     table_add_address(plan, step, to, 0);
     table_add_address(plan, step, blocks, 0);

@@ -135,6 +135,6 @@ void skinny_add_words(struct plan *plan, struct step *step, const struct instruc
         [SKINNY_WORD_VECTORS_LINE_STRIDE] = product->vectors.line_stride,
         [SKINNY_WORD_VECTORS_TERM_STRIDE] = product->vectors.term_stride,
     };
-    for (int word = SKINNY_WORD_RESULT_COUNT; word < SKINNY_WORD_COUNT; word++)
-        table_add_word(plan, (uint64_t)words[word]);
+    table_add_words(plan, &words[SKINNY_WORD_RESULT_COUNT],
+                    SKINNY_WORD_COUNT - SKINNY_WORD_RESULT_COUNT);
 }

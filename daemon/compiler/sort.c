@@ -63,19 +63,18 @@ static struct tiled_sort cut_into_tiles(struct compiler *c, const struct sort *s
 }
 
 static const char *source_of(const struct tiled_sort *tiled, const struct sort_kernel *kernel) {
-    const char *language = tiled->c->target->dialect == DIALECT_CUDA ? "cuda" : "opencl";
     char text[512];
-    int length = snprintf(text, sizeof text,
-                          "#include \"dialect/%s.h\"\n"
-                          "#include \"dialect/%s_group.h\"\n"
-                          "#define KEY_BITS %d\n"
-                          "#define GROUP_SIZE %d\n"
-                          "#define TEAM %d\n"
-                          "#define ITEMS %d\n"
-                          "#define IS_LAST %d\n"
-                          "#include \"sort/%s.h\"\n",
-                          language, language, 8 * (int)tiled->sort->key_bytes, tiled->group_size,
-                          tiled->team, tiled->items, kernel->is_last, kernel->name);
+    int length =
+        snprintf(text, sizeof text,
+                 "%s"
+                 "#define KEY_BITS %d\n"
+                 "#define GROUP_SIZE %d\n"
+                 "#define TEAM %d\n"
+                 "#define ITEMS %d\n"
+                 "#define IS_LAST %d\n"
+                 "#include \"sort/%s.h\"\n",
+                 emit_dialect(tiled->c->target->dialect), 8 * (int)tiled->sort->key_bytes,
+                 tiled->group_size, tiled->team, tiled->items, kernel->is_last, kernel->name);
     return arena_copy(&tiled->c->plan->arena, text, (size_t)length + 1);
 }
 
@@ -102,8 +101,7 @@ static struct step *add_kernel(const struct tiled_sort *tiled, struct sort_kerne
         [SORT_WORD_TILES] = tiled->tiles,
         [SORT_WORD_RUN_TILES] = kernel.run_tiles,
     };
-    for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        table_add_word(plan, (uint64_t)sizes[i]);
+    table_add_words(plan, sizes, COUNT_OF(sizes));
     table_add_address(plan, step, kernel.from, 0);
     table_add_address(plan, step, kernel.to, 0);
     return step;

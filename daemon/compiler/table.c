@@ -5,8 +5,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-void table_add_word(struct plan *plan, uint64_t word) {
+static void add_word(struct plan *plan, uint64_t word) {
     *ARENA_APPEND(&plan->arena, plan->row, plan->row_words) = word;
+}
+
+void table_add_words(struct plan *plan, const int64_t *words, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        add_word(plan, (uint64_t)words[i]);
 }
 
 static void patch_next_word(struct plan *plan, int source, size_t bytes) {
@@ -19,18 +24,18 @@ static void add_scalar(struct plan *plan, const struct instruction *scalar) {
     if (scalar->scalar >= 0)
         patch_next_word(plan, scalar->scalar, bytes);
     for (size_t word = 0; word * sizeof(uint64_t) < bytes; word++)
-        table_add_word(plan, scalar->constant[word]);
+        add_word(plan, scalar->constant[word]);
 }
 
 void table_add_address(struct plan *plan, struct step *step, int buffer, size_t byte_offset) {
     *ARENA_APPEND(&plan->arena, step->buffers, step->buffer_count) = buffer;
     patch_next_word(plan, buffer, 0);
-    table_add_word(plan, byte_offset);
+    add_word(plan, byte_offset);
 }
 
 int table_add_check(struct plan *plan, struct check check) {
     *ARENA_APPEND(&plan->arena, plan->checks, plan->check_count) = check;
-    table_add_word(plan, 0);
+    add_word(plan, 0);
     return plan->check_count - 1;
 }
 
@@ -41,14 +46,14 @@ static void add_access(struct plan *plan, struct step *step,
         table_add_address(plan, step, instruction->buffer,
                           (size_t)access->offset * dtypes[instruction->dtype].size);
     else
-        table_add_word(plan, (uint64_t)access->offset);
+        add_word(plan, (uint64_t)access->offset);
     for (int axis = 0; axis < step->kernel.rank; axis++)
         if (!stride_is_literal(access->strides[axis]))
-            table_add_word(plan, (uint64_t)access->strides[axis]);
+            add_word(plan, (uint64_t)access->strides[axis]);
     if (looks_up(instruction)) {
-        table_add_word(plan, (uint64_t)instruction->lookup.length);
-        table_add_word(plan, (uint64_t)instruction->lookup.stride);
-        table_add_word(plan, (uint64_t)(instruction->lookup.check - step->first_word));
+        add_word(plan, (uint64_t)instruction->lookup.length);
+        add_word(plan, (uint64_t)instruction->lookup.stride);
+        add_word(plan, (uint64_t)(instruction->lookup.check - step->first_word));
     }
 }
 
@@ -56,11 +61,10 @@ void table_add_step(struct compiler *c, struct step *step) {
     struct plan *plan = c->plan;
     const struct kernel *kernel = &step->kernel;
     step->first_word = plan->row_words;
-    table_add_word(plan, (uint64_t)kernel->rows);
-    table_add_word(plan, (uint64_t)kernel->length);
-    table_add_word(plan, (uint64_t)kernel->span);
-    for (int axis = 0; axis < kernel->rank; axis++)
-        table_add_word(plan, (uint64_t)kernel->extents[axis]);
+    add_word(plan, (uint64_t)kernel->rows);
+    add_word(plan, (uint64_t)kernel->length);
+    add_word(plan, (uint64_t)kernel->span);
+    table_add_words(plan, kernel->extents, (size_t)kernel->rank);
     for (int i = 0; i < kernel->instruction_count; i++) {
         struct instruction *instruction = &kernel->instructions[i];
         instruction->word = plan->row_words - step->first_word;
