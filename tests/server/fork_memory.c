@@ -86,6 +86,9 @@ START_TEST(an_update_in_place_is_not_seen_by_the_other_process) {
     tensor = keep_node(g, gpuc_iota(g, LARGE));
     ck_assert_int_eq(wait_for_exit(fork_into(check_and_update_tensor)), 0);
     ck_assert(tensor_total(tensor) == triangle_value(LARGE));
+
+    gpuc_tensor_free(tensor);
+    tensor = keep_node(g, gpuc_iota(g, LARGE));
     fork_into(check_and_update_tensor_later);
     negate_in_place(&tensor);
     ck_assert(tensor_total(tensor) == -triangle_value(LARGE));
@@ -101,7 +104,7 @@ static void drop_tensor_and_check_buffer(void) {
     gpuc_tensor_free(tensor);
     counter(client, "pid");
     gate_open(&gate);
-    ASSERT_EVENTUALLY(counter(client, "jobs.done") >= 3);
+    ASSERT_EVENTUALLY(counter(client, "jobs.done") >= 4);
     REQUIRE(buffer_total(buffer) == triangle_value(LARGE), "the buffer has changed");
 }
 
@@ -115,6 +118,12 @@ START_TEST(an_update_in_place_spares_an_inherited_view_of_the_tensor) {
     fork_into(drop_tensor_and_check_buffer);
     gate_pass(&gate);
     gpuc_buffer_free(TAKE(buffer));
+
+    /* The same memory, under a handle that no child has had. */
+    gpuc_node same = gpuc_from_tensor(g, tensor);
+    gpuc_tensor_free(tensor);
+    tensor = keep_node(g, same);
+    new_graph();
     negate_in_place(&tensor);
     finish();
 }
