@@ -105,6 +105,9 @@ MIX = [
 
 # Timed with batching and without.
 BATCHED = [
-    small("projection", "tanh(x @ w + b)", Input((1, 512)), w=layer(512, 512), b=vector(512)),
+    small("recurrent", "z = sigmoid(x @ wz + bz); z * x + (1 - z) * tanh(x @ wh)", Input((2, 600)),
+          wz=layer(600, 600), bz=vector(600), wh=layer(600, 600)),
+    small("recommend", "top_k(items @ mean(items[x], axis=0), 20)[1]",
+          Input((30,), 0, 50000, "int64"), items=Input((50000, 96))),
 ]
 # fmt: on
