@@ -5,10 +5,12 @@
 #include "base/util.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 struct counter {
     atomic_size_t references;
     _Atomic uint64_t next;
+    bool parts_at_fork; /* a child goes on from a random place */
 };
 
 /* NULL if out of memory. */
@@ -18,6 +20,11 @@ struct counter *counter_ref(struct counter *counter);
 void counter_unref(struct counter *counter);
 DEFINE_AUTO(struct counter *, counter_unref)
 
+/* Call before setting any `parts_at_fork`. Returns false if out of memory. */
+bool counter_watch_forks(void);
+/* What this process adds to the counter's numbers. */
+uint64_t counter_offset(const struct counter *counter);
+
 static inline uint64_t counter_take(struct counter *counter) {
-    return counter->next++;
+    return counter->next++ + counter_offset(counter);
 }

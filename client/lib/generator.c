@@ -23,7 +23,11 @@ gpuc_status gpuc_generator_from_entropy(gpuc_generator **generator) {
     uint64_t seed;
     if (TEMP_FAILURE_RETRY(getrandom(&seed, sizeof seed, 0)) != sizeof seed)
         return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot get a random seed");
-    return gpuc_generator_new(seed, generator);
+    if (!counter_watch_forks())
+        return FAIL_NO_MEMORY();
+    TRY(gpuc_generator_new(seed, generator));
+    (*generator)->draws->parts_at_fork = true;
+    return GPUC_OK;
 }
 
 /* Hashed, so that the children of seeds 1, 2, ... are not each other or those seeds. */
@@ -31,7 +35,9 @@ gpuc_status gpuc_generator_spawn(gpuc_generator *parent, gpuc_generator **child)
     REQUIRE(parent);
     REQUIRE(child);
     uint64_t number = parent->children++;
-    return gpuc_generator_new(XXH64(&number, sizeof number, parent->seed), child);
+    TRY(gpuc_generator_new(XXH64(&number, sizeof number, parent->seed), child));
+    (*child)->draws->parts_at_fork = parent->draws->parts_at_fork;
+    return GPUC_OK;
 }
 
 void gpuc_generator_free(gpuc_generator *generator) {

@@ -22,6 +22,7 @@ struct parameter {
 struct binding {
     size_t slot;             /* among the scalars */
     struct counter *counter; /* a reference */
+    uint64_t offset;         /* the counter's, when the program was prepared */
     size_t parameter;
     gpuc_dtype dtype;
 };
@@ -134,6 +135,7 @@ static gpuc_status bind_variables(gpuc_program *program, const gpuc_graph *g,
             continue;
         if (variable->counter) {
             binding.counter = counter_ref(variable->counter);
+            binding.offset = counter_offset(variable->counter);
         } else if (places[variable->parameter.id]) {
             binding.parameter = places[variable->parameter.id] - 1;
             program->encoded.parameter_count--;
@@ -243,13 +245,13 @@ static gpuc_status fill_inputs(const gpuc_program *program, const gpuc_input *in
     return GPUC_OK;
 }
 
-/* The first run has the numbers that were drawn when the graph was recorded. */
+/* The first run has the numbers that were drawn when the graph was recorded, unless a fork has
+ * moved their counter since. */
 static void fill_counters(gpuc_program *program, struct encoded_graph *encoded) {
-    if (!atomic_exchange(&program->has_run, true))
-        return;
+    bool has_run = atomic_exchange(&program->has_run, true);
     for (size_t i = 0; i < program->binding_count; i++) {
         const struct binding *binding = &program->bindings[i];
-        if (binding->counter)
+        if (binding->counter && (has_run || binding->offset != counter_offset(binding->counter)))
             encoded->scalars[binding->slot].integers[0] = (int64_t)counter_take(binding->counter);
     }
 }

@@ -182,6 +182,31 @@ START_TEST(a_child_inherits_many_handles_and_frees_some_before_it_connects) {
     end_family();
 }
 
+/* ---- Random numbers ---- */
+
+static void send_draw(void) {
+    long double draw = run_number(made.program);
+    REQUIRE(write(back.ends[1], &draw, sizeof draw) == sizeof draw, "cannot send a draw");
+}
+
+START_TEST(only_a_seeded_generator_repeats_in_each_process) {
+    start_family();
+    gpuc_generator *generator;
+    ASSERT_OK(_i ? gpuc_generator_new(1, &generator) : gpuc_generator_from_entropy(&generator));
+    made.program = prepare(gpuc_random(g, generator, GPUC_NO_AXES, GPUC_FLOAT64), NULL, 0);
+    gpuc_generator_free(generator);
+    for (int round = 0; round < 2; round++) {
+        long double draws[2];
+        for (int i = 0; i < 2; i++) {
+            ck_assert_int_eq(wait_for_exit(fork_into(send_draw)), 0);
+            ck_assert_int_eq(read(back.ends[0], &draws[i], sizeof *draws), sizeof *draws);
+        }
+        ck_assert_int_eq(draws[0] == draws[1], _i);
+        ck_assert_int_eq(draws[0] == run_number(made.program), _i);
+    }
+    end_family();
+}
+
 /* ---- Threads ---- */
 
 /* AddressSanitizer's leaves the child with whatever locks other threads held. */
@@ -371,6 +396,7 @@ void fork_tests(TCase *tests) {
     tcase_add_test(tests, a_child_is_told_if_the_daemon_has_been_restarted);
     tcase_add_test(tests, a_child_is_told_if_its_parent_had_no_descriptors_to_spare);
     tcase_add_test(tests, wrong_requests_to_inherit_are_refused);
+    tcase_add_loop_test(tests, only_a_seeded_generator_repeats_in_each_process, 0, 2);
     fork_job_tests(tests);
     fork_memory_tests(tests);
     if (geteuid() == 0)
