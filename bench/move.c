@@ -34,13 +34,11 @@ static outcome round_trip(const struct driver *driver, const struct source_array
     append_seconds(json_object_get(reply, "up"), start);
 
     start = now_ns();
-    TRY(library(gpuc_download(tensor, &buffer)));
-    void *back = gpuc_buffer_data(buffer);
-    if (ordinary)
-        back = memcpy(ordinary, back, array->bytes);
+    TRY(library(ordinary ? gpuc_download_to(tensor, ordinary, array->bytes)
+                         : gpuc_download(tensor, &buffer)));
     append_seconds(json_object_get(reply, "down"), start);
 
-    if (memcmp(back, array->data, array->bytes) != 0)
+    if (memcmp(ordinary ? ordinary : gpuc_buffer_data(buffer), array->data, array->bytes) != 0)
         return FAIL(FAILED, "the array came back changed");
     return DONE;
 }

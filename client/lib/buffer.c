@@ -1,9 +1,8 @@
 #include "client/lib/buffer.h"
 
+#include "client/lib/copy.h"
 #include "client/lib/exchange.h"
 #include "proto/shape.h"
-
-#include <string.h>
 
 static gpuc_status allocate(gpuc_client *client, const gpuc_type *type, size_t own_bytes,
                             gpuc_buffer **buffer) {
@@ -54,8 +53,7 @@ gpuc_status gpuc_buffer_new(gpuc_client *client, gpuc_dtype dtype, gpuc_shape sh
 }
 
 static void fill_and_seal(gpuc_buffer *buffer, const void *data) {
-    if (buffer->bytes > 0)
-        memcpy(buffer->data, data, buffer->bytes);
+    copy_bytes(buffer->data, data, buffer->bytes);
     buffer->sealed = true;
 }
 
@@ -81,8 +79,7 @@ gpuc_status buffer_from_place(gpuc_client *client, const gpuc_type *type, const 
                               gpuc_buffer **buffer) {
     size_t bytes = type_bytes(type);
     TRY(allocate(client, type, bytes, buffer));
-    if (bytes > 0)
-        memcpy((*buffer)->data, place, bytes);
+    copy_bytes((*buffer)->data, place, bytes);
     return GPUC_OK;
 }
 

@@ -143,6 +143,8 @@ void gpuc_buffer_free(gpuc_buffer *buffer);
 gpuc_status gpuc_upload(gpuc_client *client, gpuc_dtype dtype, gpuc_shape shape, const void *data,
                         const gpuc_policy *policy, gpuc_tensor **tensor);
 gpuc_status gpuc_download(gpuc_tensor *tensor, gpuc_buffer **buffer);
+/* Into the caller's own memory, which costs one more copy. `bytes` must be the tensor's size. */
+gpuc_status gpuc_download_to(gpuc_tensor *tensor, void *data, size_t bytes);
 const gpuc_type *gpuc_tensor_type(const gpuc_tensor *tensor);
 void gpuc_tensor_free(gpuc_tensor *tensor);
 

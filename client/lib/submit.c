@@ -1,6 +1,8 @@
 #include "client/lib/submit.h"
 
+#include "client/lib/buffer.h"
 #include "client/lib/callback.h"
+#include "client/lib/copy.h"
 #include "client/lib/once.h"
 #include "client/lib/tensor.h"
 
@@ -103,10 +105,25 @@ gpuc_status gpuc_upload(gpuc_client *client, gpuc_dtype dtype, gpuc_shape shape,
     return gpuc_eval(g, gpuc_array(g, dtype, shape, data), policy, tensor);
 }
 
-gpuc_status gpuc_download(gpuc_tensor *tensor, gpuc_buffer **buffer) {
+static gpuc_status download(gpuc_tensor *tensor, Gpuc__Sharing sharing, gpuc_buffer **buffer) {
     REQUIRE(tensor);
     TRY(callback_forbid_waiting());
     AUTO(gpuc_future_free) gpuc_future *future = NULL;
-    TRY(submit_download(tensor, GPUC__SHARING__COPY, &(gpuc_policy){0}, &future));
+    TRY(submit_download(tensor, sharing, &(gpuc_policy){0}, &future));
     return gpuc_future_buffer(future, 0, buffer);
+}
+
+gpuc_status gpuc_download(gpuc_tensor *tensor, gpuc_buffer **buffer) {
+    return download(tensor, GPUC__SHARING__COPY, buffer);
+}
+
+gpuc_status gpuc_download_to(gpuc_tensor *tensor, void *data, size_t bytes) {
+    AUTO(gpuc_buffer_free) gpuc_buffer *buffer = NULL;
+    TRY(download(tensor, GPUC__SHARING__SHARE, &buffer));
+    if (bytes != buffer->bytes)
+        return FAIL(GPUC_INVALID, "the tensor has %zu bytes, not %zu", buffer->bytes, bytes);
+    if (bytes > 0)
+        REQUIRE(data);
+    copy_bytes(data, buffer->data, bytes);
+    return GPUC_OK;
 }

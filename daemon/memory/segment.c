@@ -9,6 +9,10 @@
 #define MAX_SEGMENTS 16384
 /* One that the client has never been lent also takes a descriptor. */
 #define MAX_HOMES 512
+#define HUGE_PAGE (2 * MIB)
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* of Linux 6.1 */
+#endif
 
 /* Eight sizes to each doubling, so that similar values can share a segment and little is wasted. */
 static size_t size_class(size_t size) {
@@ -17,10 +21,29 @@ static size_t size_class(size_t size) {
     return round_up(size, (size_t)ceil_pow2((int64_t)size) / 16);
 }
 
+/* Huge pages are several times quicker to make and to pin. Systems seldom give them to shared
+ * memory unasked, but will grow one from a single page of an aligned mapping. They are free to
+ * decline. */
+static void ask_for_huge_pages(int fd, size_t size) {
+    size_t whole = size / HUGE_PAGE * HUGE_PAGE, room = whole + HUGE_PAGE;
+    void *area =
+        whole ? mmap(NULL, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+    if (area == MAP_FAILED)
+        return;
+    for (size_t page = 0; page < whole; page += HUGE_PAGE)
+        fallocate(fd, 0, (off_t)(page + HUGE_PAGE - 1), 1);
+    void *aligned = (void *)round_up((uintptr_t)area, HUGE_PAGE);
+    if (mmap(aligned, whole, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED)
+        madvise(aligned, whole, MADV_COLLAPSE);
+    munmap(area, room);
+}
+
 /* Sealed, since a client that shrank it would crash the daemon. Allocated now, so that a lack of
  * memory is an error here and not a signal later. */
 static gpuc_status allocate(struct segment *segment) {
     segment->fd = memfd_create("gpuc", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (segment->fd >= 0)
+        ask_for_huge_pages(segment->fd, segment->size);
     if (segment->fd < 0 || fallocate(segment->fd, 0, 0, (off_t)segment->size) != 0 ||
         fcntl(segment->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
         return FAIL_ERRNO(GPUC_OUT_OF_MEMORY, "cannot make %zu bytes of shared memory",

@@ -75,6 +75,19 @@ START_TEST(arguments_arrive_by_every_route) {
     ck_assert(memcmp(gpuc_buffer_data(back), values, gpuc_buffer_bytes(buffer)) == 0);
 }
 
+START_TEST(ordinary_memory_goes_up_and_comes_back) {
+    const int64_t lengths[] = {0, 5, 35 * MIB + 3}, length = lengths[_i];
+    uint8_t *sent = TEST_NEW(uint8_t, length), *back = TEST_NEW(uint8_t, length + 1);
+    for (int64_t i = 0; i < length; i++)
+        sent[i] = (uint8_t)(i % 251 + 1);
+    AUTO(gpuc_tensor_free) gpuc_tensor *tensor = NULL;
+    ASSERT_OK(gpuc_upload(client, GPUC_UINT8, GPUC_SHAPE(length), sent, &pinned, &tensor));
+    ASSERT_FAILS(gpuc_download_to(tensor, back, (size_t)length + 1), GPUC_INVALID, "bytes");
+    ASSERT_OK(gpuc_download_to(tensor, back, (size_t)length));
+    ck_assert(memcmp(back, sent, (size_t)length) == 0);
+    ck_assert_int_eq(back[length], 0);
+}
+
 START_TEST(tensors_stay_on_the_device) {
     gpuc_node x = stored(gpuc_iota(g, 30000));
     int64_t up = device_counter(client, pinned.device, "uploaded_bytes");
@@ -254,6 +267,7 @@ void jobs_tests(TCase *tests) {
     tcase_add_loop_test(tests, small_results_are_inline_and_large_ones_shared, 0, 2);
     tcase_add_test(tests, results_that_were_handed_over_never_change);
     tcase_add_loop_test(tests, arguments_arrive_by_every_route, 0, 2);
+    tcase_add_loop_test(tests, ordinary_memory_goes_up_and_comes_back, 0, 3);
     tcase_add_test(tests, tensors_stay_on_the_device);
     tcase_add_test(tests, jobs_chain_on_pending_results);
     tcase_add_loop_test(tests, tensors_move_between_devices, 0, 3);

@@ -1,0 +1,56 @@
+#include "client/lib/copy.h"
+
+#include "base/util.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* About a millisecond of work, beside which starting a thread is cheap. */
+#define LEAST_SHARE (8 * MIB)
+#define MOST_SHARES 4
+
+struct share {
+    char *to;
+    const char *from;
+    size_t size;
+    pthread_t thread;
+    bool has_thread;
+};
+
+static void *copy_share(void *argument) {
+    const struct share *share = argument;
+    return memcpy(share->to, share->from, share->size);
+}
+
+/* The program's signal handlers must not run on a thread that it does not know of. */
+static bool start_thread(struct share *share) {
+    sigset_t all, usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    bool started = pthread_create(&share->thread, NULL, copy_share, share) == 0;
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    return started;
+}
+
+void copy_bytes(void *to, const void *from, size_t size) {
+    if (size < 2 * LEAST_SHARE) {
+        if (size > 0)
+            memcpy(to, from, size);
+        return;
+    }
+    size_t count = (size_t)min64((int64_t)(size / LEAST_SHARE), MOST_SHARES), each = size / count;
+    struct share shares[MOST_SHARES];
+    for (size_t i = 0; i < count; i++) {
+        shares[i] = (struct share){(char *)to + i * each, (const char *)from + i * each,
+                                   .size = i + 1 < count ? each : size - i * each};
+        shares[i].has_thread = i > 0 && start_thread(&shares[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (shares[i].has_thread)
+            pthread_join(shares[i].thread, NULL);
+        else
+            copy_share(&shares[i]);
+    }
+}
