@@ -1,6 +1,8 @@
 /* What a policy, or cancelling, does to jobs that are queued. */
+#include "proto/ops.h"
 #include "tests/suites.h"
 #include "tests/support/jobs.h"
+#include "tests/support/raw.h"
 
 static gpuc_future *small_job(const gpuc_policy *policy) {
     return submit_under(policy, triangle(g, 100), GPUC_READ | GPUC_KEEP);
@@ -133,6 +135,50 @@ START_TEST(a_stream_is_waited_for_alone_and_in_full) {
     attempt_on_blocked_stream(wait_for_each_stream);
 }
 
+/* ---- Floods ---- */
+
+/* The sum of a ramp, which would take minutes. */
+static void define_endless(struct raw *raw, uint64_t program) {
+    Gpuc__Node ramp = GPUC__NODE__INIT, sum = GPUC__NODE__INIT;
+    ramp.op = OP_iota;
+    ramp.attributes = &(int64_t){(int64_t)1 << 41};
+    sum.op = OP_sum;
+    sum.operands = &(uint32_t){0};
+    sum.attributes = &(int64_t){0};
+    ramp.n_attributes = sum.n_operands = sum.n_attributes = 1;
+    Gpuc__Graph graph = GPUC__GRAPH__INIT;
+    graph.nodes = (Gpuc__Node *[]){&ramp, &sum};
+    graph.n_nodes = 2;
+    graph.outputs = &(uint32_t){1};
+    graph.n_outputs = 1;
+    raw_define(raw, program, raw_pack(&graph));
+}
+
+START_TEST(a_flood_by_zeromq_is_refused_and_others_are_served) {
+    use_own_daemon("");
+    AUTO(raw_close) struct raw *raw = raw_session();
+    Gpuc__Output output = GPUC__OUTPUT__INIT;
+    Gpuc__Run run = GPUC__RUN__INIT;
+    run.outputs = (Gpuc__Output *[]){&output};
+    run.n_outputs = run.program = 1;
+    define_endless(raw, run.program);
+    Gpuc__Request request = GPUC__REQUEST__INIT;
+    request.body_case = GPUC__REQUEST__BODY_RUN;
+    request.run = &run;
+    for (request.id = 1; request.id <= 2 * (uint64_t)WIRE_MAX_PENDING; request.id++)
+        raw_send_frame(raw, raw_pack(&request), false);
+
+    const int accepted = WIRE_MAX_PENDING + 1; /* the one more that may ask for rings */
+    for (int id = accepted + 1; id <= 2 * WIRE_MAX_PENDING; id++) {
+        const Gpuc__Reply *reply = raw_receive(raw);
+        REQUIRE(reply->status == GPUC_OVER_LIMIT, "%s", reply->error);
+        ck_assert_uint_eq(reply->id, id);
+    }
+    ASSERT_EVENTUALLY(jobs_started() > 0);
+    ck_assert(read_number(g, triangle(g, 100)) == 4950);
+    ck_assert_int_eq(counter(client, "jobs.pending"), accepted);
+}
+
 /* ---- The policy itself ---- */
 
 START_TEST(a_graph_has_a_policy_for_jobs_without_one) {
@@ -172,6 +218,7 @@ void policies_tests(TCase *tests) {
     tcase_add_test(tests, a_shared_node_outlives_the_patience_of_its_first_user);
     tcase_add_test(tests, a_stream_keeps_its_order_round_a_cancelled_job);
     tcase_add_test(tests, a_stream_is_waited_for_alone_and_in_full);
+    tcase_add_test(tests, a_flood_by_zeromq_is_refused_and_others_are_served);
     tcase_add_test(tests, a_graph_has_a_policy_for_jobs_without_one);
     tcase_add_test(tests, wrong_policies_are_errors);
 }
