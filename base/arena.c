@@ -6,7 +6,9 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define SMALLEST_CHUNK (4 * KIB)
+/* Most arenas need no more than the first chunk, which malloc has at hand if it is below 1 KiB. */
+#define FIRST_CHUNK 960
+#define LATER_CHUNK (4 * KIB)
 #define SMALLEST_ARRAY 8
 
 struct arena_chunk {
@@ -16,7 +18,7 @@ struct arena_chunk {
 };
 
 static bool add_chunk(struct arena *arena, size_t needed) {
-    size_t usual = SMALLEST_CHUNK + arena->size / 4;
+    size_t usual = arena->chunks ? LATER_CHUNK + arena->size / 4 : FIRST_CHUNK;
     size_t capacity = needed > usual ? needed : usual;
     if (arena->limit && capacity > arena->limit - arena->size)
         return false;
