@@ -232,8 +232,8 @@ gpuc_status gpuc_future_tensor(gpuc_future *future, size_t output, gpuc_tensor *
 gpuc_status gpuc_future_buffer(gpuc_future *future, size_t output, gpuc_buffer **buffer);
 /* Waits, then says where and when the job ran. */
 gpuc_status gpuc_future_info(gpuc_future *future, gpuc_job_info *info);
-/* The job fails with GPUC_CANCELLED, unless it is within a slice of its end; so does any that a
- * callback adds. Does not wait. Any thread may call it. */
+/* The job fails with GPUC_CANCELLED, unless it is in its last slice or in a batch that others want;
+ * so does any that a callback adds. Does not wait. Any thread may call it. */
 void gpuc_cancel(gpuc_future *future);
 /* Does not wait, and does not stop the job. Callbacks still to run are left to gpuc_dispatch. */
 void gpuc_future_free(gpuc_future *future);

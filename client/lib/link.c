@@ -12,6 +12,18 @@ void link_open(struct link *link, struct rings *rings) {
     link->replies = (struct ring_end){.ring = &rings->replies};
 }
 
+/* Measuring a message takes half as long as packing it, and most are plainly small enough: no field
+ * takes more than a dozen bytes, but for data and text. */
+static bool is_plainly_small(const Gpuc__Run *run) {
+    enum { PER_ITEM = 64, FIXED = 256 };
+    size_t items = run->n_arguments + run->n_outputs + run->n_after;
+    size_t bytes = FIXED + PER_ITEM * items + strlen(run->device) + run->scalars.len;
+    for (size_t i = 0; i < run->n_arguments; i++)
+        if (run->arguments[i]->source_case == GPUC__ARGUMENT__SOURCE_DATA)
+            bytes += run->arguments[i]->data.len;
+    return bytes <= RING_MAX_RECORD / 2;
+}
+
 bool link_send(struct link *link, const Gpuc__Request *request, bool *must_ring) {
     if (!link->rings || !wire_may_use_ring(request))
         return false;
@@ -19,19 +31,20 @@ bool link_send(struct link *link, const Gpuc__Request *request, bool *must_ring)
     Gpuc__Run run = GPUC__RUN__INIT;
     ProtobufCBinaryData scalars = {0};
     bare.id = 0;
-    if (bare.body_case == GPUC__REQUEST__BODY_RUN) {
+    bool is_run = bare.body_case == GPUC__REQUEST__BODY_RUN;
+    if (is_run) {
         run = *request->run;
         scalars = run.scalars;
         run.scalars.len = 0;
         bare.run = &run;
     }
     union ring_record record;
-    size_t size = gpuc__request__get_packed_size(&bare);
-    if (size + scalars.len > sizeof record - sizeof record.request)
+    if ((!is_run || !is_plainly_small(request->run)) &&
+        gpuc__request__get_packed_size(&bare) + scalars.len > sizeof record - sizeof record.request)
         return false;
     record.request = (struct ring_request){request->id, link->sent, (uint32_t)scalars.len};
     uint8_t *bytes = record.bytes + sizeof record.request;
-    gpuc__request__pack(&bare, bytes);
+    size_t size = gpuc__request__pack(&bare, bytes);
     if (scalars.len > 0)
         memcpy(bytes + size, scalars.data, scalars.len);
     if (!ring_write(&link->requests, &record, sizeof record.request + size + scalars.len))

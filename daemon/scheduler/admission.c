@@ -140,7 +140,8 @@ void admission_note_end(struct executor *executor, const struct batch *batch) {
     struct executable *executable = batch->executable;
     const struct turn *turn = batch->jobs[0]->turn;
     int64_t now = batch->slice.ended_at;
-    int64_t time = (int64_t)timing_of_plan(&executable->timing, batch->count);
+    int64_t time = (int64_t)fmin(timing_of_plan(&executable->timing, batch->count),
+                                 GATHERING_IN_BATCH * (double)executor->pace->slice);
     executable->expected = executable->waiting_count + batch->count;
     executable->expected_by = now + time / GATHERING_IN_BATCH;
 

@@ -90,6 +90,11 @@ static bool needs_routine(const struct device *device, const struct step *step) 
 static bool streams_through(const struct kernel *kernel, const struct instruction *instruction,
                             const struct buffer *buffer) {
     const struct access *access = instruction->access;
+    /* The client can still write to it, and an index must not change once it has been checked. */
+    for (int i = 0; i < kernel->instruction_count && instruction->kind == INSTR_LOAD; i++)
+        if (kernel->instructions[i].kind == INSTR_GATHER ||
+            kernel->instructions[i].kind == INSTR_SCATTER)
+            return false;
     if (instruction->kind == INSTR_STORE && !instruction->inner)
         return kernel->rows <= MOST_SCATTERED_WRITES;
     return (instruction->kind == INSTR_LOAD || instruction->kind == INSTR_STORE) &&

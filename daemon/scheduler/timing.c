@@ -8,6 +8,12 @@
 /* Where a batch reads its largest operand once, a further job is guessed to add this much. */
 #define MARGINAL_IF_COMMON (1.0 / 64)
 
+/* No plan is believed to be so many times slower than its sizes, or its launches, suggest. What
+ * looks so has waited for another process that has the same GPU, and needs its batches all the
+ * more. */
+#define WORST_WORK 1000
+#define WORST_LAUNCH 16
+
 const struct pace *pace_of(const struct device_info *device) {
     static const struct pace cpu = {10 * MILLISECOND, 0, 4, 2, 500};
     static const struct pace gpu = {MILLISECOND, 8 * MICROSECOND, 16, 12, 1500};
@@ -35,15 +41,17 @@ gpuc_status timing_init(struct timing *timing, struct plan *plan,
     if (!timing->steps)
         return FAIL_NO_MEMORY();
     const struct pace *pace = pace_of(device);
-    double work = 0;
+    double further = 0, work = 0;
     for (int i = 0; i < plan->step_count; i++) {
         double time = operations_of(&plan->steps[i]) / (pace->operations * device->target.units);
-        work += plan->steps[i].kind == STEP_KERNEL && plan->steps[i].kernel.jobs_per_group > 1
-                    ? time * MARGINAL_IF_COMMON
-                    : time;
+        further += plan->steps[i].kind == STEP_KERNEL && plan->steps[i].kernel.jobs_per_group > 1
+                       ? time * MARGINAL_IF_COMMON
+                       : time;
+        work += time;
         timing->total += timing->steps[i] = pace->least_step + time;
     }
-    timing->marginal = plan->step_count ? work / timing->total : 0;
+    timing->ceiling = WORST_WORK * work + WORST_LAUNCH * (timing->total - work);
+    timing->marginal = plan->step_count ? further / timing->total : 0;
     return GPUC_OK;
 }
 
@@ -53,6 +61,7 @@ void timing_correct_plan(struct timing *timing, int jobs, double ratio) {
     if (jobs > 1)
         timing->marginal = fmin(fmax((factor / timing->scale - 1) / (jobs - 1), 0), 1);
     timing->scale *= factor / timing_factor(timing, jobs);
+    timing->scale = fmin(timing->scale, timing->ceiling / timing->total);
 }
 
 void timing_correct_steps(struct timing *timing, int first, int end, double ratio) {

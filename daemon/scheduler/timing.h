@@ -10,6 +10,7 @@ struct timing {
     double total;    /* of those */
     double scale;    /* learnt from whole runs, which do not tell the steps apart */
     double marginal; /* what each further job of a batch adds, as a fraction of one job */
+    double ceiling;  /* on what whole runs can teach, for one job */
 };
 
 /* Takes memory from the plan's arena. */

@@ -95,7 +95,7 @@ static gpuc_status decode(struct request *request, const struct ring_request *re
     request->message = unpacked;
     request->message->id = record->id;
     if (!wire_may_use_ring(request->message))
-        return FAIL(GPUC_INVALID, "the ring carries only Run, Free and Cancel");
+        return FAIL(GPUC_INVALID, "the ring does not carry this kind of request");
     if (request->message->body_case != GPUC__REQUEST__BODY_RUN)
         return GPUC_OK;
     scalars.data = arena_copy(&request->arena, scalars.data, scalars.len);

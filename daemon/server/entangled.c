@@ -48,15 +48,7 @@ gpuc_status entangled_run_start(struct session *session, struct request **reques
     Gpuc__Run *run = (*request)->message->run;
     limit_sharing(session, run, GPUC__SHARING__SHARE);
     limit_sharing(session, run, GPUC__SHARING__TAKE);
-
-    /* Names are resolved before run_start returns. */
-    const struct handle *program = session_find_handle(session, run->program);
-    struct peer own = session->peer;
-    if (program && program->author)
-        session->peer = *program->author;
-    gpuc_status status = run_start(session, request);
-    session->peer = own;
-    return status;
+    return run_start(session, request);
 }
 
 /* ---- Jobs that outlive their session ---- */

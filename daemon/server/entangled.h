@@ -4,8 +4,8 @@
 
 #include "daemon/server/session.h"
 
-/* run_start, but it lends no segment that is another session's, lets none be written to that
- * another process can see, and has an inherited program read the names of whoever prepared it. */
+/* run_start, but it lends no segment that is another session's, and lets none be written to that
+ * another process can see. */
 MUST_CHECK gpuc_status entangled_run_start(struct session *session, struct request **request);
 
 /* For a session that has been closed: stops the jobs whose results nobody else waits for. Returns

@@ -217,9 +217,11 @@ static gpuc_status take_policy(struct session *session, const Gpuc__Run *message
 }
 
 static gpuc_status take_inputs(struct session *session, const Gpuc__Run *message, struct job *job) {
-    struct recipe *recipe = session_peek_handle(session, message->program, HANDLE_RECIPE);
-    if (recipe)
-        TRY(recipe_resolve(recipe, &session->server->names, &session->peer, job));
+    const struct handle *program = session_find_handle(session, message->program);
+    /* An inherited program reads the names of whoever prepared it. */
+    if (program && program->kind == HANDLE_RECIPE)
+        TRY(recipe_resolve(program->object, &session->server->names,
+                           program->author ? program->author : &session->peer, job));
     else
         TRY(session_get_handle(session, message->program, HANDLE_PROGRAM, &job->program));
     TRY(take_policy(session, message, &job->policy));

@@ -253,6 +253,7 @@ static void receive(struct task *task) {
     struct server *server = request->receiver;
     if (!server->transport)
         return;
+    transport_note_served(server->transport);
     server->visited_at = now_ns();
     struct session *session = session_find(server, &request->key);
     if (session && request->peer_is_gone)

@@ -41,11 +41,6 @@ gpuc_status session_add_handle(struct session *session, uint64_t id, enum handle
     return session_take_handle(session, handle);
 }
 
-void *session_peek_handle(const struct session *session, uint64_t id, enum handle_kind kind) {
-    const struct handle *handle = session_find_handle(session, id);
-    return handle && handle->kind == kind ? handle->object : NULL;
-}
-
 gpuc_status session_get_handle(const struct session *session, uint64_t id, enum handle_kind kind,
                                void *object) {
     static const char *const names[] = {[HANDLE_PROGRAM] = "program",

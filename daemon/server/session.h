@@ -55,6 +55,4 @@ MUST_CHECK gpuc_status session_add_handle(struct session *session, uint64_t id,
 /* Gives a new reference, through the address of a pointer of the kind's type. */
 MUST_CHECK gpuc_status session_get_handle(const struct session *session, uint64_t id,
                                           enum handle_kind kind, void *object);
-/* Borrows the object, or gives NULL if the handle is not one of that kind. */
-void *session_peek_handle(const struct session *session, uint64_t id, enum handle_kind kind);
 MUST_CHECK gpuc_status session_remove_handle(struct session *session, uint64_t id);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sodium.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <zmq.h>
@@ -14,6 +15,9 @@
 #define CONNECT_BACKLOG 4096
 /* Requests read before the replies get their turn. */
 #define RECEIVE_BURST 64
+/* Requests that may wait for the engine. Beyond that they stay with ZeroMQ, which takes from its
+ * peers in turn and makes one that floods wait. */
+#define MOST_UNSERVED 256
 
 struct outgoing {
     struct outgoing *next;
@@ -29,6 +33,7 @@ struct transport {
     pthread_t thread;
     bool has_thread;
     int wake;
+    atomic_int unserved;
 
     pthread_mutex_t lock; /* over the rest */
     struct outgoing *outbox, **outbox_end;
@@ -51,6 +56,16 @@ static struct request *request_new(const struct transport *transport, const void
         memcpy(&request->key, key, sizeof request->key);
     }
     return request;
+}
+
+static void post(struct transport *transport, struct request *request) {
+    transport->unserved++;
+    loop_post(&request->task);
+}
+
+void transport_note_served(struct transport *transport) {
+    if (--transport->unserved == MOST_UNSERVED / 2)
+        eventfd_write(transport->wake, 1);
 }
 
 /* ---- Requests ---- */
@@ -104,7 +119,7 @@ static bool receive_one(struct transport *transport) {
         struct request *request = request_new(transport, zmq_msg_data(&peer));
         if (request) {
             error_save(&request->task.outcome, decode(request, &body, frames));
-            loop_post(&request->task);
+            post(transport, request);
         }
     }
     zmq_msg_close(&peer);
@@ -141,7 +156,7 @@ static void deliver(struct transport *transport, const struct outgoing *outgoing
     struct request *notice = request_new(transport, &outgoing->key);
     if (notice) {
         notice->peer_is_gone = true;
-        loop_post(&notice->task);
+        post(transport, notice);
     }
 }
 
@@ -172,6 +187,7 @@ static void *serve(void *argument) {
         [WAKE] = {.fd = transport->wake, .events = ZMQ_POLLIN},
     };
     do {
+        items[ROUTER].events = transport->unserved < MOST_UNSERVED ? ZMQ_POLLIN : 0;
         zmq_poll(items, COUNT_OF(items), -1);
         for (int i = 0; items[ROUTER].revents && i < RECEIVE_BURST && receive_one(transport);)
             i++;

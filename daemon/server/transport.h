@@ -31,6 +31,8 @@ MUST_CHECK gpuc_status transport_new(const char *const *endpoints, size_t count,
                                      void (*receive)(struct task *task), void *receiver,
                                      struct transport **transport);
 void transport_free(struct transport *transport);
+/* Due once for each request, when the engine comes to it. */
+void transport_note_served(struct transport *transport);
 
 MUST_CHECK gpuc_status transport_send(struct transport *transport, const struct session_key *key,
                                       const Gpuc__Reply *reply);
