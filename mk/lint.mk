@@ -6,8 +6,13 @@ C_FILES = $(call find_sources,*.[ch])
 PYTHON_FILES = $(call find_sources,*.py)
 # Without the toolkit's headers, its back end cannot be compiled.
 UNBUILDABLE := $(if $(CUDA_INCLUDE),,$(filter-out $(CUDA_SOURCES),$(wildcard daemon/device/cuda/*)))
+# Nor can the Python package, with a Python that is too old for it.
+PYTHON ?= python3
+PYTHON_IS_OLD := $(shell $(PYTHON) -c 'import sys; sys.version_info < (3, 11) and print("yes")' \
+    2>/dev/null)
+UNSUPPORTED := $(if $(PYTHON_IS_OLD),client/python/%)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok, \
-    $(filter-out $(UNBUILDABLE),$(call find_sources,*.c)))
+    $(filter-out $(UNBUILDABLE) $(UNSUPPORTED),$(call find_sources,*.c)))
 
 .PHONY: lint lint-format lint-includes lint-python lint-c tidy format
 lint: lint-format lint-includes lint-python lint-c
@@ -23,7 +28,7 @@ lint-includes: setup
 lint-python: setup
 	$(VENV)/bin/ruff check --quiet $(SOURCE_FOLDERS)
 	$(VENV)/bin/ruff format --quiet --diff $(SOURCE_FOLDERS)
-	$(VENV)/bin/mypy $(filter-out tests/%,$(PYTHON_FILES))
+	$(VENV)/bin/mypy $(filter-out tests/% $(UNSUPPORTED),$(PYTHON_FILES))
 
 # A build folder of its own, since an object that was built with warnings must not count as checked.
 lint-c: setup

@@ -5,8 +5,8 @@ VENV ?= build/venv
 
 BUILD_PACKAGES := build-essential pkg-config libzmq3-dev libprotobuf-c-dev protobuf-c-compiler \
     libsodium-dev libjansson-dev libinih-dev libxxhash-dev uthash-dev libopenblas-dev \
-    libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd
-TOOL_PACKAGES := check clang-format clang-tidy libomp-dev oclgrind patchelf python3-venv
+    libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd patchelf python3-dev
+TOOL_PACKAGES := check clang-format clang-tidy libomp-dev oclgrind python3-venv
 
 .PHONY: setup setup-build setup-tools
 setup: $(VENV)/installed | setup-tools
@@ -25,5 +25,5 @@ $(VENV)/installed: scripts/requirements.txt | setup-tools
 
 # Every object waits for the wire code, so this holds back all compiling, also under -j.
 wanted = $(filter $(1),$(MAKECMDGOALS))
-$(WIRE_HEADER) $(WIRE_HEADER:.h=.c): | $(if $(call wanted,setup test lint bench),setup) \
+$(WIRE_HEADER) $(WIRE_HEADER:.h=.c): | $(if $(call wanted,setup test test-python lint bench wheel),setup) \
     $(if $(call wanted,pack),setup-tools) $(if $(call wanted,demo),setup-build)

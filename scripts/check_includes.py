@@ -25,6 +25,7 @@ ALLOWED = {
     "kernels/": [],
     "client/lib/": SHARED,
     "client/gpuctl/": [*PUBLIC, "base/util.h"],
+    "client/python/": [*PUBLIC, "base/util.h"],
     "examples/": PUBLIC,
     "bench/": [*PUBLIC, "base/util.h", "client/gpuctl/"],
     "daemon/": SHARED,

@@ -1,0 +1,224 @@
+/* The process's one client, its errors, and what belongs to it: devices, policies and generators.
+ */
+#include "core.h"
+
+uint64_t session_number, fork_number;
+
+static gpuc_client *client;
+/* Every device name that has been accepted, to itself. */
+static PyObject *device_names;
+
+gpuc_client *session_client(void) {
+    if (client)
+        return client;
+    gpuc_client *made = NULL;
+    if (!succeeded(WITHOUT_GIL(gpuc_connect(NULL, &made))))
+        return NULL;
+    if (client) /* another thread was quicker */
+        gpuc_client_free(made);
+    else
+        client = made;
+    return client;
+}
+
+/* The next call then connects again. Threads that wait may be using the old client, so what little
+ * is left of it is never freed. */
+static void forget_client_if_over(void) {
+    if (client && gpuc_dispatch(client) != GPUC_OK) {
+        client = NULL;
+        session_number++;
+    }
+}
+
+/* ---- Errors ---- */
+
+void *fail_lost(void) {
+    OWNED PyObject *type = PyObject_GetAttrString(support, "TensorLost");
+    return type ? PyErr_Format(type, "the array was lost with the daemon that held it") : NULL;
+}
+
+void *fail_with(gpuc_status status, const char *message) {
+    OWNED PyObject *text = PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
+    OWNED PyObject *error = text ? PyObject_CallMethod(support, "error", "iO", status, text) : NULL;
+    if (status == GPUC_UNAVAILABLE)
+        forget_client_if_over();
+    if (error)
+        PyErr_SetObject(OBJECT(Py_TYPE(error)), error);
+    return NULL;
+}
+
+bool succeeded(gpuc_status status) {
+    if (status != GPUC_OK)
+        fail_with(status, gpuc_error());
+    return status == GPUC_OK;
+}
+
+bool pause_briefly(void) {
+    WITHOUT_GIL(nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL));
+    return PyErr_CheckSignals() == 0;
+}
+
+/* ---- Devices ---- */
+
+static PyObject *list_devices(UNUSED PyObject *module, UNUSED PyObject *nothing) {
+    if (!session_client())
+        return NULL;
+    size_t count;
+    const gpuc_device *devices = gpuc_devices(client, &count);
+    OWNED PyObject *list = PyDict_New();
+    for (size_t i = 0; list && i < count; i++) {
+        OWNED PyObject *is_cpu = PyBool_FromLong(devices[i].device_class == GPUC_CPU);
+        if (PyDict_SetItemString(list, devices[i].name, is_cpu) < 0)
+            return NULL;
+    }
+    return TAKE(list);
+}
+
+bool device_parse(PyObject *name, PyObject **device) {
+    *device = NULL;
+    if (name == Py_None)
+        return true;
+    if (!PyUnicode_Check(name))
+        return PyErr_Format(PyExc_TypeError, "a device is a name such as 'host', not %R", name);
+    if (!device_names && !(device_names = PyDict_New()))
+        return false;
+    if ((*device = PyDict_GetItem(device_names, name)))
+        return true;
+    OWNED PyObject *known = list_devices(NULL, NULL);
+    if (!known)
+        return false;
+    if (!PyDict_GetItem(known, name)) {
+        OWNED PyObject *names = PyDict_Keys(known);
+        return names && PyErr_Format(PyExc_ValueError, "there is no device %R in %R", name, names);
+    }
+    if (!PyDict_GetItem(device_names, name) && PyDict_SetItem(device_names, name, name) < 0)
+        return false;
+    *device = PyDict_GetItem(device_names, name);
+    return true;
+}
+
+/* ---- Policies ---- */
+
+static size_t policy_count;
+static PyObject *get_policy; /* the method of the context variable */
+
+Policy *policy_current(void) {
+    if (policy_count == 0)
+        return NULL;
+    OWNED PyObject *policy = PyObject_CallNoArgs(get_policy);
+    return policy && Py_IS_TYPE(policy, types.policy) ? (Policy *)policy : NULL;
+}
+
+gpuc_policy policy_fields(const Policy *policy, PyObject *device) {
+    gpuc_policy fields = policy ? policy->fields : (gpuc_policy){0};
+    if (!device && policy)
+        device = policy->device;
+    fields.device = device ? PyUnicode_AsUTF8AndSize(device, NULL) : NULL;
+    return fields;
+}
+
+static void policy_dealloc(PyObject *self) {
+    Py_XDECREF(((Policy *)self)->stream);
+    Py_XDECREF(((Policy *)self)->pool);
+    policy_count--;
+    object_free(self);
+}
+
+static PyObject *policy_new(UNUSED PyTypeObject *type, PyObject *args, UNUSED PyObject *kwargs) {
+    PyObject *name, *device, *stream, *pool;
+    int priority, fallback;
+    unsigned long long timeout_ns;
+    if (!PyArg_ParseTuple(args, "OOOiKp", &name, &stream, &pool, &priority, &timeout_ns,
+                          &fallback) ||
+        !device_parse(name, &device))
+        return NULL;
+    gpuc_policy fields = {
+        .priority = priority, .timeout_ns = timeout_ns, .forbid_fallback = !fallback};
+    if ((stream != Py_None && !(fields.stream = PyCapsule_GetPointer(stream, "gpuc_stream"))) ||
+        (pool != Py_None && !(fields.pool = PyCapsule_GetPointer(pool, "gpuc_pool"))) ||
+        (!get_policy && !(get_policy = PyObject_GetAttrString(support, "get_policy"))))
+        return NULL;
+    Policy *policy = object_new(types.policy, sizeof *policy);
+    if (!policy)
+        return NULL;
+    policy->fields = fields;
+    policy->device = device;
+    policy->stream = Py_NewRef(stream);
+    policy->pool = Py_NewRef(pool);
+    policy_count++;
+    return OBJECT(policy);
+}
+
+PyType_Spec policy_spec = {
+    "gpuc._core.Policy", sizeof(Policy), 0, Py_TPFLAGS_DEFAULT,
+    (PyType_Slot[]){{Py_tp_new, policy_new}, {Py_tp_dealloc, policy_dealloc}, {0}}};
+
+/* ---- Handles, which Python holds as capsules ---- */
+
+#define DEFINE_CAPSULE(type)                                                                       \
+    static void type##_destroy(PyObject *capsule) {                                                \
+        type##_free(PyCapsule_GetPointer(capsule, #type));                                         \
+    }                                                                                              \
+    static PyObject *type##_capsule(__typeof__(type) *handle) {                                    \
+        PyObject *capsule = PyCapsule_New(handle, #type, type##_destroy);                          \
+        if (!capsule)                                                                              \
+            type##_free(handle);                                                                   \
+        return capsule;                                                                            \
+    }
+
+DEFINE_CAPSULE(gpuc_stream)
+DEFINE_CAPSULE(gpuc_pool)
+DEFINE_CAPSULE(gpuc_generator)
+
+static PyObject *new_stream(UNUSED PyObject *module, UNUSED PyObject *nothing) {
+    gpuc_stream *stream;
+    if (!session_client() || !succeeded(gpuc_stream_new(client, &stream)))
+        return NULL;
+    return gpuc_stream_capsule(stream);
+}
+
+static PyObject *new_pool(UNUSED PyObject *module, PyObject *bytes) {
+    gpuc_pool *pool;
+    uint64_t capacity = PyLong_AsUnsignedLongLong(bytes);
+    if (PyErr_Occurred() || !session_client() || !succeeded(gpuc_pool_new(client, capacity, &pool)))
+        return NULL;
+    return gpuc_pool_capsule(pool);
+}
+
+static PyObject *new_generator(UNUSED PyObject *module, PyObject *seed) {
+    gpuc_generator *generator;
+    uint64_t number = PyLong_AsUnsignedLongLong(seed);
+    if (PyErr_Occurred() || !succeeded(gpuc_generator_new(number, &generator)))
+        return NULL;
+    return gpuc_generator_capsule(generator);
+}
+
+static PyObject *spawn_generator(UNUSED PyObject *module, PyObject *capsule) {
+    gpuc_generator *child, *parent = PyCapsule_GetPointer(capsule, "gpuc_generator");
+    if (!parent || !succeeded(gpuc_generator_spawn(parent, &child)))
+        return NULL;
+    return gpuc_generator_capsule(child);
+}
+
+static PyObject *descriptor(UNUSED PyObject *module, UNUSED PyObject *nothing) {
+    int fd;
+    if (!session_client() || !succeeded(gpuc_descriptor(client, &fd)))
+        return NULL;
+    return PyLong_FromLong(fd);
+}
+
+static PyObject *dispatch(UNUSED PyObject *module, UNUSED PyObject *nothing) {
+    forget_client_if_over();
+    Py_RETURN_NONE;
+}
+
+PyMethodDef session_functions[] = {
+    {"devices", list_devices, METH_NOARGS, NULL},
+    {"new_stream", new_stream, METH_NOARGS, NULL},
+    {"new_pool", new_pool, METH_O, NULL},
+    {"new_generator", new_generator, METH_O, NULL},
+    {"spawn_generator", spawn_generator, METH_O, NULL},
+    {"descriptor", descriptor, METH_NOARGS, NULL},
+    {"dispatch", dispatch, METH_NOARGS, NULL},
+    {0},
+};

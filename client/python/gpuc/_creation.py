@@ -1,0 +1,58 @@
+"""Arrays from data that is in this process."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuc import _core
+from gpuc._array import DLPACK_CPU, Array
+from gpuc._support import as_dtype
+from gpuc._table import FUNCTIONS
+
+
+def _holds_arrays(value: Any) -> bool:
+    """Judges by the ends of each list: NumPy reads any that this misses, only more slowly."""
+    if isinstance(value, list | tuple) and value:
+        return _holds_arrays(value[0]) or _holds_arrays(value[-1])
+    return isinstance(value, Array)
+
+
+def asarray(
+    obj: Any, /, dtype: Any = None, *, device: str | None = None, copy: bool | None = None
+) -> Array:
+    """An array from an array, a number, nested lists or anything else that NumPy accepts.
+
+    Data from outside gpuc is copied before the call returns, so copy=False is an error for it.
+    """
+    if isinstance(obj, Array):
+        converted = obj.astype(
+            obj.dtype if dtype is None else dtype,
+            copy=bool(copy) or obj._is_number,
+            device=None if copy is False and device == obj.device else device,
+        )
+        if copy is False and converted is not obj:
+            raise ValueError("the array cannot change its dtype or device without a copy")
+        return converted
+    if copy is False:
+        raise ValueError("data cannot reach a gpuc array without a copy")
+    if _holds_arrays(obj):
+        stacked: Array = FUNCTIONS["stack"]([asarray(item, dtype) for item in obj], device=device)
+        return stacked
+    return _core.from_host(np.asanyarray(obj, None if dtype is None else as_dtype(dtype)), device)
+
+
+def array(
+    obj: Any, /, dtype: Any = None, *, device: str | None = None, copy: bool | None = True
+) -> Array:
+    """The same as asarray, except that by default the result is always a new array."""
+    return asarray(obj, dtype, device=device, copy=copy)
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
+    """A copy of another library's array. One on a GPU comes through the host, if it can."""
+    if isinstance(x, Array):
+        return asarray(x, device=device, copy=copy)
+    is_on_host = tuple(x.__dlpack_device__()) == DLPACK_CPU
+    if copy is False:
+        raise BufferError("data cannot reach a gpuc array without a copy")
+    return asarray(np.from_dlpack(x, device=None if is_on_host else "cpu"), device=device)

@@ -1,0 +1,83 @@
+"""Private daemons, and Python processes that use them."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+BUILD = ROOT / os.environ.get("GPUC_BUILD", "build")
+TIMEOUT_S = 120
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT_S
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return outcome
+
+
+class Daemon:
+    def __init__(self, config=""):
+        # Not pytest's folder: the path of a Unix socket is limited to 107 bytes.
+        self.folder = tempfile.TemporaryDirectory(prefix="gpuc-python-")
+        self.root = Path(self.folder.name)
+        (self.root / "gpucd.conf").write_text(config)
+        self.env = os.environ | {
+            "GPUC_ENDPOINT": f"ipc://{self.root}/gpuc",
+            "GPUC_AUTOSTART": "0",
+            "GPUC_DEVICE": "host",
+            "PYTHONPATH": str(BUILD / "python"),
+        }
+        self.start()
+
+    def start(self):
+        cache = os.environ.get("GPUC_TEST_CACHE") or self.root / "cache"
+        command = [BUILD / "bin/gpucd", "--listen", self.env["GPUC_ENDPOINT"], "--cache-dir", cache]
+        command += ["--config", self.root / "gpucd.conf", "--state-dir", self.root / "state"]
+        self.process = subprocess.Popen(command)
+        wait_until(lambda: self.process.poll() is not None or self.gpuctl("status").returncode == 0)
+        assert self.process.poll() is None
+
+    def gpuctl(self, *arguments):
+        command = [BUILD / "bin/gpuctl", *arguments, "--json"]
+        return subprocess.run(command, env=self.env, capture_output=True, timeout=TIMEOUT_S)
+
+    def status(self):
+        return json.loads(self.gpuctl("status").stdout)
+
+    def jobs(self):
+        return self.status()["jobs"]["done"]
+
+    def peak_bytes(self):
+        return max(device["memory"]["peak"] for device in self.status()["devices"])
+
+    def python(self, script, **options):
+        """Starts a script, with pipes to and from it."""
+        path = self.root / "script.py"
+        path.write_text("import numpy as np\nimport gpuc as xp\n" + textwrap.dedent(script))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        return subprocess.Popen([sys.executable, "-u", path], env=self.env, **pipes, **options)
+
+    def run(self, script):
+        """What a script prints, which must succeed."""
+        with self.python(script) as process:
+            try:
+                output, _ = process.communicate(timeout=TIMEOUT_S)
+            finally:
+                process.kill()
+        assert process.returncode == 0
+        return output.strip()
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            assert self.process.wait(TIMEOUT_S) == 0
+        finally:
+            self.process.kill()
+            self.folder.cleanup()
