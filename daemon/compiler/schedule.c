@@ -21,8 +21,8 @@
 /* The host works on about this many rows side by side in a column, and this many points a step. */
 #define HOST_COLUMNS 1024
 #define HOST_STEP 8192
-/* Nor can its tasks be stopped. This many steps take some tens of milliseconds. */
-#define MOST_HOST_STEPS 4096
+/* Nor can its tasks be stopped. This many steps take a few milliseconds. */
+#define MOST_HOST_STEPS 256
 
 int kernel_passes(const struct kernel *kernel) {
     int passes = 1;
