@@ -9,7 +9,7 @@
 
 /* About a millisecond of work, beside which starting a thread is cheap. */
 #define LEAST_SHARE (8 * MIB)
-#define MOST_SHARES 4
+#define MOST_SHARES 8
 
 struct share {
     char *to;
