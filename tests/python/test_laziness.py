@@ -71,6 +71,14 @@ def test_long_loop_runs_in_flat_memory(own_daemon):
     assert own_daemon.peak_bytes() < 1 << 20
 
 
+def test_loop_is_not_cut_at_a_huge_temporary():
+    x = xp.ones(2048)
+    with xp.policy(pool=xp.Pool(8 << 20)):
+        for _ in range(70):
+            x = (x[:, None] * x).mean(axis=1)
+        assert float(x.sum()) == 2048
+
+
 def test_loop_lets_go_of_its_inputs(own_daemon):
     script = """
         total, chunk = 0, np.ones(2 << 20)

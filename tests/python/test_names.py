@@ -52,6 +52,16 @@ def test_compiled_functions_follow_the_rows():
     assert float(by_shape()) == 2.5
 
 
+def test_name_of_another_width_fails_one_call_at_most():
+    total = xp.compile(lambda: xp.get("widening").sum())
+    xp.publish("widening", np.ones((2, 2)))
+    assert float(total()) == 4
+    xp.publish("widening", np.ones((2, 3)))
+    with pytest.raises(ValueError, match="widening"):
+        float(total())
+    assert float(total()) == 6
+
+
 @pytest.mark.parametrize("suffix", ["npz", "safetensors"])
 def test_files(tmp_path, suffix):
     dtype = xp.bfloat16 if suffix == "safetensors" else xp.float16

@@ -74,9 +74,10 @@ static PyObject *in_place(struct operation *op, PyObject *self, PyObject *other)
     X(add, add)                                                                                    \
     X(subtract, subtract)                                                                          \
     X(multiply, multiply)                                                                          \
-    X(true_divide, divide) X(floor_divide, floor_divide) X(remainder, remainder)                   \
-        X(matrix_multiply, matmul) X(and, bitwise_and) X(or, bitwise_or) X(xor, bitwise_xor)       \
-            X(lshift, bitwise_left_shift) X(rshift, bitwise_right_shift)
+    X(true_divide, divide)                                                                         \
+    X(floor_divide, floor_divide)                                                                  \
+    X(remainder, remainder) X(matrix_multiply, matmul) X(and, bitwise_and) X(or, bitwise_or)       \
+        X(xor, bitwise_xor) X(lshift, bitwise_left_shift) X(rshift, bitwise_right_shift)
 
 #define DEFINE_UNARY(slot, function)                                                               \
     static PyObject *array_##slot(PyObject *a) {                                                   \

@@ -86,8 +86,6 @@ void object_free(void *object);
 
 /* Counts the sessions that this process has had. A tensor dies with its own. */
 extern uint64_t session_number;
-/* Counts the forks between the first process and this one. */
-extern uint64_t fork_number;
 
 /* Waits to connect if need be. */
 gpuc_client *session_client(void);
@@ -307,6 +305,10 @@ struct Job {
     } outputs[];
 };
 
+static inline bool is_refusal(gpuc_status status) {
+    return status == GPUC_INVALID || status == GPUC_BAD_TYPE;
+}
+
 /* Takes over the future. */
 Job *job_new(gpuc_future *future, const gpuc_output *outputs, size_t count);
 /* Makes `value` an output. Does not wait, unless its shape follows a name. */
@@ -337,6 +339,23 @@ Job *submit_graph(gpuc_graph *g, const gpuc_output *outputs, size_t count,
                   const gpuc_policy *policy);
 
 extern PyMethodDef evaluate_functions[];
+
+/* ---- flush.c ---- */
+
+/* A loop is cut at the first modest value past this depth, and at any past twice as much. Cutting
+ * at a depth gives equal graphs each time round, which the daemon has already compiled. */
+#define FLUSH_DEPTH 256
+/* What a value may hold on to through its recipe, counting each recipe as some bytes. */
+#define FLUSH_BURDEN (128 * MIB)
+#define RECIPE_BURDEN (16 * KIB)
+
+static inline bool flush_may_be_due(unsigned depth, size_t burden) {
+    return depth >= FLUSH_DEPTH || burden >= FLUSH_BURDEN;
+}
+
+/* Computes a value that nobody has asked for. A bad index is reported only when it is read. */
+MUST_CHECK bool flush(Value *value);
+MUST_CHECK bool flush_if_due(Value *value);
 
 /* ---- memo.c ---- */
 
@@ -479,6 +498,8 @@ PyObject *program_new(struct trace *trace, const gpuc_node *parameters, size_t c
 bool program_is_stale(PyObject *self);
 /* Returns the function's result. Sets `outgrown` if it failed, and tracing again may help. */
 PyObject *program_run(PyObject *self, const struct inputs *inputs, bool *outgrown);
+/* The daemon would not run it, as when a name has another type: the next call traces again. */
+void program_note_refused(PyObject *program);
 /* A result was wanted as an input before it had arrived: later runs leave theirs on the device. */
 void program_note_chained(PyObject *program);
 

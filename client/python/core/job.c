@@ -74,6 +74,8 @@ static void collect(Job *job) {
     for (size_t i = 0; i < job->count && status == GPUC_OK; i++)
         if (job->outputs[i].flags & (GPUC_READ | GPUC_PEEK))
             status = gpuc_future_buffer(job->future, i, &job->outputs[i].buffer);
+    if (job->program && is_refusal(status))
+        program_note_refused(job->program);
     end(job, status, gpuc_error());
 }
 
@@ -182,7 +184,6 @@ static PyObject *before_fork(UNUSED PyObject *module, UNUSED PyObject *nothing) 
 
 /* A value with a recipe is lazy again, in case the job fails. The others have their tensors. */
 static PyObject *after_fork_in_child(UNUSED PyObject *module, UNUSED PyObject *nothing) {
-    fork_number++;
     for (Job *job; (job = LIST_FIRST(&unfinished));) {
         job->is_watched = false;
         bool can_repeat = job->outputs[0].value;

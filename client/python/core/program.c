@@ -21,8 +21,8 @@ typedef struct Program {
 
     /* What the trace assumed. */
     PyObject *captured;
-    uint64_t session, fork, write_count;
-    bool draws, saw_rows;
+    uint64_t session, write_count;
+    bool draws, saw_rows, was_refused;
 } Program;
 
 static void program_dealloc(PyObject *self) {
@@ -88,7 +88,6 @@ PyObject *program_new(struct trace *trace, const gpuc_node *parameters, size_t c
     }
     program->captured = Py_NewRef(trace->captured);
     program->session = session_number;
-    program->fork = fork_number;
     program->draws = trace->draws;
     program->saw_rows = trace->saw_rows;
     /* Two programs would both begin with the draws that were made while tracing. */
@@ -103,8 +102,7 @@ PyObject *program_new(struct trace *trace, const gpuc_node *parameters, size_t c
 
 bool program_is_stale(PyObject *self) {
     Program *program = (Program *)self;
-    /* A generator without a seed has a new one after a fork. */
-    if (program->session != session_number || (program->draws && program->fork != fork_number))
+    if (program->was_refused || program->session != session_number)
         return true;
     if (program->write_count == write_count)
         return false;
@@ -117,19 +115,23 @@ bool program_is_stale(PyObject *self) {
     return false;
 }
 
+void program_note_refused(PyObject *program) {
+    ((Program *)program)->was_refused = true;
+}
+
 void program_note_chained(PyObject *program) {
     ((Program *)program)->is_chained = true;
 }
 
 /* ---- Running ---- */
 
+/* A result has no recipe to try again by. So it must not rely on a job that only happens to compute
+ * its input, and may fail for something else. */
 static bool ready_input(Value *value) {
     if (!value_check_concrete(value) || !value_make_usable(value))
         return false;
-    if (value_is_lazy(value) || value->failure ||
-        (value->was_sent && !value->job && !value_has_tensor(value)))
-        return evaluate(&value, 1, GPUC_KEEP);
-    return true;
+    bool is_sent_again = value->buffer && value->was_sent && !value_has_tensor(value);
+    return !(value->function || value->failure || is_sent_again) || evaluate(&value, 1, GPUC_KEEP);
 }
 
 /* Sets `is_quick` unless the call will copy much. */
@@ -138,7 +140,7 @@ static bool describe_input(const struct input *input, gpuc_input *given, bool *i
     if (is_value(input->object)) {
         Value *value = (Value *)input->object;
         value->was_sent = true;
-        if (value_has_tensor(value))
+        if (value_has_tensor(value) && !(value->job && value->buffer))
             given->tensor = value->tensor;
         else if (!(given->buffer = value->buffer))
             return fail_lost();
@@ -153,44 +155,32 @@ static bool describe_input(const struct input *input, gpuc_input *given, bool *i
     return true;
 }
 
-/* Whether no other thread can take the value's tensor away, as a job's failure does. */
-static bool is_settled(PyObject *input) {
-    return !is_value(input) || !((Value *)input)->job ||
-           !(((Value *)input)->function || ((Value *)input)->buffer);
-}
-
-/* Leaves `future` NULL if it had to wait instead. */
-static bool try_start(const struct variant *variant, const struct inputs *inputs, gpuc_input *given,
-                      const gpuc_policy *policy, gpuc_future **future) {
-    bool is_quick = true, may_release = true;
-    for (size_t i = 0; i < inputs->count; i++)
-        if (is_value(inputs->items[i].object) && !ready_input((Value *)inputs->items[i].object))
-            return false;
-    for (size_t i = 0; i < inputs->count; i++) {
-        PyObject *object = inputs->items[i].object;
-        if (is_value(object) && value_is_lazy((Value *)object))
-            return true;
-        may_release &= is_settled(object);
-        if (!describe_input(&inputs->items[i], &given[i], &is_quick))
-            return false;
-    }
-    gpuc_status status =
-        is_quick || !may_release
-            ? gpuc_try_run(variant->prepared, given, inputs->count, policy, future)
-            : WITHOUT_GIL(gpuc_try_run(variant->prepared, given, inputs->count, policy, future));
-    return status == GPUC_BUSY ? pause_briefly() : succeeded(status);
-}
-
 static Job *start(Program *program, const struct inputs *inputs, const gpuc_policy *policy) {
     const struct variant *variant = program->is_chained ? &program->keeping : &program->reading;
     gpuc_input few[FEW_INPUTS];
     AUTO(free) gpuc_input *many = NULL;
     if (inputs->count > FEW_INPUTS && !(many = calloc(inputs->count, sizeof *many)))
         return (Job *)PyErr_NoMemory();
-    gpuc_future *future = NULL;
-    while (!future)
-        if (!try_start(variant, inputs, many ? many : few, policy, &future))
+    gpuc_input *given = many ? many : few;
+    for (size_t i = 0; i < inputs->count; i++)
+        if (is_value(inputs->items[i].object) && !ready_input((Value *)inputs->items[i].object))
             return NULL;
+    bool is_quick = true;
+    for (size_t i = 0; i < inputs->count; i++)
+        if (!describe_input(&inputs->items[i], &given[i], &is_quick))
+            return NULL;
+    /* Only the GIL keeps a lazy draw from taking the same number as this run. */
+    bool keeps_gil = is_quick || program->draws;
+    gpuc_future *future;
+    gpuc_status status;
+    do {
+        gpuc_program *prepared = variant->prepared;
+        status = keeps_gil
+                     ? gpuc_try_run(prepared, given, inputs->count, policy, &future)
+                     : WITHOUT_GIL(gpuc_try_run(prepared, given, inputs->count, policy, &future));
+    } while (status == GPUC_BUSY && pause_briefly());
+    if (status == GPUC_BUSY || !succeeded(status))
+        return NULL;
     Job *job = job_new(future, variant->outputs, program->output_count);
     if (job)
         job->program = Py_NewRef(OBJECT(program));
@@ -198,7 +188,7 @@ static Job *start(Program *program, const struct inputs *inputs, const gpuc_poli
 }
 
 /* Waits, but leaves the future for its tensors to be taken. */
-static bool wait_for_shapes(Job *job, const Program *program, bool *outgrown) {
+static bool wait_for_shapes(Job *job, bool *outgrown) {
     while (!WITHOUT_GIL(gpuc_ready_within(job->future, WAIT_SLICE))) {
         if (PyErr_CheckSignals() < 0) {
             gpuc_cancel(job->future);
@@ -206,7 +196,7 @@ static bool wait_for_shapes(Job *job, const Program *program, bool *outgrown) {
         }
     }
     gpuc_status status = gpuc_wait(job->future);
-    *outgrown = program->saw_rows && status == GPUC_INVALID;
+    *outgrown = is_refusal(status);
     return succeeded(status);
 }
 
@@ -248,7 +238,7 @@ PyObject *program_run(PyObject *self, const struct inputs *inputs, bool *outgrow
     OWNED Job *job = NULL;
     if (program->output_count > 0 &&
         (!(job = results.job = start(program, inputs, &fields)) ||
-         ((program->varies || program->saw_rows) && !wait_for_shapes(job, program, outgrown))))
+         ((program->varies || program->saw_rows) && !wait_for_shapes(job, outgrown))))
         return NULL;
     return tree_map(program->result, make_result, &results);
 }

@@ -2,14 +2,6 @@
  * ones if the function must see its data or draws random numbers. */
 #include "core.h"
 
-/* A loop is cut at the first modest value past this depth, and at any past twice as much. Cutting
- * at a depth gives equal graphs each time round, which the daemon has already compiled. */
-#define FLUSH_DEPTH 256
-#define MODEST_BYTES (16 * MIB)
-/* What a value may hold on to through its recipe, counting each recipe as some bytes. */
-#define FLUSH_BURDEN (128 * MIB)
-#define RECIPE_BURDEN (16 * KIB)
-
 /* What a result takes over from its operands. */
 struct heritage {
     PyObject *device;
@@ -29,7 +21,6 @@ static void inherit(Value *operand, void *context) {
     }
     heritage->depth = (unsigned)max64(heritage->depth, operand->depth);
     heritage->burden += operand->burden;
-    operand->burden = 0;
     heritage->is_traced |= operand->is_traced;
     heritage->is_weak &= operand->is_weak;
 }
@@ -139,8 +130,7 @@ static Value *make_computed(struct making *making, gpuc_node node, int item) {
 static PyObject *record_computed(const struct call *call, const struct heritage *heritage) {
     AUTO_WALK operands = {0};
     AUTO_GRAPH graph = {0};
-    OWNED Policy *owner = NEW_REF(heritage->policy);
-    gpuc_policy policy = policy_fields(owner, heritage->device);
+    gpuc_policy policy = policy_fields(heritage->policy, heritage->device);
     if (!list_operands(call, &operands) || !evaluate(operands.values, operands.count, GPUC_KEEP) ||
         !graph_init(&graph) || !succeeded(gpuc_graph_set_policy(graph.g, &policy)))
         return NULL;
@@ -162,17 +152,21 @@ static PyObject *record_computed(const struct call *call, const struct heritage 
 
 /* ---- Lazy ---- */
 
+static void unburden(Value *operand, UNUSED void *context) {
+    operand->burden = 0;
+}
+
 static Value *lazy_value(const struct call *call, const struct heritage *heritage,
                          const struct outcome *outcome) {
     if (outcome->is_first_argument &&
         ((Value *)call->arguments[0].object)->device == heritage->device) {
         Value *first = (Value *)Py_NewRef(call->arguments[0].object);
-        first->burden = heritage->burden;
         return first;
     }
     Value *value = value_new(&outcome->type, heritage->device, call->count);
     if (!value)
         return NULL;
+    visit_operands(call->arguments, call->count, unburden, NULL);
     value->function = call->function;
     value->policy = NEW_REF(heritage->policy);
     value->depth = heritage->depth + 1;
@@ -204,53 +198,6 @@ static Value *make_lazy(struct making *making, gpuc_node node, int item) {
     return value;
 }
 
-/* The estimate counts inputs that are held anyway, so this counts exactly. One large input is no
- * reason to give up fusion. */
-static bool weigh(Value *value, size_t *burden) {
-    AUTO_WALK walk = {0};
-    walk_add(&walk, value);
-    if (!walk_complete(&walk, false))
-        return false;
-    size_t largest = 0;
-    for (size_t i = 0; i < walk.count; i++) {
-        const Value *part = walk.values[i];
-        size_t bytes = value_is_lazy(part)  ? RECIPE_BURDEN
-                       : walk_is_held(part) ? 0
-                                            : type_bytes(&part->type);
-        *burden += bytes;
-        largest = (size_t)max64((int64_t)largest, (int64_t)bytes);
-    }
-    *burden -= largest;
-    return true;
-}
-
-/* A bad index is not this call's fault, and is reported when the value is read. */
-static bool flush(Value *value) {
-    if (evaluate(&value, 1, GPUC_KEEP))
-        return true;
-    if (!PyErr_ExceptionMatches(PyExc_IndexError))
-        return false;
-    OWNED PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    SET_REF(value->failure, PyObject_Str(error));
-    if (value->failure && value_is_lazy(value))
-        value_drop_recipe(value);
-    return value->failure;
-}
-
-static bool flush_if_due(Value *value) {
-    if (!value_is_lazy(value) || (value->depth < FLUSH_DEPTH && value->burden < FLUSH_BURDEN))
-        return true;
-    size_t bytes = type_bytes(&value->type);
-    bool is_modest = !value->function->is_view && bytes <= MODEST_BYTES;
-    if (value->depth >= (is_modest ? FLUSH_DEPTH : 2 * FLUSH_DEPTH))
-        return flush(value);
-    if (value->burden < FLUSH_BURDEN)
-        return true;
-    size_t burden = value->burden = 0;
-    return weigh(value, &burden) && (burden < FLUSH_BURDEN / 2 || burden < bytes || flush(value));
-}
-
 static PyObject *probe(const struct call *call, const struct heritage *heritage,
                        const struct memo_key *key) {
     AUTO_GRAPH graph = {.is_probe = true};
@@ -269,36 +216,45 @@ static PyObject *probe(const struct call *call, const struct heritage *heritage,
 static PyObject *record_lazy(const struct call *call, const struct heritage *heritage) {
     struct memo_key key;
     const struct outcome *known = memo_find(call, &key);
-    OWNED PyObject *made =
-        known ? OBJECT(lazy_value(call, heritage, known)) : probe(call, heritage, &key);
-    return made && (!is_value(made) || flush_if_due((Value *)made)) ? TAKE(made) : NULL;
+    return known ? OBJECT(lazy_value(call, heritage, known)) : probe(call, heritage, &key);
 }
 
-/* A job runs on one device, so what was asked of another is computed first. */
-static bool evaluate_foreign(const struct call *call, const PyObject *device) {
+/* ---- Any call ---- */
+
+/* A job runs on one device, so what was asked of another is computed first. Long recipes are cut
+ * here and not at the result, whose operands would look held though they are temporaries. */
+static bool compute_operands(const struct call *call, const PyObject *device) {
     AUTO_WALK operands = {0};
     if (!list_operands(call, &operands))
         return false;
     for (size_t i = 0; i < operands.count; i++) {
         Value *operand = operands.values[i];
-        if (value_is_lazy(operand) && operand->device && operand->device != device &&
-            !evaluate(&operand, 1, GPUC_KEEP))
+        bool is_foreign = value_is_lazy(operand) && operand->device && operand->device != device;
+        if (!(is_foreign ? flush(operand) : flush_if_due(operand)))
             return false;
     }
     return true;
 }
 
-PyObject *record(const struct call *call) {
+static struct heritage heritage_of(const struct call *call) {
     Policy *policy = policy_current();
     struct heritage heritage = {.device = call->device, .policy = policy, .is_weak = true};
     if (!heritage.device && policy)
         heritage.device = policy->device;
     visit_operands(call->arguments, call->count, inherit, &heritage);
+    return heritage;
+}
+
+PyObject *record(const struct call *call) {
+    struct heritage heritage = heritage_of(call);
     if (heritage.is_traced || (draws(call) && trace_current()))
         return record_traced(call, &heritage);
+    if (heritage.has_foreign_recipe || flush_may_be_due(heritage.depth, heritage.burden)) {
+        if (!compute_operands(call, heritage.device))
+            return NULL;
+        heritage = heritage_of(call);
+    }
     OWNED Policy *held = NEW_REF(heritage.policy);
-    if (heritage.has_foreign_recipe && !evaluate_foreign(call, heritage.device))
-        return NULL;
     return draws(call) ? record_computed(call, &heritage) : record_lazy(call, &heritage);
 }
 

@@ -2,7 +2,7 @@
  */
 #include "core.h"
 
-uint64_t session_number, fork_number;
+uint64_t session_number;
 
 static gpuc_client *client;
 /* Every device name that has been accepted, to itself. */
@@ -187,6 +187,10 @@ static PyObject *new_pool(UNUSED PyObject *module, PyObject *bytes) {
 
 static PyObject *new_generator(UNUSED PyObject *module, PyObject *seed) {
     gpuc_generator *generator;
+    if (seed == Py_None)
+        return succeeded(gpuc_generator_from_entropy(&generator))
+                   ? gpuc_generator_capsule(generator)
+                   : NULL;
     uint64_t number = PyLong_AsUnsignedLongLong(seed);
     if (PyErr_Occurred() || !succeeded(gpuc_generator_new(number, &generator)))
         return NULL;

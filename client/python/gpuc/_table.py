@@ -52,7 +52,7 @@ def _define(row: Row) -> Callable[..., Any]:
     return _core.define_function(
         row.name,
         f"{row.name}($module, {signature})\n--\n\n{row.summary}",
-        row.is_view,
+        row.is_view and row.name != "unstack",  # a view is one array
         given[0].startswith("*"),
         required,
         tuple((name, role_of(row, name)) for name in names),

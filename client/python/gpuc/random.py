@@ -1,8 +1,6 @@
 """Random numbers, drawn on the device. They are not fit for cryptography, and are not NumPy's."""
 
 import operator
-import os
-import weakref
 from typing import Any
 
 from gpuc import _core
@@ -11,28 +9,12 @@ from gpuc._table import FUNCTIONS
 
 __all__ = ["Generator", "default_rng"]
 
-_unseeded: "weakref.WeakSet[Generator]" = weakref.WeakSet()
-
-
-def _from_entropy() -> object:
-    return _core.new_generator(int.from_bytes(os.urandom(8)))
-
-
-def _reseed() -> None:
-    for generator in _unseeded:
-        generator._handle = _from_entropy()
-
-
-os.register_at_fork(after_in_child=_reseed)
-
 
 class Generator:
     """A seed and a count of draws, which any number of threads may share. See default_rng."""
 
-    def __init__(self, handle: object, is_seeded: bool) -> None:
+    def __init__(self, handle: object) -> None:
         self._handle = handle
-        if not is_seeded:
-            _unseeded.add(self)
 
     def _draw(self, name: str, *args: Any, device: str | None = None) -> Array:
         samples: Array = FUNCTIONS[name](*args, device=device, generator=self._handle)
@@ -97,18 +79,15 @@ class Generator:
 
     def spawn(self, n_children: int) -> list["Generator"]:
         """Independent generators, whose seeds depend on this one's and on how many it has made."""
-        is_seeded = self not in _unseeded
-        return [
-            Generator(_core.spawn_generator(self._handle), is_seeded) for _ in range(n_children)
-        ]
+        return [Generator(_core.spawn_generator(self._handle)) for _ in range(n_children)]
 
 
 def default_rng(seed: int | Generator | None = None) -> Generator:
-    """A generator for a 64-bit seed. One without a seed gets a new one in each forked child."""
+    """A generator for a 64-bit seed. One without a seed draws differently in each forked child."""
     if isinstance(seed, Generator):
         return seed
     if seed is None:
-        return Generator(_from_entropy(), is_seeded=False)
+        return Generator(_core.new_generator(None))
     if not 0 <= operator.index(seed) < 2**64:
         raise ValueError(f"a seed is from 0 to 2**64 - 1, not {seed}")
-    return Generator(_core.new_generator(operator.index(seed)), is_seeded=True)
+    return Generator(_core.new_generator(operator.index(seed)))
