@@ -7,8 +7,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-/* About a millisecond of work, beside which starting a thread is cheap. */
-#define LEAST_SHARE (8 * MIB)
+/* About half a millisecond of work, beside which starting a thread is cheap. */
+#define LEAST_SHARE (4 * MIB)
 #define MOST_SHARES 8
 
 struct share {
