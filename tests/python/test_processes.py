@@ -90,6 +90,7 @@ def test_gunicorn_with_preload(daemon, tmp_path):
     (tmp_path / "served.py").write_text(APPLICATION)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, "-m", "gunicorn", "--preload", "--workers", "2"]
+        command += ["--graceful-timeout", "1"]
         command += ["--max-requests", "2", "--bind", f"fd://{listener.fileno()}", "served"]
         env = daemon.env | {"HOME": str(tmp_path), "XDG_RUNTIME_DIR": str(tmp_path)}
         server = subprocess.Popen(command, cwd=tmp_path, env=env, pass_fds=[listener.fileno()])
