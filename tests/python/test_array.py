@@ -79,6 +79,11 @@ EXPRESSIONS = """
     m.concatenate([v, np.ones(2), [5.0]])
     m.stack((v, v), axis=1)
     m.where(mask, v, 0)
+    m.where(x > 1)[0]
+    m.round(x / 3, 2)
+    u8[:3].round(-1)
+    next(reversed(x))
+    m.full(2, 2 ** 70, dtype=m.float32)
     m.pad(x, [(1, 0), (0, 2)], constant_values=9)
     m.repeat(v, [1, 0, 2, 1])
     m.meshgrid(v, v[:2])[1]
@@ -258,7 +263,7 @@ def test_numpy_functions_stay_on_the_device(text):
         "np.append(v, v)",
         "np.pad(v, 2, mode='symmetric')",
         "np.sum(x, where=mask)",
-        "np.round(v / 3, 2)",
+        "np.sort(v, kind='stable')",
         "np.cbrt(v)",
         "np.add.outer(v, v)",
         "np.linalg.norm(v)",

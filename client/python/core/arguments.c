@@ -156,10 +156,15 @@ static void note_inexact(Value *operand, void *found) {
     *(bool *)found |= gpuc_isdtype(operand->type.dtype, GPUC_KIND_FLOAT | GPUC_KIND_COMPLEX);
 }
 
-/* Beside a float array such an int is a float, and otherwise a uint64. */
+/* Beside a float array or dtype such an int is a float, and otherwise a uint64. */
 static PyObject *widened(const struct call *call, PyObject *integer) {
     bool is_inexact = false;
     visit_operands(call->arguments, call->count, note_inexact, &is_inexact);
+    for (size_t i = 0; i < call->count; i++) {
+        PyObject *object = call->arguments[i].object;
+        const char *text = PyUnicode_Check(object) ? PyUnicode_AsUTF8AndSize(object, NULL) : "";
+        is_inexact |= strstr(text, "float") || strstr(text, "complex");
+    }
     if (is_inexact)
         return PyNumber_Float(integer);
     OWNED PyObject *scalar = PyObject_CallMethod(support, "as_uint64", "O", integer);

@@ -34,7 +34,7 @@ static bool is_repetition(PyObject *sequence, PyObject *count) {
 
 static PyObject *binary(struct operation *op, PyObject *a, PyObject *b) {
     if (!is_operand(a) || !is_operand(b) || is_repetition(a, b) || is_repetition(b, a))
-        Py_RETURN_NOTIMPLEMENTED;
+        return NEW_REF(Py_NotImplemented);
     return array_new(apply(op, a, b));
 }
 
@@ -49,7 +49,7 @@ static bool is_castable(gpuc_dtype from, gpuc_dtype to) {
 static PyObject *in_place(struct operation *op, PyObject *self, PyObject *other) {
     Array *array = (Array *)self;
     if (!is_operand(other) || array->value->is_weak) /* a number is not changed but replaced */
-        Py_RETURN_NOTIMPLEMENTED;
+        return NEW_REF(Py_NotImplemented);
     OWNED Value *result = apply(op, self, other);
     if (!result)
         return NULL;
@@ -76,8 +76,10 @@ static PyObject *in_place(struct operation *op, PyObject *self, PyObject *other)
     X(multiply, multiply)                                                                          \
     X(true_divide, divide)                                                                         \
     X(floor_divide, floor_divide)                                                                  \
-    X(remainder, remainder) X(matrix_multiply, matmul) X(and, bitwise_and) X(or, bitwise_or)       \
-        X(xor, bitwise_xor) X(lshift, bitwise_left_shift) X(rshift, bitwise_right_shift)
+    X(remainder, remainder)                                                                        \
+    X(matrix_multiply, matmul)                                                                     \
+    X(and, bitwise_and) X(or, bitwise_or) X(xor, bitwise_xor) X(lshift, bitwise_left_shift)        \
+        X(rshift, bitwise_right_shift)
 
 #define DEFINE_UNARY(slot, function)                                                               \
     static PyObject *array_##slot(PyObject *a) {                                                   \

@@ -37,7 +37,8 @@ static inline void release_at_scope_end(void *variable) {
 
 #define OWNED __attribute__((cleanup(release_at_scope_end)))
 #define OBJECT(pointer) ((PyObject *)(pointer))
-/* Py_XNewRef is a call into the interpreter under the stable ABI, and Py_XINCREF is not. */
+/* Unlike Py_XNewRef it is inline. Use it for Py_RETURN_NONE too: the headers of 3.12 leave out
+ * the reference that 3.11 needs. */
 #define NEW_REF(pointer)                                                                           \
     ({                                                                                             \
         __auto_type referred_ = (pointer);                                                         \

@@ -7,7 +7,7 @@ struct request {
     Value *const *targets;
     size_t count;
     unsigned flags;
-    PyObject *relied_on; /* a list of jobs whose values still have recipes, or NULL */
+    PyObject *relied_on; /* a list for the jobs whose values still have recipes, or NULL */
 };
 
 static bool is_due(const Value *value, unsigned flags) {
@@ -46,16 +46,15 @@ static bool is_served(const struct request *request, const Value *first, const V
     return is_due(target, request->flags) && target->device == first->device;
 }
 
-static bool note_reliance(struct request *request, const Value *value) {
-    if (!value->job || !(value->function || value->buffer))
+static bool note_reliance(const struct request *request, const Value *value) {
+    if (!request->relied_on || !value->job || !(value->function || value->buffer))
         return true;
-    if (!request->relied_on && !(request->relied_on = PyList_New(0)))
-        return false;
     return PyList_Append(request->relied_on, OBJECT(value->job)) == 0;
 }
 
 /* Sets `waited` if the inputs were not all there, in which case the walk is out of date. */
-static bool gather(struct request *request, const Value *first, struct walk *walk, bool *waited) {
+static bool gather(const struct request *request, const Value *first, struct walk *walk,
+                   bool *waited) {
     for (size_t i = 0; i < request->count; i++)
         if (is_served(request, first, request->targets[i]))
             walk_add(walk, request->targets[i]);
@@ -114,7 +113,7 @@ static void choose_outputs(const struct request *request, const Value *first,
 }
 
 /* Leaves `job` NULL if it had to wait instead. Nothing else here lets another thread run. */
-static bool try_launch(struct request *request, const Value *first, Job **job) {
+static bool try_launch(const struct request *request, const Value *first, Job **job) {
     AUTO_GRAPH graph = {0};
     AUTO_WALK walk = {0};
     bool waited = false;
@@ -147,7 +146,7 @@ static bool try_launch(struct request *request, const Value *first, Job **job) {
 }
 
 /* Starts a job for some targets, or leaves `job` NULL if none is due. */
-static bool launch(struct request *request, Job **job) {
+static bool launch(const struct request *request, Job **job) {
     for (size_t i = 0; i < request->count && !*job;) {
         if (!is_due(request->targets[i], request->flags))
             i++;
@@ -174,7 +173,7 @@ static bool check_targets(Value *const *targets, size_t count) {
 /* A job fails with any whose results it uses, though the part that it needed may be sound. Those
  * values are lazy again by now, so it is worth another try. */
 static bool deserves_retry(const Job *job, PyObject *relied_on) {
-    for (Py_ssize_t i = 0; relied_on && i < PyList_Size(relied_on); i++) {
+    for (Py_ssize_t i = 0; i < PyList_Size(relied_on); i++) {
         Job *earlier = (Job *)PyList_GetItem(relied_on, i);
         if (!job_wait(earlier))
             return false;
@@ -191,11 +190,10 @@ bool evaluate(Value *const *targets, size_t count, unsigned flags) {
         for (size_t i = 0; i < count; i++)
             if (!value_wait(targets[i]))
                 return false;
-        struct request request = {targets, count, flags, NULL};
+        OWNED PyObject *relied_on = PyList_New(0);
         OWNED Job *job = NULL;
-        bool launched = launch(&request, &job);
-        OWNED PyObject *relied_on = request.relied_on;
-        if (!launched || (job && !job_wait_or_cancel(job)) ||
+        if (!relied_on || !launch(&(struct request){targets, count, flags, relied_on}, &job) ||
+            (job && !job_wait_or_cancel(job)) ||
             (job && job->status != GPUC_OK && !deserves_retry(job, relied_on)))
             return false;
         is_done = true;
@@ -223,7 +221,7 @@ static PyObject *evaluate_arrays(UNUSED PyObject *module, PyObject *arrays) {
     AUTO_WALK list = {0};
     if (!list_values(arrays, &list) || !evaluate(list.values, list.count, GPUC_KEEP))
         return NULL;
-    Py_RETURN_NONE;
+    return NEW_REF(Py_None);
 }
 
 /* Small results also come here, so that reading them after the future never waits. */
@@ -238,9 +236,7 @@ static PyObject *submit_arrays(UNUSED PyObject *module, PyObject *arrays) {
                 return NULL;
         struct request request = {list.values, list.count, GPUC_READ | GPUC_KEEP, NULL};
         OWNED Job *job = NULL;
-        bool launched = launch(&request, &job);
-        Py_XDECREF(request.relied_on);
-        if (!launched)
+        if (!launch(&request, &job))
             return NULL;
         is_done = !job;
     }

@@ -143,7 +143,7 @@ static PyObject *job_check(PyObject *self, UNUSED PyObject *nothing) {
 
 static PyObject *job_cancel(PyObject *self, UNUSED PyObject *nothing) {
     gpuc_cancel(((Job *)self)->future);
-    Py_RETURN_NONE;
+    return NEW_REF(Py_None);
 }
 
 static void job_dealloc(PyObject *self) {
@@ -179,7 +179,7 @@ static PyObject *before_fork(UNUSED PyObject *module, UNUSED PyObject *nothing) 
             return NULL;
         job = is_needed ? LIST_FIRST(&unfinished) : LIST_NEXT(job, link);
     }
-    Py_RETURN_NONE;
+    return NEW_REF(Py_None);
 }
 
 /* A value with a recipe is lazy again, in case the job fails. The others have their tensors. */
@@ -190,7 +190,7 @@ static PyObject *after_fork_in_child(UNUSED PyObject *module, UNUSED PyObject *n
         end(job, can_repeat || job->is_only_source ? GPUC_CANCELLED : GPUC_OK,
             "the job belongs to the parent process");
     }
-    Py_RETURN_NONE;
+    return NEW_REF(Py_None);
 }
 
 PyMethodDef job_functions[] = {

@@ -213,7 +213,7 @@ static PyObject *descriptor(UNUSED PyObject *module, UNUSED PyObject *nothing) {
 
 static PyObject *dispatch(UNUSED PyObject *module, UNUSED PyObject *nothing) {
     forget_client_if_over();
-    Py_RETURN_NONE;
+    return NEW_REF(Py_None);
 }
 
 PyMethodDef session_functions[] = {

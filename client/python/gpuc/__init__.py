@@ -40,11 +40,13 @@ from gpuc._manipulation import (
     astype,
     dot,
     reshape,
+    round,
     top_k,
     unique_all,
     unique_counts,
     unique_inverse,
     unstack,
+    where,
 )
 from gpuc._names import append, claim, get, names, publish, share, unpublish
 from gpuc._policy import Pool, Stream, policy

@@ -85,6 +85,9 @@ class Array(_core.ArrayBase):
     def __iter__(self) -> Iterator["Array"]:
         return map(self.__getitem__, range(len(self)))
 
+    def __reversed__(self) -> Iterator["Array"]:
+        return map(self.__getitem__, reversed(range(len(self))))
+
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
@@ -173,6 +176,15 @@ class Array(_core.ArrayBase):
 
         return dot(self, other)
 
+    def round(self, decimals: int = 0) -> "Array":
+        """The nearest number with so many decimals, ties to even. It is scaled as NumPy's is."""
+        nearest: Callable[[Array], Array] = FUNCTIONS["round"]
+        if decimals == 0 or (decimals > 0 and self.dtype.kind in "iu"):
+            return nearest(self)
+        scale = 10.0 ** abs(decimals)
+        rounded = nearest(self * scale) / scale if decimals > 0 else nearest(self / scale) * scale
+        return rounded.astype(self.dtype)
+
     def fill(self, value: Any) -> None:
         """Sets every element."""
         self[...] = value
@@ -207,7 +219,6 @@ class Array(_core.ArrayBase):
     prod = _method("prod")
     ravel = _method("ravel")
     repeat = _method("repeat")
-    round = _method("round")
     searchsorted = _method("searchsorted")
     squeeze = _method("squeeze")
     std = _method("std")

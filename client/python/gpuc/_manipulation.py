@@ -1,6 +1,6 @@
 """Functions that the standard or NumPy spells otherwise than libgpuc does."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 from gpuc._array import Array
 from gpuc._creation import asarray
@@ -32,6 +32,22 @@ def dot(a: Any, b: Any, /) -> Array:
         return left @ right
     product: Array = FUNCTIONS["tensordot"](left, right, ([-1], [-2]))
     return product
+
+
+def round(x: Any, /, decimals: int = 0) -> Array:
+    """The nearest number with so many decimals, ties to even."""
+    return asarray(x).round(decimals)
+
+
+@overload
+def where(condition: Any, /) -> tuple[Array, ...]: ...
+@overload
+def where(condition: Any, a: Any, b: Any, /) -> Array: ...
+def where(condition: Any, a: Any = None, b: Any = None, /) -> Any:
+    """a where the condition holds, else b. Without them, the same as nonzero."""
+    if a is None and b is None:
+        return FUNCTIONS["nonzero"](condition)
+    return FUNCTIONS["where"](condition, a, b)
 
 
 class TopK(NamedTuple):
