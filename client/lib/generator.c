@@ -40,6 +40,22 @@ gpuc_status gpuc_generator_spawn(gpuc_generator *parent, gpuc_generator **child)
     return GPUC_OK;
 }
 
+gpuc_status gpuc_generator_save(const gpuc_generator *generator, gpuc_generator_state *state) {
+    REQUIRE(generator);
+    REQUIRE(state);
+    uint64_t next_draw = generator->draws->next + counter_offset(generator->draws);
+    *state = (gpuc_generator_state){generator->seed, next_draw, generator->children};
+    return GPUC_OK;
+}
+
+gpuc_status gpuc_generator_restore(const gpuc_generator_state *state, gpuc_generator **generator) {
+    REQUIRE(state);
+    TRY(gpuc_generator_new(state->seed, generator));
+    (*generator)->draws->next = state->next_draw;
+    (*generator)->children = state->children;
+    return GPUC_OK;
+}
+
 void gpuc_generator_free(gpuc_generator *generator) {
     if (!generator)
         return;

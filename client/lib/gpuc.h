@@ -146,6 +146,8 @@ gpuc_status gpuc_download(gpuc_tensor *tensor, gpuc_buffer **buffer);
 /* Into the caller's own memory, which costs one more copy. `bytes` must be the tensor's size. */
 gpuc_status gpuc_download_to(gpuc_tensor *tensor, void *data, size_t bytes);
 const gpuc_type *gpuc_tensor_type(const gpuc_tensor *tensor);
+/* Another reference to the same tensor, which is freed like the first. */
+gpuc_tensor *gpuc_tensor_ref(gpuc_tensor *tensor);
 void gpuc_tensor_free(gpuc_tensor *tensor);
 
 /* ---- Graphs ---- */
@@ -155,6 +157,8 @@ gpuc_graph *gpuc_graph_new(gpuc_client *client);
 void gpuc_graph_free(gpuc_graph *g);
 /* The graph's first error, with its message in gpuc_error(). */
 gpuc_status gpuc_graph_status(const gpuc_graph *g);
+/* Whether that error is a builder's need for the elements of a parameter, to learn a size. */
+bool gpuc_graph_lacked_data(const gpuc_graph *g);
 /* See gpuc_node_outline if the graph reads names and will be prepared. */
 gpuc_status gpuc_node_type(const gpuc_graph *g, gpuc_node x, gpuc_type *type);
 /* For jobs that are given no policy, such as those that builders run to learn a size. Copies the

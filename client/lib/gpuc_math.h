@@ -126,6 +126,14 @@ gpuc_status gpuc_generator_from_entropy(gpuc_generator **generator);
 gpuc_status gpuc_generator_spawn(gpuc_generator *parent, gpuc_generator **child);
 void gpuc_generator_free(gpuc_generator *generator);
 
+typedef struct gpuc_generator_state {
+    uint64_t seed, next_draw, children;
+} gpuc_generator_state;
+
+gpuc_status gpuc_generator_save(const gpuc_generator *generator, gpuc_generator_state *state);
+/* A new generator that goes on as the saved one would have. It counts as seeded. */
+gpuc_status gpuc_generator_restore(const gpuc_generator_state *state, gpuc_generator **generator);
+
 /* Floats from 0 up to but not including 1. */
 gpuc_node gpuc_random(gpuc_graph *g, gpuc_generator *generator, gpuc_shape shape, gpuc_dtype dtype);
 /* Floats from `low` up to but not including `high`, which broadcast to the shape. A range that is

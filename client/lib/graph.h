@@ -86,6 +86,7 @@ struct gpuc_graph {
     uint64_t walks;
     struct table sources;
     bool has_groups;
+    bool lacked_data;           /* see gpuc_graph_lacked_data */
     struct variable *variables; /* the newest */
     struct snapshot *snapshots; /* the newest, of the names that it reads */
     gpuc_policy policy;         /* from policy_copy */

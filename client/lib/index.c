@@ -63,9 +63,10 @@ static gpuc_status range_at(const gpuc_shape *shape, int axis, int64_t index, st
     return GPUC_OK;
 }
 
+/* The standard lets an axis of a mask be empty, whatever it indexes. */
 static gpuc_status check_mask(const gpuc_shape *shape, int axis, const gpuc_shape *mask) {
     for (int i = 0; i < mask->rank; i++)
-        if (mask->dims[i] != shape->dims[axis + i])
+        if (mask->dims[i] != shape->dims[axis + i] && mask->dims[i] != 0)
             return FAIL(GPUC_BAD_INDEX, "a mask of shape %s does not match shape %s from axis %d",
                         shape_text(mask).text, shape_text(shape).text, axis);
     return GPUC_OK;

@@ -1,9 +1,26 @@
 #include "client/lib/measure.h"
 
+#include "client/lib/encode.h"
 #include "client/lib/future.h"
+#include "client/lib/walk.h"
 
 #include <assert.h>
 #include <string.h>
+
+bool gpuc_graph_lacked_data(const gpuc_graph *g) {
+    return g && g->lacked_data;
+}
+
+static gpuc_status check_no_parameters(gpuc_graph *g, const gpuc_output *outputs, size_t count) {
+    TRY(graph_check_outputs(g, outputs, count));
+    struct walk walk = {0};
+    walk_graph(g, outputs, count, &walk);
+    for (uint32_t id = walk.first; id; id = g->nodes[id].link)
+        g->lacked_data |= g->nodes[id].parameter;
+    if (g->lacked_data)
+        return FAIL(GPUC_INVALID, "its size depends on a parameter, which has no elements yet");
+    return GPUC_OK;
+}
 
 gpuc_status measure(gpuc_graph *g, gpuc_node sizes, int64_t *values, gpuc_node *kept,
                     size_t kept_count) {
@@ -14,6 +31,7 @@ gpuc_status measure(gpuc_graph *g, gpuc_node sizes, int64_t *values, gpuc_node *
 
     AUTO(gpuc_future_free) gpuc_future *future = NULL;
     gpuc_buffer *result;
+    TRY(check_no_parameters(g, outputs, 1 + kept_count));
     TRY(gpuc_submit(g, outputs, 1 + kept_count, NULL, &future));
     TRY(gpuc_future_buffer(future, 0, &result));
     memcpy(values, gpuc_buffer_data(result), gpuc_buffer_bytes(result));

@@ -14,6 +14,10 @@ gpuc_tensor *tensor_ref(gpuc_tensor *tensor) {
     return tensor;
 }
 
+gpuc_tensor *gpuc_tensor_ref(gpuc_tensor *tensor) {
+    return tensor ? tensor_ref(tensor) : NULL;
+}
+
 const gpuc_type *gpuc_tensor_type(const gpuc_tensor *tensor) {
     return &tensor->type;
 }

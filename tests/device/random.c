@@ -153,6 +153,20 @@ START_TEST(children_depend_only_on_the_seed_and_their_number) {
     ck_assert(next_of(fresh) == seen[0]);
 }
 
+START_TEST(a_restored_generator_goes_on_as_the_saved_one) {
+    AUTO(gpuc_generator_free) gpuc_generator *saved = seeded(SEED), *restored = NULL;
+    AUTO(gpuc_generator_free) gpuc_generator *child = NULL;
+    gpuc_generator_state state;
+    next_of(saved);
+    ASSERT_OK(gpuc_generator_spawn(saved, &child));
+    ASSERT_OK(gpuc_generator_save(saved, &state));
+    ASSERT_OK(gpuc_generator_restore(&state, &restored));
+    ASSERT_OK(gpuc_generator_save(restored, &state));
+    ck_assert_uint_eq(state.children, 1);
+    ck_assert(next_of(restored) == draw_of(SEED, 1));
+    ck_assert(next_of(saved) == draw_of(SEED, 1));
+}
+
 START_TEST(entropy_gives_each_generator_its_own_seed) {
     AUTO(gpuc_generator_free) gpuc_generator *a = NULL;
     AUTO(gpuc_generator_free) gpuc_generator *b = NULL;
@@ -205,6 +219,7 @@ void random_tests(TCase *tests) {
     tcase_add_test(tests, a_prepared_program_takes_new_bounds_and_a_new_draw_at_each_run);
     tcase_add_loop_test(tests, uniform_stays_below_its_upper_bound, GPUC_FLOAT16, GPUC_COMPLEX64);
     tcase_add_test(tests, a_node_keeps_its_value_and_outlives_its_generator);
+    tcase_add_test(tests, a_restored_generator_goes_on_as_the_saved_one);
     tcase_add_test(tests, children_depend_only_on_the_seed_and_their_number);
     tcase_add_test(tests, entropy_gives_each_generator_its_own_seed);
     tcase_add_test(tests, threads_share_a_generator_without_repeating_a_draw);

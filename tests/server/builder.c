@@ -142,12 +142,22 @@ START_TEST(a_tensor_belongs_to_its_client) {
     ASSERT_FAILS(gpuc_graph_status(graph), GPUC_INVALID, "client");
 }
 
+START_TEST(a_size_cannot_depend_on_a_parameter) {
+    gpuc_node x = gpuc_parameter(g, GPUC_BOOL, GPUC_SHAPE(3));
+    gpuc_flatnonzero(g, gpuc_iota(g, 3));
+    ck_assert(!gpuc_graph_lacked_data(g));
+    gpuc_flatnonzero(g, x);
+    ASSERT_FAILS(gpuc_graph_status(g), GPUC_INVALID, "depends on a parameter");
+    ck_assert(gpuc_graph_lacked_data(g));
+}
+
 void builder_tests(TCase *tests) {
     tcase_add_test(tests, arrays_promote_as_in_numpy);
     tcase_add_test(tests, numbers_are_weak);
     tcase_add_test(tests, functions_have_the_result_types_of_numpy);
     tcase_add_test(tests, errors_name_the_operation_and_the_shapes);
     tcase_add_test(tests, a_graph_remembers_its_first_error);
+    tcase_add_test(tests, a_size_cannot_depend_on_a_parameter);
     tcase_add_test(tests, a_null_graph_is_reported);
     tcase_add_test(tests, a_tensor_belongs_to_its_client);
 }
