@@ -63,6 +63,7 @@ EXPRESSIONS = """
     x[np.int32(1)]
     x[ids[0, 0]]
     x[[]]
+    x[mask[:0]]
     x[True]
     x[-10 ** 30 : 10 ** 30]
     divmod(u8, 7)[1]

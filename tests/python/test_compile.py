@@ -198,6 +198,20 @@ def test_generators_advance_alike_when_compiled():
     assert traced.random().tolist() == plain.random().tolist()
 
 
+def test_a_draw_is_lazy_and_has_one_value():
+    rng = xp.random.default_rng(3)
+    twin = pickle.loads(pickle.dumps(rng))
+    with xp.policy(pool=xp.Pool(1 << 20)):
+        mean = rng.random(1 << 20).mean()
+        assert float(mean) == pytest.approx(0.5, abs=0.01)
+    with pytest.raises(ValueError):
+        twin.random(-1)
+    noise = twin.random(1 << 20)
+    constant = xp.compile(lambda: noise.mean())
+    assert [float(constant()), float(constant())] == pytest.approx([float(mean)] * 2, rel=1e-12)
+    assert float(twin.random()) == float(rng.random())
+
+
 def test_distributions():
     rng, other = xp.random.default_rng(7).spawn(2)
     assert rng.random(3).tolist() != other.random(3).tolist()

@@ -78,8 +78,9 @@ static PyObject *in_place(struct operation *op, PyObject *self, PyObject *other)
     X(floor_divide, floor_divide)                                                                  \
     X(remainder, remainder)                                                                        \
     X(matrix_multiply, matmul)                                                                     \
-    X(and, bitwise_and) X(or, bitwise_or) X(xor, bitwise_xor) X(lshift, bitwise_left_shift)        \
-        X(rshift, bitwise_right_shift)
+    X(and, bitwise_and)                                                                            \
+    X(or, bitwise_or)                                                                              \
+    X(xor, bitwise_xor) X(lshift, bitwise_left_shift) X(rshift, bitwise_right_shift)
 
 #define DEFINE_UNARY(slot, function)                                                               \
     static PyObject *array_##slot(PyObject *a) {                                                   \

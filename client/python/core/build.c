@@ -160,6 +160,13 @@ gpuc_value build_call(struct graph *graph, const struct call *call, bool may_wai
                                        lower(graph, call->arguments[i].object, &room)};
     if (call->count > 0 && is_value(call->arguments[0].object))
         graph->first_argument = arguments[0].value.node;
+    PyObject *last = call->count > 0 ? call->arguments[call->count - 1].object : Py_None;
+    AUTO(gpuc_generator_free) gpuc_generator *generator = NULL;
+    if (PyBytes_CheckExact(last)) {
+        generator = generator_from_state(last);
+        arguments[call->count - 1].value =
+            (gpuc_value){GPUC_VALUE_GENERATOR, .generator = generator};
+    }
     if (may_wait)
         return WITHOUT_GIL(apply(graph->g, call->function, arguments, call->count));
     return apply(graph->g, call->function, arguments, call->count);

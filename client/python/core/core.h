@@ -65,6 +65,7 @@ static inline void release_at_scope_end(void *variable) {
 
 DEFINE_AUTO(gpuc_buffer *, gpuc_buffer_free)
 DEFINE_AUTO(gpuc_future *, gpuc_future_free)
+DEFINE_AUTO(gpuc_generator *, gpuc_generator_free)
 DEFINE_AUTO(gpuc_graph *, gpuc_graph_free)
 DEFINE_AUTO(gpuc_tensor *, gpuc_tensor_free)
 
@@ -112,6 +113,11 @@ gpuc_policy policy_fields(const Policy *policy, PyObject *device);
  * NULL. */
 MUST_CHECK bool device_parse(PyObject *name, PyObject **device);
 
+/* A gpuc_generator_state as bytes. */
+PyObject *generator_state(PyObject *capsule);
+/* NULL if out of memory, with no exception. */
+gpuc_generator *generator_from_state(PyObject *bytes);
+
 extern PyType_Spec policy_spec;
 extern PyMethodDef session_functions[];
 
@@ -148,7 +154,8 @@ extern PyMethodDef table_functions[];
 /* ---- arguments.c ---- */
 
 /* An argument in a form that nothing can change: None, a bool, number, string, generator's capsule,
- * Value, or a tuple of these. In a key, a slice is a tuple and the ellipsis a string. */
+ * Value, or a tuple of these. A recipe has a generator's state instead. In a key, a slice is a
+ * tuple and the ellipsis a string. */
 struct argument {
     const char *keyword; /* NULL if positional; lasts as long as the process */
     PyObject *object;
@@ -234,6 +241,10 @@ static inline bool is_value(PyObject *object) {
 
 static inline bool value_is_lazy(const Value *value) {
     return value->function && !value->job;
+}
+
+static inline bool value_draws(const Value *value) {
+    return value->count > 0 && PyBytes_CheckExact(value->arguments[value->count - 1].object);
 }
 
 static inline bool value_has_tensor(const Value *value) {

@@ -63,15 +63,6 @@ static PyObject *unpublish(UNUSED PyObject *module, PyObject *args) {
 
 /* ---- Reading ---- */
 
-/* A group owns its tensors, so this takes another reference: a job that only keeps its input. */
-static Value *snapshot_member(gpuc_client *client, const gpuc_member *member) {
-    AUTO(gpuc_graph_free) gpuc_graph *g = gpuc_graph_new(client);
-    gpuc_output output = {gpuc_from_tensor(g, member->tensor), GPUC_KEEP};
-    OWNED Job *job = submit_graph(g, &output, 1, &(gpuc_policy){.device = ""});
-    OWNED Value *value = job ? value_new(gpuc_tensor_type(member->tensor), NULL, 0) : NULL;
-    return value && job_give(job, 0, value) ? TAKE(value) : NULL;
-}
-
 static Value *traced_member(struct trace *trace, const char *name, const char *member) {
     OWNED PyObject *path = PyUnicode_FromFormat(*member ? "%s/%s" : "%s", name, member);
     const char *text = path ? PyUnicode_AsUTF8AndSize(path, NULL) : NULL;
@@ -90,8 +81,9 @@ static PyObject *get_group(UNUSED PyObject *module, PyObject *args) {
     OWNED PyObject *arrays = PyDict_New();
     for (size_t i = 0; arrays && i < group->count; i++) {
         const gpuc_member *member = &group->members[i];
-        OWNED PyObject *array = array_new(trace ? traced_member(trace, name, member->name)
-                                                : snapshot_member(client, member));
+        OWNED PyObject *array =
+            array_new(trace ? traced_member(trace, name, member->name)
+                            : value_from_tensor(gpuc_tensor_ref(member->tensor), NULL));
         if (!array || PyDict_SetItemString(arrays, member->name, array) < 0)
             return NULL;
     }

@@ -1,5 +1,5 @@
 /* Making the values of a call: lazy ones where possible, traced ones under `compile`, and computed
- * ones if the function must see its data or draws random numbers. */
+ * ones if the function must see its data. */
 #include "core.h"
 
 /* What a result takes over from its operands. */
@@ -27,11 +27,6 @@ static void inherit(Value *operand, void *context) {
 
 static bool draws(const struct call *call) {
     return call->count > 0 && PyCapsule_CheckExact(call->arguments[call->count - 1].object);
-}
-
-/* Whether a builder failed because it would have run a job on a parameter. */
-static bool needs_data(gpuc_status status) {
-    return status == GPUC_INVALID && strstr(gpuc_error(), "depends on a parameter");
 }
 
 static void list_operand(Value *operand, void *list) {
@@ -105,14 +100,13 @@ static PyObject *record_traced(const struct call *call, const struct heritage *h
     }
     trace->draws |= draws(call);
     gpuc_value result = build_call(&trace->graph, call, false);
-    gpuc_status status = gpuc_graph_status(trace->graph.g);
-    if (needs_data(status))
+    if (gpuc_graph_lacked_data(trace->graph.g))
         return PyErr_Format(
             PyExc_ValueError,
             "%s: a compiled function cannot make an array whose size depends on the "
             "data of its arguments; use gpuc.where",
             call->function->name);
-    if (!succeeded(status))
+    if (!succeeded(gpuc_graph_status(trace->graph.g)))
         return NULL;
     return make_results(&(struct making){call, heritage, .make = make_traced}, &result, -1);
 }
@@ -208,7 +202,7 @@ static PyObject *probe(const struct call *call, const struct heritage *heritage,
     if (status == GPUC_OK)
         return make_results(&(struct making){call, heritage, &graph, make_lazy, .key = key},
                             &result, -1);
-    if (needs_data(status))
+    if (gpuc_graph_lacked_data(graph.g))
         return record_computed(call, heritage);
     return fail_with(status, gpuc_error());
 }
@@ -217,6 +211,16 @@ static PyObject *record_lazy(const struct call *call, const struct heritage *her
     struct memo_key key;
     const struct outcome *known = memo_find(call, &key);
     return known ? OBJECT(lazy_value(call, heritage, known)) : probe(call, heritage, &key);
+}
+
+/* Probing takes the generator's draw, if the call is sound. The recipe has the state before it. */
+static PyObject *record_draw(const struct call *call, const struct heritage *heritage) {
+    size_t last = call->count - 1;
+    OWNED PyObject *state = session_client() ? generator_state(call->arguments[last].object) : NULL;
+    OWNED PyObject *value = state ? record_lazy(call, heritage) : NULL;
+    if (value && value_is_lazy((Value *)value))
+        SET_REF(((Value *)value)->arguments[last].object, TAKE(state));
+    return TAKE(value);
 }
 
 /* ---- Any call ---- */
@@ -255,7 +259,7 @@ PyObject *record(const struct call *call) {
         heritage = heritage_of(call);
     }
     OWNED Policy *held = NEW_REF(heritage.policy);
-    return draws(call) ? record_computed(call, &heritage) : record_lazy(call, &heritage);
+    return draws(call) ? record_draw(call, &heritage) : record_lazy(call, &heritage);
 }
 
 Value *record_positional(const struct function *function, PyObject *const *objects, size_t count) {

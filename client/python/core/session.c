@@ -204,6 +204,33 @@ static PyObject *spawn_generator(UNUSED PyObject *module, PyObject *capsule) {
     return gpuc_generator_capsule(child);
 }
 
+PyObject *generator_state(PyObject *capsule) {
+    gpuc_generator *generator = PyCapsule_GetPointer(capsule, "gpuc_generator");
+    gpuc_generator_state state;
+    if (!generator || !succeeded(gpuc_generator_save(generator, &state)))
+        return NULL;
+    return PyBytes_FromStringAndSize((const char *)&state, sizeof state);
+}
+
+gpuc_generator *generator_from_state(PyObject *bytes) {
+    gpuc_generator_state state;
+    gpuc_generator *generator = NULL;
+    memcpy(&state, PyBytes_AsString(bytes), sizeof state);
+    gpuc_generator_restore(&state, &generator);
+    return generator;
+}
+
+static PyObject *save_generator(UNUSED PyObject *module, PyObject *capsule) {
+    return generator_state(capsule);
+}
+
+static PyObject *restore_generator(UNUSED PyObject *module, PyObject *bytes) {
+    if (!PyBytes_Check(bytes) || PyBytes_Size(bytes) != sizeof(gpuc_generator_state))
+        return PyErr_Format(PyExc_ValueError, "%R is not the state of a generator", bytes);
+    gpuc_generator *generator = generator_from_state(bytes);
+    return generator ? gpuc_generator_capsule(generator) : PyErr_NoMemory();
+}
+
 static PyObject *descriptor(UNUSED PyObject *module, UNUSED PyObject *nothing) {
     int fd;
     if (!session_client() || !succeeded(gpuc_descriptor(client, &fd)))
@@ -222,6 +249,8 @@ PyMethodDef session_functions[] = {
     {"new_pool", new_pool, METH_O, NULL},
     {"new_generator", new_generator, METH_O, NULL},
     {"spawn_generator", spawn_generator, METH_O, NULL},
+    {"save_generator", save_generator, METH_O, NULL},
+    {"restore_generator", restore_generator, METH_O, NULL},
     {"descriptor", descriptor, METH_NOARGS, NULL},
     {"dispatch", dispatch, METH_NOARGS, NULL},
     {0},

@@ -90,7 +90,7 @@ bool value_shape(const Value *value, gpuc_shape *shape) {
 
 /* What is older than the trace, such as weights, is computed now and not at each run. */
 static bool needs_work(const struct trace *trace, const Value *value) {
-    if (value->job)
+    if (value->job || value_draws(value)) /* in a program it would draw anew */
         return true;
     if (value->number > trace->graph.number)
         return false;

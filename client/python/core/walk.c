@@ -63,5 +63,5 @@ static void note_operand(UNUSED Value *operand, void *found) {
 bool value_is_cheap(const Value *value) {
     bool has_operands = false;
     visit_operands(value->arguments, value->count, note_operand, &has_operands);
-    return value->function->is_view || !has_operands;
+    return value->function->is_view || (!has_operands && !value_draws(value));
 }

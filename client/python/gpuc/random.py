@@ -16,6 +16,12 @@ class Generator:
     def __init__(self, handle: object) -> None:
         self._handle = handle
 
+    def __getstate__(self) -> bytes:
+        return _core.save_generator(self._handle)
+
+    def __setstate__(self, state: bytes) -> None:
+        self._handle = _core.restore_generator(state)
+
     def _draw(self, name: str, *args: Any, device: str | None = None) -> Array:
         samples: Array = FUNCTIONS[name](*args, device=device, generator=self._handle)
         return samples
