@@ -1,5 +1,5 @@
 /* Python's arguments, frozen: what the caller changes afterwards does not change a recipe. */
-#include "core.h"
+#include "array.h"
 
 void call_done(struct call *call) {
     for (size_t i = 0; i < call->count; i++)

@@ -1,6 +1,6 @@
 /* Mutable arrays over immutable values. A write gives the base a new value; a view remembers the
  * steps that made it, and takes them again when it finds that its base has changed. */
-#include "core.h"
+#include "array.h"
 
 uint64_t write_count;
 

@@ -1,5 +1,5 @@
 /* ArrayBase: the operators and attributes that must be quick. gpuc.Array adds the methods. */
-#include "core.h"
+#include "array.h"
 
 #include <structmember.h>
 

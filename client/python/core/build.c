@@ -1,6 +1,6 @@
 /* From recipes to libgpuc's nodes. Arguments are first lowered to gpuc_values, so that the builder
  * itself needs nothing of Python. */
-#include "core.h"
+#include "value.h"
 
 #include <assert.h>
 

@@ -1,5 +1,5 @@
 /* Calling a compiled function: one pass over the arguments gives its signature and its inputs. */
-#include "core.h"
+#include "array.h"
 
 #include <structmember.h>
 

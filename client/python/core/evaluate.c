@@ -1,6 +1,6 @@
 /* From lazy values to jobs. A job also keeps whatever it computes on the way that something else
  * still refers to, so that nothing is computed twice. */
-#include "core.h"
+#include "array.h"
 
 /* What to compute, and the other jobs that this turned out to rely on. */
 struct request {

@@ -1,5 +1,5 @@
 /* Cutting a lazy loop, so that it runs in bounded memory. */
-#include "core.h"
+#include "value.h"
 
 /* A value that is cheap to store. One between two reductions may be far too large to. */
 #define MODEST_BYTES (16 * MIB)

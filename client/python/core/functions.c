@@ -1,5 +1,5 @@
 /* A Python function for each row of libgpuc's table. */
-#include "core.h"
+#include "array.h"
 
 #define MOST_FUNCTIONS 512
 

@@ -1,5 +1,5 @@
 /* To and from NumPy, through the buffer protocol. */
-#include "core.h"
+#include "array.h"
 
 /* Lends a gpuc_buffer's memory to the NumPy arrays that are made over it. */
 typedef struct Buffer {

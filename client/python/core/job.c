@@ -1,5 +1,5 @@
 /* A submitted job, which any number of threads and values may wait for. */
-#include "core.h"
+#include "array.h"
 
 static LIST_HEAD(, Job) unfinished;
 

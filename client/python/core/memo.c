@@ -1,6 +1,6 @@
 /* What libgpuc said of recent calls. Asking it again would take longer than all else in recording
  * one. A call's key has all that its type, or its failure, can depend on. */
-#include "core.h"
+#include "value.h"
 
 #define MEMO_BITS 10
 

@@ -1,4 +1,4 @@
-#include "core.h"
+#include "array.h"
 
 struct types types;
 PyObject *support;

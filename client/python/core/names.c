@@ -1,5 +1,5 @@
 /* Arrays for other processes: published names, and tokens. */
-#include "core.h"
+#include "array.h"
 
 DEFINE_AUTO(gpuc_group *, gpuc_group_free)
 DEFINE_AUTO(gpuc_listing *, gpuc_listing_free)

@@ -3,7 +3,7 @@
  * Most callers read the results, so small ones come back with the reply and leave nothing on the
  * device. A caller that feeds them to the next job would then wait for each, so once that happens a
  * second program is run, which keeps them as well. */
-#include "core.h"
+#include "array.h"
 
 #define FEW_INPUTS 16
 

@@ -1,6 +1,6 @@
 /* Making the values of a call: lazy ones where possible, traced ones under `compile`, and computed
  * ones if the function must see its data. */
-#include "core.h"
+#include "array.h"
 
 /* What a result takes over from its operands. */
 struct heritage {

@@ -1,6 +1,6 @@
 /* Tracing a function for `compile`. What depends on its arguments, on names or on random numbers is
  * built straight into the program's graph. Anything else stays an ordinary array. */
-#include "core.h"
+#include "array.h"
 
 static _Thread_local struct trace *current;
 /* Of all threads. Spares the common case a look at thread-local storage. */

@@ -1,4 +1,4 @@
-#include "core.h"
+#include "array.h"
 
 static bool is_named_tuple(PyObject *object) {
     return PyTuple_Check(object) && PyObject_HasAttrString(object, "_make");

@@ -1,4 +1,4 @@
-#include "core.h"
+#include "value.h"
 
 uint64_t next_number(void) {
     static uint64_t last;

@@ -1,4 +1,4 @@
-#include "core.h"
+#include "value.h"
 
 void walk_done(struct walk *walk) {
     for (size_t i = 0; i < walk->count; i++)
