@@ -92,13 +92,15 @@ static void learn_from(struct executor *executor, const struct batch *batch) {
     const struct slice *slice = &batch->slice;
     if (!slice->is_usual || slice->compute == 0)
         return;
-    double most = (double)max64(slice->ended_at - slice->began_at - executor->pace->latency, 1000);
-    double least = most - 4 * slice->copying - slice->beside, actual = fmin(slice->compute, most);
-    bool was_alone = slice->beside * 16 < slice->compute;
+    enum { SLOWEST_COPY = 4, NEGLIGIBLE = 16, STEPS_IF_LONG = 2, STEPS_IF_SHORT = 16 };
+    int64_t taken = slice->ended_at - slice->began_at - executor->pace->latency;
+    double most = (double)max64(taken, MICROSECOND), actual = fmin(slice->compute, most);
+    double least = most - SLOWEST_COPY * slice->copying - slice->beside;
+    bool was_alone = slice->beside * NEGLIGIBLE < slice->compute;
     if (was_alone)
         batch->executable->measured_at = slice->ended_at;
     if (least > actual && (was_alone || least > 2 * actual + (double)executor->pace->slice))
-        actual += (least - actual) / (slice->is_long ? 2 : 16);
+        actual += (least - actual) / (slice->is_long ? STEPS_IF_LONG : STEPS_IF_SHORT);
 
     struct timing *timing = &batch->executable->timing;
     if (batch->is_express || (slice->is_last && batch->sliced.from.command == 0))
