@@ -53,8 +53,7 @@ static gpuc_status add_downloads(struct batch *batch, struct job *job, bool of_s
             return FAIL_NO_MEMORY();
         add(&batch->sliced,
             (struct command){COMMAND_DOWNLOAD, (int64_t)result->size,
-                             .device = region_at(job->regions[batch->executable->plan->outputs[i]],
-                                                 result->first_byte),
+                             .device = job->regions[batch->executable->plan->outputs[i]],
                              .host = result->bytes, .pinned = result->pinned,
                              .landing = result->bytes ? NULL : &result->bytes});
     }
