@@ -98,9 +98,9 @@ gpuc_node gpuc_pad(gpuc_graph *g, gpuc_node x, const gpuc_padding *padding);
 /* One item between the brackets of a NumPy subscript. */
 typedef struct gpuc_subscript {
     enum { GPUC_AT, GPUC_RANGE, GPUC_NEW_AXIS, GPUC_ELLIPSIS, GPUC_ARRAY } kind;
+    gpuc_node array;    /* positions, or a mask, for which a job is run to learn its count */
     int64_t start;      /* GPUC_AT: the position */
     int64_t stop, step; /* in a range, any of the three may be GPUC_NONE */
-    gpuc_node array;    /* positions, or a mask, for which a job is run to learn its count */
 } gpuc_subscript;
 
 gpuc_node gpuc_index(gpuc_graph *g, gpuc_node x, const gpuc_subscript *items, size_t count);

@@ -13,7 +13,8 @@
     gpuc_index(g, x, (gpuc_subscript[]){__VA_ARGS__},                                              \
                sizeof((gpuc_subscript[]){__VA_ARGS__}) / sizeof(gpuc_subscript))
 #define AT(position) ((gpuc_subscript){GPUC_AT, .start = (position)})
-#define RANGE(from, to, by) ((gpuc_subscript){GPUC_RANGE, from, to, by, {0}})
+#define RANGE(from, to, by)                                                                        \
+    ((gpuc_subscript){GPUC_RANGE, .start = (from), .stop = (to), .step = (by)})
 #define WHOLE RANGE(GPUC_NONE, GPUC_NONE, GPUC_NONE)
 #define LIST(...) ((gpuc_subscript){GPUC_ARRAY, .array = INDICES(__VA_ARGS__)})
 
