@@ -163,6 +163,7 @@ array where(array condition, array a, array b) {
 }
 
 array philox(enum op op, array counter_low, array counter_high, array key) {
+    REQUIRE(counter_low && counter_high && key, "philox takes three operands");
     struct array *y = elementwise_new(op, GPUC_UINT64, counter_low, counter_high, key);
     const array operands[] = {counter_low, counter_high, key};
     for (int64_t i = 0; i < y->size; i++) {

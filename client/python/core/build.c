@@ -73,8 +73,8 @@ static gpuc_subscript subscript_of(const gpuc_value *item) {
     case GPUC_VALUE_INT:
         return (gpuc_subscript){GPUC_AT, .start = item->integer};
     case GPUC_VALUE_TUPLE:
-        return (gpuc_subscript){GPUC_RANGE, bound_of(&item->tuple.items[0]),
-                                bound_of(&item->tuple.items[1]),
+        return (gpuc_subscript){GPUC_RANGE, .start = bound_of(&item->tuple.items[0]),
+                                .stop = bound_of(&item->tuple.items[1]),
                                 .step = bound_of(&item->tuple.items[2])};
     case GPUC_VALUE_NODE:
         return (gpuc_subscript){GPUC_ARRAY, .array = item->node};
