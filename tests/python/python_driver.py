@@ -52,6 +52,8 @@ class Daemon:
         return json.loads(self.gpuctl("status").stdout)
 
     def jobs(self):
+        """How many it has done, once those that nobody waited for have ended too."""
+        wait_until(lambda: self.status()["jobs"]["pending"] == 0)
         return self.status()["jobs"]["done"]
 
     def peak_bytes(self):
