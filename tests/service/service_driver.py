@@ -18,6 +18,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / os.environ.get("GPUC_BUILD", "build")
 TIMEOUT_S = 120
+# The one on which the limits on device memory are tested.
+DEVICE = os.environ.get("GPUC_TEST_DEVICES", "host").split(",")[0]
 HOST_ONLY = "[devices]\nbackends =\n"
 # Numbers that are not expected to have names. TEAM may connect.
 ALICE, BOB, CAROL, TEAM = 61001, 61002, 61003, 62001
@@ -118,7 +120,8 @@ class Site:
             entry.chmod(0o755)
         self.path = folder / "run/gpuc"
         self.config = folder / "gpucd.conf"
-        self.config.write_text(HOST_ONLY)
+        self.devices = HOST_ONLY
+        self.config.write_text(self.devices)
         self.manager = Manager(folder / "notify")
         self.env = {
             "PATH": os.environ["PATH"],
@@ -131,6 +134,14 @@ class Site:
         self.listen = ["--listen", self.env["GPUC_ENDPOINT"]]
         self.processes, self.daemon = [], None
 
+    def use(self, device):
+        """From the next start, for every client."""
+        if device != "host":
+            self.devices = f"[devices]\nbackends = {device.partition(':')[0]}\n"
+            drivers = {"LD_LIBRARY_PATH", "OCL_ICD_VENDORS"} & os.environ.keys()
+            self.env |= {name: os.environ[name] for name in drivers}
+        self.env["GPUC_DEVICE"] = device
+
     def spawn(self, command, env=None, **options):
         process = subprocess.Popen(command, env=self.env | (env or {}), **options)
         self.processes.append(process)
@@ -142,7 +153,7 @@ class Site:
             self.daemon = self.spawn(command, env, stderr=log, **options)
 
     def start(self, config="", env=None):
-        self.config.write_text(HOST_ONLY + config)
+        self.config.write_text(self.devices + config)
         self.launch(self.command + self.listen, env)
         self.manager.hear("READY=1")
 
@@ -151,7 +162,7 @@ class Site:
 
     def reload(self, config):
         self.manager.unheard()
-        self.config.write_text(HOST_ONLY + config)
+        self.config.write_text(self.devices + config)
         self.daemon.send_signal(signal.SIGHUP)
         self.manager.hear("RELOADING=1")
         self.manager.hear("READY=1")

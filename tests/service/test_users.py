@@ -5,6 +5,7 @@ from service_driver import (
     ALICE,
     BOB,
     CAROL,
+    DEVICE,
     TEAM,
     complaint,
     need_namespaces,
@@ -44,6 +45,7 @@ def test_neither_can_read_list_replace_or_remove_the_others_names(site):
 
 
 def test_neither_can_claim_or_free_the_others_tensors(site):
+    site.use(DEVICE)
     site.share()
     alice, bob = site.client(ALICE), site.client(BOB)
     alice("x = filled(1)")
@@ -54,11 +56,12 @@ def test_neither_can_claim_or_free_the_others_tensors(site):
 
 
 def test_by_default_one_user_leaves_memory_for_the_rest(site):
+    site.use(DEVICE)
     site.share("[memory]\ndevice_limit = 64M\nslab = 1M\n")
     alice, bob = site.client(ALICE), site.client(BOB)
     error = alice.error("held = []\nfor _ in range(7): held.append(filled(10))")
     assert error.startswith("QuotaExceeded")
-    assert "host: over the limit device_memory" in error
+    assert f"{DEVICE}: over the limit device_memory" in error
     assert alice("len(held)") == 4
     assert bob("int(filled(10)[0])") == 1
     alice("held.pop(); held.append(filled(10))")
@@ -66,11 +69,13 @@ def test_by_default_one_user_leaves_memory_for_the_rest(site):
 
 
 def test_the_defaults_spare_the_daemons_own_user(site):
+    site.use(DEVICE)
     site.share("[memory]\ndevice_limit = 64M\nslab = 1M\n")
     assert site.client()("int(filled(60)[0])") == 1
 
 
 def test_memory_is_counted_over_sessions_and_given_back_when_one_dies(site):
+    site.use(DEVICE)
     site.share(f"[users]\ndevice_memory = 12M\n[user {BOB}]\ndevice_memory = unlimited\n")
     first, second = site.client(ALICE), site.client(ALICE)
     first("x = filled(8)")
@@ -92,12 +97,14 @@ def test_published_names_count_for_their_owner(site):
 
 
 def test_jobs_that_fit_one_at_a_time_take_turns(site):
+    site.use(DEVICE)
     site.share("[users]\ndevice_memory = 12M\n")
     alice = site.client(ALICE)
     alice("def job(i): return xp.cumulative_sum(xp.arange(MIB) + i)[::-1][MIB - 1 :].sum()")
     alice("jobs = [xp.submit(job(i)) for i in range(12)]")
     assert alice("[int(job.result()) for job in jobs]") == list(range(12))
-    assert 8 << 20 <= site.json("status")["devices"][0]["memory"]["peak"] <= 12 << 20
+    (device,) = (each for each in site.json("status")["devices"] if each["name"] == DEVICE)
+    assert 8 << 20 <= device["memory"]["peak"] <= 12 << 20
 
 
 def test_shared_memory_is_counted_over_sessions(site):
