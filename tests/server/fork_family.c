@@ -4,8 +4,9 @@ struct things made;
 struct gate gate, back;
 
 void start_family(void) {
-    /* Over tcp, only its lease ends the session of a parent whose child has its connection. */
-    use_own_daemon("[remote]\nlease = 3\n");
+    /* Over tcp, only its lease ends the session of a parent whose child has its connection.
+     * Some parents leave a job that would use all the time to drain. */
+    use_own_daemon("[remote]\nlease = 3\n[daemon]\ndrain = 1\n");
     adopt_orphans();
     gate = gate_new();
     back = gate_new();

@@ -317,7 +317,7 @@ START_TEST(an_unclaimed_token_expires_and_its_job_is_stopped) {
 }
 
 START_TEST(tokens_end_with_the_daemon) {
-    start("");
+    start("[daemon]\ndrain = 1\n"); /* One of the tokens has a job that would use it all. */
     run_sender(send_one_of_each);
     restart_own_daemon();
     ASSERT_FAILS(try_buffer(collect().text), GPUC_NOT_FOUND, "not this daemon's");
