@@ -30,6 +30,9 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -ffp-contract=
     $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) $(FILE_FLAGS) -MD -MP
 LINK = $(CC) -pthread $(SANITIZERS) $(LDFLAGS) -Wl,--as-needed -Wl,-rpath,'$$ORIGIN/../lib'
 
+# For a make within a recipe: every core, unless the caller has chosen.
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 WIRE_HEADER := $(BUILD)/gen/proto/gpuc.pb-c.h

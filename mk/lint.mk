@@ -35,8 +35,6 @@ lint-c: setup
 	@$(MAKE) --silent --keep-going --output-sync $(PARALLEL) BUILD=$(BUILD)/lint \
 	    CFLAGS='$(CFLAGS) -Werror' tidy
 
-PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-
 tidy: $(TIDY_STAMPS)
 
 # The object is rebuilt whenever the file or one of its headers changes, so the check is too.

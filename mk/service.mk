@@ -7,13 +7,11 @@ SERVICE_TESTS = GPUC_BUILD=$(BUILD) $(VENV)/bin/pytest -rs
 
 .PHONY: test-service test-deb
 test-service: setup
-	$(MAKE) -j$(shell nproc) all man $(if $(PYTHON_IS_OLD),,python)
+	$(MAKE) $(PARALLEL) all man $(if $(PYTHON_IS_OLD),,python)
 	$(SERVICE_TESTS) tests/service
 
 test-deb: setup deb
 	@scripts/install-packages debootstrap lintian
 	$(SERVICE_TESTS) tests/service/packages.py
 
-# Not beside test-python, which builds the same files.
-test-service: | $(if $(filter test,$(MAKECMDGOALS)),test-python)
-test: test-service
+TEST_PARTS += test-service

@@ -29,5 +29,5 @@ $(VENV)/installed: scripts/requirements.txt | setup-tools
 
 # Every object waits for the wire code, so this holds back all compiling, also under -j.
 wanted = $(filter $(1),$(MAKECMDGOALS))
-$(WIRE_HEADER) $(WIRE_HEADER:.h=.c): | $(if $(call wanted,setup test test-python test-service lint bench wheel),setup) \
+$(WIRE_HEADER) $(WIRE_HEADER:.h=.c): | $(if $(call wanted,setup test test-python test-service test-gpuctl lint bench wheel),setup) \
     $(if $(call wanted,pack),setup-tools) $(if $(call wanted,demo install man),setup-build)

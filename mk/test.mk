@@ -1,29 +1,56 @@
 # The test programs, and `make test`. docs/testing.md describes them.
+#
+# `make test` makes test-builds, and then each of the targets in TEST_PARTS, side by side. So what
+# two parts need is a prerequisite of test-builds.
 
 CHECK_LIBS = $(shell pkg-config --libs check)
-TEST_SOURCES := $(filter-out tests/unit/%,$(wildcard tests/*.c tests/*/*.c))
+# These folders have programs of their own.
+TEST_SOURCES := $(filter-out tests/unit/% tests/fuzz/% tests/soak/% tests/faults/%, \
+    $(wildcard tests/*.c tests/*/*.c))
 UNUSED_UNIT := tests/unit/$(if $(CUDA_INCLUDE),cuda_text_absent.c,cuda_text.c)
-UNIT_OBJECTS := $(call objects,$(filter-out $(UNUSED_UNIT),$(wildcard tests/unit/*.c)) \
-    $(filter-out daemon/main.c,$(DAEMON_SOURCES)))
+DAEMON_PARTS := $(call objects,$(filter-out daemon/main.c,$(DAEMON_SOURCES)))
+UNIT_OBJECTS := $(call objects,$(filter-out $(UNUSED_UNIT),$(wildcard tests/unit/*.c))) \
+    $(DAEMON_PARTS)
 
 # Compiled kernels outlast a run, and the plain and sanitized runs share them.
 GPUC_TEST_CACHE ?= $(abspath $(BUILD))/test-cache
 SANITIZED = BUILD=$(BUILD)/asan SANITIZE=address,undefined GPUC_TEST_CACHE=$(GPUC_TEST_CACHE)
+GPUC_TEST = GPUC_TEST_CACHE=$(GPUC_TEST_CACHE) $(BUILD)/bin/gpuc-test
 
-.PHONY: test test-programs test-c
+C_PARTS := test-unit test-host test-devices test-server
+# The first takes longest, and compiles the kernels that the last find in the cache.
+ORDERED_PARTS = test-devices test-host-asan test-gpuctl test-host test-unit-asan test-unit \
+    $(TEST_PARTS) test-server test-server-asan test-devices-asan
+
+.PHONY: test test-builds test-programs test-programs-asan test-c test-gpuctl $(C_PARTS) \
+    $(C_PARTS:=-asan)
 
 test: setup
-	$(MAKE) -j$(shell nproc) all test-programs
-	$(MAKE) test-c
-	GPUC_BUILD=$(BUILD) GPUC_TEST_CACHE=$(GPUC_TEST_CACHE) $(VENV)/bin/pytest tests/gpuctl
-	$(MAKE) -j$(shell nproc) $(SANITIZED) test-programs
-	$(MAKE) $(SANITIZED) test-c
+	@echo "Building"
+	@$(MAKE) --silent $(PARALLEL) test-builds
+	@MAKE=$(MAKE) scripts/test-parts $(BUILD)/test-logs $(ORDERED_PARTS)
 
+test-builds: all test-programs test-programs-asan $(if $(PYTHON_IS_OLD),,python)
 test-programs: $(BUILD)/bin/gpuc-test $(BUILD)/bin/gpuc-unit
 
-test-c: test-programs
+test-c: $(C_PARTS)
+$(C_PARTS): test-programs
+
+test-unit:
 	$(BUILD)/bin/gpuc-unit
-	GPUC_TEST_CACHE=$(GPUC_TEST_CACHE) $(BUILD)/bin/gpuc-test
+
+test-host test-server:
+	$(GPUC_TEST) $(@:test-%=%)
+
+test-devices:
+	$(GPUC_TEST) -host -server
+
+# The builds share the radix sort, so this one makes it first.
+$(addsuffix -asan,test-programs $(C_PARTS)): | $(RADIX_OBJECT)
+	$(MAKE) $(SANITIZED) $(@:-asan=)
+
+test-gpuctl: setup all
+	GPUC_BUILD=$(BUILD) GPUC_TEST_CACHE=$(GPUC_TEST_CACHE) $(VENV)/bin/pytest tests/gpuctl
 
 $(BUILD)/bin/gpuc-test: $(call objects,$(TEST_SOURCES)) $(COMMON_OBJECTS) $(LIBGPUC) \
     | $(BUILD)/bin/gpucd
