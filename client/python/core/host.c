@@ -208,23 +208,36 @@ static gpuc_buffer *download(Value *value, unsigned flags) {
                                                                 : NULL;
 }
 
-PyObject *value_to_host(Value *value, bool peek) {
-    if (!evaluate(&value, 1, GPUC_READ))
+/* The array is made first, while the job may still be running. */
+static PyObject *copy_to_numpy(Value *value, bool peek) {
+    Py_ssize_t bytes = (Py_ssize_t)type_bytes(&value->type);
+    OWNED PyObject *copy =
+        peek ? PyBytes_FromStringAndSize(NULL, bytes) : PyByteArray_FromStringAndSize(NULL, bytes);
+    OWNED PyObject *array = numpy_over(copy, &value->type);
+    if (!array || !evaluate(&value, 1, GPUC_READ))
         return NULL;
     if (!value->buffer) {
         AUTO(gpuc_buffer_free) gpuc_buffer *buffer = download(value, peek ? GPUC_PEEK : GPUC_READ);
         if (!buffer)
             return NULL;
-        if (!value_is_small(value))
-            return numpy_over_buffer(TAKE(buffer), peek, false);
-        if (!value->buffer)
+        if (!value->buffer) /* or another thread has fetched it meanwhile */
             value->buffer = TAKE(buffer);
     }
-    const char *data = gpuc_buffer_data(value->buffer);
-    Py_ssize_t bytes = (Py_ssize_t)gpuc_buffer_bytes(value->buffer);
-    OWNED PyObject *copy =
-        peek ? PyBytes_FromStringAndSize(data, bytes) : PyByteArray_FromStringAndSize(data, bytes);
-    return numpy_over(copy, &value->type);
+    if (bytes > 0)
+        memcpy(peek ? PyBytes_AsString(copy) : PyByteArray_AsString(copy),
+               gpuc_buffer_data(value->buffer), (size_t)bytes);
+    return TAKE(array);
+}
+
+PyObject *value_to_host(Value *value, bool peek) {
+    if (!value_check_concrete(value))
+        return NULL;
+    if (value_is_small(value) || value->buffer)
+        return copy_to_numpy(value, peek);
+    if (!evaluate(&value, 1, GPUC_READ))
+        return NULL;
+    gpuc_buffer *buffer = download(value, peek ? GPUC_PEEK : GPUC_READ);
+    return buffer ? numpy_over_buffer(buffer, peek, false) : NULL;
 }
 
 /* ---- For Python ---- */
