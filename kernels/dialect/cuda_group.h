@@ -13,7 +13,9 @@
 #define PAUSE() __nanosleep(100)
 
 /* A kernel may be started while the one before it still runs, which hides the time that starting
- * takes. It must read nothing until then, so nothing may be `__restrict__`: such loads move. */
+ * takes. It must read nothing until then, so nothing may be `__restrict__`: such loads move. Only
+ * one that AWAITS_LATER reads its table and inputs first, unless they are still `arriving`. */
+#define AWAITS_LATER 0
 INLINE void await_previous_kernel(void) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
@@ -22,14 +24,16 @@ INLINE void await_previous_kernel(void) {
 
 /* The table holds whole addresses, so a kernel takes no slabs. */
 #define SLAB(n)
-#define PARAMETERS const u64 *table, u64 first_word, u32 row_words, u32 jobs, u32 first_group
+#define PARAMETERS                                                                                 \
+    const u64 *table, u64 first_word, u32 row_words, u32 jobs, u32 first_group, u32 arriving
 #define LAUNCH_BOUNDS GROUP_SIZE
 #define GROUPS_TOGETHER
 #define KERNEL(slabs)                                                                              \
     INLINE void body(PARAMETERS);                                                                  \
     extern "C" __global__ void GROUPS_TOGETHER __launch_bounds__(LAUNCH_BOUNDS) run(PARAMETERS) {  \
-        await_previous_kernel();                                                                   \
-        body(table, first_word, row_words, jobs, first_group);                                     \
+        if (!AWAITS_LATER || arriving)                                                             \
+            await_previous_kernel();                                                               \
+        body(table, first_word, row_words, jobs, first_group, arriving);                           \
     }                                                                                              \
     INLINE void body(PARAMETERS)
 #define SLAB_OF(n) nullptr

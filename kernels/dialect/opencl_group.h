@@ -19,6 +19,7 @@
 #define LOCATE(T, slab, address) ((__global T *)((slab) + (address)))
 #define ADDRESS(T, n, word) LOCATE(T, SLAB_OF(n), arguments[word])
 
+#define await_previous_kernel()
 #define load_once(at) (*(at))
 #define make_uint4 (uint4)
 

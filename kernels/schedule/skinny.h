@@ -21,6 +21,10 @@
 #undef LAUNCH_BOUNDS
 #define LAUNCH_BOUNDS GROUP_SIZE, 2
 
+/* The matrix is an input, so its first blocks can be on their way while the vectors are made. */
+#undef AWAITS_LATER
+#define AWAITS_LATER 1
+
 #define STEP (ITEMS * MEMBERS * DEPTH)
 
 /* A long sum keeps its rounding errors, except where a half type's own would drown them. */
@@ -71,11 +75,9 @@ INLINE void add_early_parts(LOCAL SUM *parts, i32 columns) {
     }
 }
 
-/* The whole group calls it. */
-INLINE void multiply_tile(LOCAL uint4 *storage, const struct tile *tile) {
+/* The whole group calls it, with its first `blocks`. */
+INLINE void multiply_tile(LOCAL uint4 *storage, const struct tile *tile, u32 blocks[ITEMS][16]) {
     SUM sums[HELD_COLUMNS][4] = {{0}}, carried[HELD_COLUMNS][4] = {{0}};
-    u32 blocks[ITEMS][16];
-    EACH(item, ITEMS) load_block(blocks[item], tile, (item * MEMBERS + MEMBER) * DEPTH);
     const i32 end = IS_SHORT ? STEP : tile->length;
     ROLLED for (i32 start = 0; start < (IS_LONG ? end : 1); start += STRETCH) {
         const i32 steps = (min(end - start, STRETCH) + STEP - 1) / STEP;
@@ -137,15 +139,18 @@ INLINE struct place find_place(const struct tile *tile, u32 cell) {
     LOCAL_STORAGE uint4 storage[STORAGE_UNITS];                                                    \
     struct tile tile;                                                                              \
     open_tile(&tile, table + first_word + word, row_words, jobs, GROUP, SLAB_OF(_matrix),          \
-              SLAB_OF(_vectors))
+              SLAB_OF(_vectors));                                                                  \
+    u32 blocks[ITEMS][16];                                                                         \
+    EACH(item, ITEMS) load_block(blocks[item], &tile, (item * MEMBERS + MEMBER) * DEPTH);          \
+    await_previous_kernel()
 
 /* A single round starts its own loads before the multiplying, which then hides their latency. */
 #if IS_ONE_ROUND
 #define EACH_ROUND const u32 cell = THREAD * LANES;
-#define AWAIT_PRODUCTS() multiply_tile(storage, &tile)
+#define AWAIT_PRODUCTS() multiply_tile(storage, &tile, blocks)
 #else
 #define EACH_ROUND                                                                                 \
-    multiply_tile(storage, &tile);                                                                 \
+    multiply_tile(storage, &tile, blocks);                                                         \
     ROLLED for (u32 cell = THREAD * LANES; cell < tile.columns * RESULTS;                          \
                 cell += GROUP_SIZE * LANES)
 #define AWAIT_PRODUCTS()

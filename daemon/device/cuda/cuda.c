@@ -256,13 +256,16 @@ static gpuc_status cuda_clear(struct device *device, void *stream, struct region
     return CALL(cuMemsetD8Async, address_of(to), 0, size, stream);
 }
 
-/* A kernel that `starts_early` waits for the one before it itself: see await_previous_kernel. */
-static gpuc_status launch_kernel(CUstream stream, const struct launch *launch, bool starts_early) {
+/* `beside` is NULL, or the kernel before it, which it then waits for itself: see
+ * await_previous_kernel. Only a fixed kernel can be one that brings the table and the inputs. */
+static gpuc_status launch_kernel(CUstream stream, const struct launch *launch,
+                                 const struct kernel *beside) {
     CUdeviceptr table = address_of(launch->table);
     uint64_t first_word = (uint64_t)launch->step->first_word;
     uint32_t row_words = launch->row_words, jobs = launch->jobs;
     uint32_t first_group = (uint32_t)launch->first_part;
-    void *arguments[] = {&table, &first_word, &row_words, &jobs, &first_group};
+    uint32_t arriving = beside && beside->instruction_count == 0;
+    void *arguments[] = {&table, &first_word, &row_words, &jobs, &first_group, &arriving};
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
     CUlaunchConfig config = {
@@ -274,7 +277,7 @@ static gpuc_status launch_kernel(CUstream stream, const struct launch *launch, b
         .blockDimZ = 1,
         .hStream = stream,
         .attrs = &early,
-        .numAttrs = starts_early,
+        .numAttrs = beside != NULL,
     };
     return CALL(cuLaunchKernelEx, &config, ((struct routine *)launch->routine)->function, arguments,
                 NULL);
@@ -285,7 +288,7 @@ static gpuc_status cuda_launch(struct device *device, void *stream, const struct
     const struct routine *routine = launch->routine;
     if (routine->product)
         return product_launch(&cuda->blas, routine->product, launch, stream);
-    return launch_kernel(stream, launch, false);
+    return launch_kernel(stream, launch, NULL);
 }
 
 static gpuc_status cuda_finish(struct device *device, void *stream, bool *done) {
@@ -302,8 +305,9 @@ static gpuc_status cuda_finish(struct device *device, void *stream, bool *done) 
 /* `previous` is NULL unless the launch waits for just that step, which nothing else waits for. */
 static gpuc_status capture(struct device *device, CUstream stream, const struct launch *launch,
                            const struct step *previous) {
-    if (previous && previous->kind == STEP_KERNEL && launch->step->kind == STEP_KERNEL)
-        return launch_kernel(stream, launch, enter(device)->architecture >= 90);
+    if (previous && previous->kind == STEP_KERNEL && launch->step->kind == STEP_KERNEL &&
+        enter(device)->architecture >= 90)
+        return launch_kernel(stream, launch, &previous->kernel);
     return cuda_launch(device, stream, launch);
 }
 
