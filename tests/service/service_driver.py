@@ -112,7 +112,8 @@ class Site:
     def __init__(self, folder):
         self.folder = folder
         folder.chmod(0o755)
-        for name in ("bin/gpucd", "bin/gpuctl", "lib/libgpuc.so.0"):
+        libraries = [f"lib/{library.name}" for library in BUILD.glob("lib/*.so.*")]
+        for name in ("bin/gpucd", "bin/gpuctl", *libraries):
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copy(BUILD / name, folder / name)
         (folder / "run").mkdir()
