@@ -14,8 +14,9 @@ struct buffer {
     enum buffer_role role;
     gpuc_dtype dtype;
     size_t bytes;
-    size_t offset; /* of a scratch buffer, in the job's one block of scratch */
-    int home;      /* the first of the buffers that take turns in its memory; often itself */
+    /* Of a scratch buffer: in its home if that is an output, else in the job's block of scratch. */
+    size_t offset;
+    int home; /* the first of the buffers that take turns in its memory; often itself */
     /* An input that is read once for a whole batch, whose jobs must so all have the same. */
     bool is_common;
 };
@@ -56,6 +57,11 @@ struct plan {
     struct patch *patches;
     int patch_count;
 };
+
+/* Whether it is a scratch buffer that lies in an output, before that is written. */
+static inline bool is_guest(const struct plan *plan, const struct buffer *buffer) {
+    return buffer->role == BUFFER_SCRATCH && plan->buffers[buffer->home].role == BUFFER_OUTPUT;
+}
 
 MUST_CHECK gpuc_status plan_new(const struct graph *graph, const struct target *target,
                                 struct plan **plan);

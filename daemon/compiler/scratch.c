@@ -1,10 +1,16 @@
 /* Scratch buffers share slots: one takes a slot when it is written, and gives it back after its
  * last reader. The slots are then laid end to end. Sharing a slot makes one step wait for another,
- * so each strand has small slots of its own. */
-#include "daemon/compiler/passes.h"
+ * so each strand has small slots of its own. A large output has room for some as its guests. */
+#include "daemon/compiler/strands.h"
 
 #define SIZE_CLASSES 64
 #define LARGEST_OF_A_STRAND MIB
+#define SMALLEST_HOST MIB
+
+/* The steps that touch a buffer. */
+struct life {
+    int first, end;
+};
 
 struct slot {
     size_t bytes, offset;
@@ -47,12 +53,54 @@ static void give_back(struct slot *slot) {
     slots->free[size_class(slot->bytes)] = slot;
 }
 
+static struct life *find_lives(struct compiler *c) {
+    const struct plan *plan = c->plan;
+    struct life *lives = ARENA_NEW(&c->scratch, struct life, plan->buffer_count);
+    for (int s = 0; s < plan->step_count; s++) {
+        for (int i = 0; i < plan->steps[s].buffer_count; i++) {
+            struct life *life = &lives[plan->steps[s].buffers[i]];
+            *life = (struct life){life->end ? life->first : s, s + 1};
+        }
+    }
+    return lives;
+}
+
+/* Goes backwards from the output's first step, and so has a chain of stored values alternate
+ * between the output and one slot. */
+static void lodge_guests(struct plan *plan, const struct life *lives, int host) {
+    size_t used = 0;
+    int vacant_before = lives[host].first;
+    for (int s = lives[host].first; s-- > 0;) {
+        used = s < vacant_before ? 0 : used;
+        for (int i = 0; i < plan->steps[s].buffer_count; i++) {
+            struct buffer *buffer = &plan->buffers[plan->steps[s].buffers[i]];
+            const struct life *life = &lives[plan->steps[s].buffers[i]];
+            if (buffer->role != BUFFER_SCRATCH || is_guest(plan, buffer) || buffer->bytes == 0 ||
+                life->end != s + 1 || used + buffer->bytes > plan->buffers[host].bytes)
+                continue;
+            buffer->home = host;
+            buffer->offset = used;
+            used += round_up(buffer->bytes, PLAN_ALIGNMENT);
+            vacant_before = (int)min64(vacant_before, life->first);
+        }
+    }
+}
+
+static int largest_output(const struct plan *plan) {
+    int largest = -1;
+    size_t most = SMALLEST_HOST;
+    for (int i = 0; i < plan->buffer_count; i++)
+        if (plan->buffers[i].role == BUFFER_OUTPUT && plan->buffers[i].bytes >= most)
+            most = plan->buffers[largest = i].bytes;
+    return largest;
+}
+
 void place_scratch(struct compiler *c) {
     struct plan *plan = c->plan;
-    int *last_step = ARENA_NEW(&c->scratch, int, plan->buffer_count);
-    for (int s = 0; s < plan->step_count; s++)
-        for (int i = 0; i < plan->steps[s].buffer_count; i++)
-            last_step[plan->steps[s].buffers[i]] = s;
+    const struct life *lives = find_lives(c);
+    int host = largest_output(plan);
+    if (host >= 0 && c->target->has_private_memory && !has_strands(plan))
+        lodge_guests(plan, lives, host);
 
     struct slots strands[MOST_STRANDS] = {0};
     struct slot **slot_of = ARENA_NEW(&c->scratch, struct slot *, plan->buffer_count);
@@ -61,12 +109,13 @@ void place_scratch(struct compiler *c) {
         for (int i = 0; i < step->buffer_count; i++) {
             const struct buffer *buffer = &plan->buffers[step->buffers[i]];
             struct slots *slots = &strands[buffer->bytes <= LARGEST_OF_A_STRAND ? step->strand : 0];
-            if (buffer->role == BUFFER_SCRATCH && buffer->bytes && !slot_of[step->buffers[i]])
+            if (buffer->role == BUFFER_SCRATCH && buffer->bytes && !is_guest(plan, buffer) &&
+                !slot_of[step->buffers[i]])
                 slot_of[step->buffers[i]] =
                     take_slot(&c->scratch, slots, round_up(buffer->bytes, PLAN_ALIGNMENT));
         }
         for (int i = 0; i < step->buffer_count; i++)
-            if (slot_of[step->buffers[i]] && last_step[step->buffers[i]] == s)
+            if (slot_of[step->buffers[i]] && lives[step->buffers[i]].end == s + 1)
                 give_back(slot_of[step->buffers[i]]);
     }
 

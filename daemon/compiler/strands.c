@@ -173,7 +173,7 @@ void choose_strands(struct compiler *c) {
             plan->steps[s].strand = 0;
 }
 
-static bool has_strands(const struct plan *plan) {
+bool has_strands(const struct plan *plan) {
     for (int s = 0; s < plan->step_count; s++)
         if (plan->steps[s].strand)
             return true;

@@ -14,6 +14,7 @@ struct target {
     int max_group_size; /* threads; a power of two */
     int max_cluster;    /* groups that can run together and read each other's local memory, or 0 */
     bool groups_start_in_order; /* so that one can wait for those before it */
+    bool has_private_memory;    /* no client can write to a result while it is being made */
     bool has_float64;
     bool has_atomics;        /* on 64-bit integers */
     bool has_radix_sort;     /* the kernels of kernels/sort/radix.cu */

@@ -177,8 +177,10 @@ void batch_locate(const struct batch *batch, int position) {
                           batch->table_bytes + (size_t)position * batch->frame_bytes);
     bool opaque = batch->executor->device->opaque_slabs;
     for (size_t i = 0; i < (size_t)plan->buffer_count; i++) {
+        const struct buffer *buffer = &plan->buffers[i];
         const struct holding *holding = i < job->holding_count ? &job->holdings[i] : NULL;
-        struct region region = !holding         ? region_at(frame, plan->buffers[i].offset)
+        struct region around = is_guest(plan, buffer) ? job->regions[buffer->home] : frame;
+        struct region region = !holding         ? region_at(around, buffer->offset)
                                : holding->block ? holding->block->region
                                                 : region_at(frame, holding->in_frame);
         job->regions[i] = region;

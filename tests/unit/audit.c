@@ -148,6 +148,16 @@ static void audit_ordering(struct audit *audit, const struct step *step) {
         audit->is_written[step->buffers[i]] = true;
 }
 
+/* The output that a buffer is or lies in, or else -1 for scratch. */
+static int block_of(const struct plan *plan, const struct buffer *buffer) {
+    return buffer->role != BUFFER_SCRATCH || is_guest(plan, buffer) ? buffer->home : -1;
+}
+
+static bool share_memory(const struct plan *plan, const struct buffer *a, const struct buffer *b) {
+    return a == b || (block_of(plan, a) == block_of(plan, b) && a->bytes && b->bytes &&
+                      a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes);
+}
+
 static void audit_scratch(const struct plan *plan) {
     struct life {
         int first, end; /* steps */
@@ -163,13 +173,12 @@ static void audit_scratch(const struct plan *plan) {
         const struct buffer *a = &plan->buffers[i];
         if (a->role != BUFFER_SCRATCH || !a->bytes || !lives[i].end)
             continue;
-        HOLDS(a->offset % PLAN_ALIGNMENT == 0 && a->offset + a->bytes <= plan->scratch_bytes);
-        for (int k = 0; k < i; k++) {
-            const struct buffer *b = &plan->buffers[k];
-            if (b->role == BUFFER_SCRATCH && lives[k].first < lives[i].end &&
-                lives[i].first < lives[k].end)
-                HOLDS(a->offset + a->bytes <= b->offset || b->offset + b->bytes <= a->offset);
-        }
+        size_t room = is_guest(plan, a) ? plan->buffers[a->home].bytes : plan->scratch_bytes;
+        HOLDS(a->offset % PLAN_ALIGNMENT == 0 && a->offset + a->bytes <= room);
+        HOLDS(!is_guest(plan, a) || lives[i].end <= lives[a->home].first);
+        for (int k = 0; k < i; k++)
+            if (lives[k].first < lives[i].end && lives[i].first < lives[k].end)
+                HOLDS(!share_memory(plan, a, &plan->buffers[k]));
     }
 }
 
@@ -191,16 +200,10 @@ static bool may_write(const struct step *step, int place) {
     return !is_read;
 }
 
-static bool share_memory(const struct buffer *a, const struct buffer *b) {
-    return a == b ||
-           (a->role == BUFFER_SCRATCH && b->role == BUFFER_SCRATCH && a->bytes && b->bytes &&
-            a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes);
-}
-
 static bool conflict(const struct plan *plan, const struct step *a, const struct step *b) {
     for (int i = 0; i < a->buffer_count; i++)
         for (int k = 0; k < b->buffer_count; k++)
-            if (share_memory(&plan->buffers[a->buffers[i]], &plan->buffers[b->buffers[k]]) &&
+            if (share_memory(plan, &plan->buffers[a->buffers[i]], &plan->buffers[b->buffers[k]]) &&
                 (may_write(a, i) || may_write(b, k)))
                 return true;
     return false;

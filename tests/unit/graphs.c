@@ -7,6 +7,7 @@ const struct target hopper = {DIALECT_CUDA,
                               .max_group_size = 512,
                               .max_cluster = 8,
                               .groups_start_in_order = true,
+                              .has_private_memory = true,
                               .has_float64 = true,
                               .matmul_dtypes = 1U << GPUC_FLOAT32 | 1U << GPUC_BFLOAT16};
 

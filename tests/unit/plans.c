@@ -71,6 +71,18 @@ START_TEST(so_does_a_task_of_the_host) {
     ck_assert_int_le(plan->steps[0].kernel.span, 1 << 25);
 }
 
+START_TEST(stored_values_lie_in_a_private_result_until_it_is_written) {
+    enum { SIDE = 4096, BYTES = SIDE * SIDE * sizeof(float) };
+    struct target target = hopper;
+    target.has_private_memory = _i;
+    uint32_t x = MATRIX(GPUC_FLOAT32, SIDE, SIDE);
+    for (int i = 0; i < 5; i++)
+        x = ADD(OP_cumulative_sum, {x}, {1, {1}});
+    AUTO(plan_free) struct plan *plan = plan_last(&target);
+    ck_assert_int_eq(plan->step_count, 5);
+    ck_assert_uint_eq(plan->scratch_bytes, (size_t)BYTES * (_i ? 1 : 2));
+}
+
 /* These views do not fold into each other, but each folds into a view of one element. */
 START_TEST(a_view_looks_through_only_a_few_others) {
     enum { CHAIN = 100 };
@@ -103,6 +115,7 @@ TCase *plan_tests(void) {
     tcase_add_loop_test(tests, the_pieces_of_a_long_product_cover_its_result, 0, 6);
     tcase_add_test(tests, a_group_takes_a_bounded_part_of_a_long_sum);
     tcase_add_test(tests, so_does_a_task_of_the_host);
+    tcase_add_loop_test(tests, stored_values_lie_in_a_private_result_until_it_is_written, 0, 2);
     tcase_add_test(tests, a_view_looks_through_only_a_few_others);
     tcase_add_test(tests, a_small_graph_cannot_have_a_huge_plan);
     tcase_set_timeout(tests, 120);

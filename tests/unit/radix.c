@@ -69,9 +69,10 @@ static void run(const struct plan *plan, const struct sample *sample, const void
     ck_assert(plan->buffer_count <= MOST_BUFFERS && plan->row_words <= MOST_WORDS);
     for (int i = 0; i < plan->buffer_count; i++) {
         const struct buffer *buffer = &plan->buffers[i];
-        addresses[i] = (uint64_t)(buffer->role == BUFFER_SCRATCH  ? scratch + buffer->offset
-                                  : buffer->role == BUFFER_OUTPUT ? result
-                                                                  : elements);
+        addresses[i] = (uint64_t)(is_guest(plan, buffer)           ? (char *)result + buffer->offset
+                                  : buffer->role == BUFFER_SCRATCH ? scratch + buffer->offset
+                                  : buffer->role == BUFFER_OUTPUT  ? result
+                                                                   : elements);
     }
     plan_fill_row(plan, addresses, NULL, row);
     for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {

@@ -455,6 +455,7 @@ static gpuc_status add_device(int number, struct device_list *list) {
         .max_group_size = MAX_GROUP_SIZE,
         .max_cluster = major >= 9 ? MAX_CLUSTER : 0,
         .groups_start_in_order = true,
+        .has_private_memory = true,
         .has_float64 = true,
         .has_atomics = true,
         .has_radix_sort = radix_runs_on(10 * major + minor),

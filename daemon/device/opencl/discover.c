@@ -118,6 +118,7 @@ static gpuc_status device_init(struct opencl_device *device, cl_platform_id plat
     TRY(describe_toolchain(device));
     /* Only a CPU is known to use the host's memory as it is, with no map or unmap around it. */
     device->base.unified = device->base.info.device_class == GPUC_CPU;
+    device->base.info.target.has_private_memory = !device->base.unified;
     device->single_threaded = strstr(device->base.info.description, "Oclgrind") != NULL;
 
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
