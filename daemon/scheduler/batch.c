@@ -93,9 +93,10 @@ static bool has_same_slabs(const struct job *job, const struct job *first) {
     return true;
 }
 
+/* Making room for the batch may have evicted one of the job's tensors since it was chosen. */
 static bool reserve_for_companion(struct executor *executor, struct job *job,
                                   const struct job *first) {
-    if (job_reserve(job) == GPUC_OK &&
+    if (job_reserve(job) == GPUC_OK && !job->brings_tensors &&
         (!executor->device->opaque_slabs || has_same_slabs(job, first)))
         return true;
     job_release(job);

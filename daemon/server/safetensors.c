@@ -90,8 +90,10 @@ gpuc_status safetensors_write(int fd, struct edition *edition) {
     for (const struct stored_tensor *tensor = header.tensors; tensor < end; tensor++)
         XXH3_64bits_update(hash, tensor->data, tensor->end - tensor->begin);
     char digits[CHECKSUM_DIGITS + 1];
-    snprintf(digits, sizeof digits, "%016" PRIx64, XXH3_64bits_digest(hash));
+    edition->checksum = XXH3_64bits_digest(hash);
+    snprintf(digits, sizeof digits, "%016" PRIx64, edition->checksum);
     memcpy(text + strlen(OPENING), digits, CHECKSUM_DIGITS);
+    edition->header_hash = XXH3_64bits(text, size);
 
     TRY(write_all(fd, &size, sizeof size));
     TRY(write_all(fd, text, size));
