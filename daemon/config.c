@@ -66,6 +66,7 @@ static const struct key keys[] = {
     {USERS, "disk", "50%", LIMIT(disk), parse_amount},
     {USERS, "jobs", "65536", LIMIT(jobs), parse_count_limit},
     {USERS, "sessions", "4096", LIMIT(sessions), parse_count_limit},
+    {USERS, "job_time", "3600", LIMIT(job_time), parse_count_limit},
     {USERS, "weight", "1", LIMIT(weight), parse_count, 1, 100},
     {USERS, "priority", "normal", LIMIT(priority), parse_priority},
 };

@@ -27,6 +27,7 @@ enum { BACKEND_CUDA = 1, BACKEND_OPENCL = 2 };
 struct limits {
     int64_t device_memory, shared_memory, message_memory, disk; /* amounts */
     int64_t jobs, sessions;
+    int64_t job_time; /* seconds */
     int64_t weight;
     int64_t priority; /* -1, 0 or 1 */
 };

@@ -69,6 +69,13 @@ static inline bool op_is_defined_for(enum op op, gpuc_dtype dtype) {
     return ops[op].defined_for >> dtype & 1;
 }
 
+/* Whether an elementwise op with a result of this type takes tens of instructions. */
+static inline bool op_is_slow(enum op op, gpuc_dtype dtype) {
+    bool is_math = !op_is_defined_for(op, GPUC_INT32) && op_is_defined_for(op, GPUC_FLOAT32) &&
+                   op != OP_divide && dtypes[dtype].kind >= KIND_FLOAT;
+    return is_math || op == OP_floor_divide || op == OP_remainder || op == OP_fmod || op == OP_pow;
+}
+
 /* For an elementwise op or a reduction: the type to which operands of the promoted type are
  * converted, and the type of the result for such operands. */
 MUST_CHECK gpuc_status op_operand_dtype(enum op op, gpuc_dtype promoted, gpuc_dtype *operand);

@@ -42,15 +42,6 @@ static void count_uses(struct fuser *f) {
     }
 }
 
-/* It takes tens of instructions. */
-static bool is_slow_op(const struct value *value) {
-    enum op op = value->is.op;
-    bool is_math = !op_is_defined_for(op, GPUC_INT32) && op_is_defined_for(op, GPUC_FLOAT32) &&
-                   op != OP_divide && dtypes[value->is.dtype].kind >= KIND_FLOAT;
-    return value->is.kind == VALUE_APPLY && (is_math || op == OP_floor_divide ||
-                                             op == OP_remainder || op == OP_fmod || op == OP_pow);
-}
-
 static void estimate_cost(struct fuser *f, const struct value *value) {
     struct facts *facts = &f->facts[value->id];
     if (facts->stored) {
@@ -62,7 +53,7 @@ static void estimate_cost(struct fuser *f, const struct value *value) {
         facts->cost = DEAR;
     } else if (!is_generated(value) && !is_broadcast(value)) {
         facts->cost = 1;
-        facts->is_slow = is_slow_op(value);
+        facts->is_slow = value->is.kind == VALUE_APPLY && op_is_slow(value->is.op, value->is.dtype);
         for (int i = 0; i < value_arity(value); i++) {
             const struct facts *operand = &f->facts[value->is.operands[i]->id];
             facts->cost = (int)min64(facts->cost + operand->cost, DEAR);

@@ -13,6 +13,10 @@
  * is about 100 microseconds, unless the partial results would then be more than this many. */
 #define MOST_GROUP_POINTS ((int64_t)1 << 17)
 #define MOST_PARTIALS ((int64_t)1 << 22)
+/* Work of many seconds can afford more of them: one for this many operations. */
+#define OPERATIONS_PER_PARTIAL ((int64_t)1 << 24)
+/* A column's group takes up to a thousand rows, so it is not for parts of more operations. */
+#define MOST_COLUMN_OPERATIONS ((int64_t)1 << 17)
 
 /* A tile is at least this wide along memory, and this long. */
 #define LEAST_TILE_ROWS 16
@@ -21,8 +25,10 @@
 /* The host works on about this many rows side by side in a column, and this many points a step. */
 #define HOST_COLUMNS 2048
 #define HOST_STEP 8192
-/* Nor can its tasks be stopped. This many steps take a few milliseconds. */
+/* Nor can its tasks be stopped. This many steps take a few milliseconds, unless their
+ * instructions together are more than this many. */
 #define MOST_HOST_STEPS 256
+#define MOST_HOST_INSTRUCTIONS 4096
 
 int kernel_passes(const struct kernel *kernel) {
     int passes = 1;
@@ -53,6 +59,18 @@ static int64_t scattered_elements(const struct kernel *kernel, int axis) {
     return total;
 }
 
+static int64_t most_parts_of_row(const struct kernel *kernel) {
+    return max64(MOST_PARTIALS / kernel->rows,
+                 kernel->length / (OPERATIONS_PER_PARTIAL / kernel->instruction_count));
+}
+
+/* The host narrows its columns instead. */
+static bool is_too_long_for_columns(const struct target *target, const struct kernel *kernel) {
+    return target->dialect != DIALECT_NONE &&
+           kernel->length / max64(most_parts_of_row(kernel), 1) >
+               MOST_COLUMN_OPERATIONS / kernel->instruction_count;
+}
+
 static enum schedule choose_schedule(const struct target *target, const struct kernel *kernel) {
     if (kernel_has(kernel, INSTR_SCAN)) { /* Its store comes last, and follows memory. */
         const struct access *store = kernel->instructions[kernel->instruction_count - 1].access;
@@ -65,7 +83,7 @@ static enum schedule choose_schedule(const struct target *target, const struct k
         return kernel_has(kernel, INSTR_PRODUCT) ? SCHEDULE_SKINNY : SCHEDULE_MAP;
     bool across = kernel->outer_rank > 0 && scattered_elements(kernel, kernel->outer_rank - 1) <
                                                 scattered_elements(kernel, kernel->rank - 1);
-    return across ? SCHEDULE_COLUMN : SCHEDULE_ROW;
+    return across && !is_too_long_for_columns(target, kernel) ? SCHEDULE_COLUMN : SCHEDULE_ROW;
 }
 
 /* ---- Tiles ---- */
@@ -135,8 +153,7 @@ static int64_t span_for(const struct kernel *kernel, int64_t blocks, int64_t wan
                         int64_t most_steps) {
     if (kernel_passes(kernel) > 1 || kernel_has(kernel, INSTR_SCAN))
         return kernel->length;
-    int64_t least =
-        min64(ceil_div(kernel->length, most_steps * step), MOST_PARTIALS / kernel->rows);
+    int64_t least = min64(ceil_div(kernel->length, most_steps * step), most_parts_of_row(kernel));
     int64_t parts = max64(ceil_div(wanted, blocks), least);
     return step * max64(ceil_div(kernel->length, step * parts), LEAST_STEPS);
 }
@@ -144,11 +161,13 @@ static int64_t span_for(const struct kernel *kernel, int64_t blocks, int64_t wan
 static void split_for_host(struct kernel *kernel, const struct target *target) {
     int64_t side_by_side =
         kernel->schedule == SCHEDULE_COLUMN ? min64(kernel->rows, HOST_COLUMNS) : 1;
+    int64_t most_steps =
+        min64(MOST_HOST_STEPS, ceil_div(MOST_HOST_INSTRUCTIONS, kernel->instruction_count));
     set_span(kernel, kernel->schedule == SCHEDULE_MAP
                          ? kernel->length
                          : span_for(kernel, ceil_div(kernel->rows, side_by_side),
                                     (int64_t)target->units * HOST_PARTS_PER_UNIT,
-                                    HOST_STEP / side_by_side, MOST_HOST_STEPS));
+                                    HOST_STEP / side_by_side, most_steps));
 }
 
 static void split_for_groups(struct kernel *kernel, const struct target *target,

@@ -25,7 +25,7 @@ struct launch {
     struct region table;
     uint32_t row_words;
     uint32_t jobs;                  /* 1 unless the step is a kernel */
-    int64_t first_part, part_count; /* of a kernel: which of its groups, or of `count_parts` */
+    int64_t first_part, part_count; /* which of a kernel's groups, or of `count_parts` */
 };
 
 /* How many groups lie side by side for the jobs of a kernel's launch. */
@@ -69,8 +69,8 @@ struct device_ops {
                         void **routine);
     void (*unload)(struct device *device, void *routine);
 
-    /* For a device without groups: into how many independent parts it cuts the kernel. */
-    int64_t (*count_parts)(const struct kernel *kernel);
+    /* For a device without groups: into how many parts it cuts the step. They run in order. */
+    int64_t (*count_parts)(const struct step *step);
 
     /* Optional: without them the stream is NULL. */
     gpuc_status (*open_stream)(struct device *device, bool urgent, void **stream);
@@ -116,6 +116,12 @@ struct device {
     /* Everything besides the source that a binary depends on: compiler, options, device. */
     char toolchain[512];
 };
+
+static inline int64_t device_count_parts(const struct device *device, const struct step *step) {
+    if (device->ops->count_parts)
+        return device->ops->count_parts(step);
+    return step->kind == STEP_KERNEL ? step->kernel.groups : 1;
+}
 
 struct device_list {
     struct device *devices[DEVICE_LIMIT];

@@ -23,6 +23,14 @@ static inline struct order order_of_sort(const struct sort *sort) {
     };
 }
 
+/* Elements are in order if these ascend, and equal ones keep their places. */
+static inline uint64_t order_key(struct order order, uint64_t element) {
+    if (!order.infinity)
+        return element ^ order.flip;
+    uint64_t key = element > order.sign ? element ^ order.all : element | order.sign;
+    return ((element & ~order.sign) > order.infinity ? order.all : key) ^ order.flip;
+}
+
 /* An element that precedes none. */
 static inline uint64_t order_last(struct order order) {
     return order.infinity && order.flip ? order.sign | order.infinity : order.all ^ order.flip;

@@ -1,5 +1,6 @@
-#include "daemon/scheduler/executor.h"
+#include "daemon/scheduler/scheduler.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 /* Work of up to this fraction of a slice is short. */
@@ -15,6 +16,36 @@
 /* The device is kept for a session for half of its last job's time, and this fraction of a slice.
  */
 #define AWAITING_IN_SLICE 10
+/* Of work that cannot be interrupted, as guessed, for a user who has a `job_time`. */
+#define LONGEST_PART_SECONDS 5
+
+gpuc_status admission_check_guess(const struct job *job) {
+    const struct timing *timing = &job->executable->timing;
+    const char *device = job_executor(job)->device->info.name;
+    const struct user *user = job->account->user;
+    if (timing->guess / SECOND > (double)user->limits.job_time)
+        return FAIL(
+            GPUC_OVER_LIMIT,
+            "over the limit job_time: the job would take about %.0f s on %s, and one of user "
+            "%u may take %" PRId64 " s",
+            timing->guess / SECOND, device, user->id, user->limits.job_time);
+    if (timing->longest_part / SECOND > LONGEST_PART_SECONDS && user->limits.job_time != UNLIMITED)
+        return FAIL(GPUC_OVER_LIMIT,
+                    "a step of the job would hold %s for about %.0f s at a time, and may for %d s "
+                    "unless job_time is unlimited: split its largest product or reduction",
+                    device, timing->longest_part / SECOND, LONGEST_PART_SECONDS);
+    return GPUC_OK;
+}
+
+/* A batch goes on while any of its jobs may. */
+gpuc_status admission_check_spent(const struct batch *batch, int64_t spent) {
+    for (int i = 0; i < batch->count; i++)
+        if (spent / batch->count / SECOND < batch->jobs[i]->account->user->limits.job_time)
+            return GPUC_OK;
+    return FAIL(GPUC_OVER_LIMIT,
+                "over the limit job_time: the job was stopped after %" PRId64 " s on %s",
+                spent / batch->count / SECOND, batch->executor->device->info.name);
+}
 
 static bool is_shared(const struct admission *admission) {
     return admission->now - admission->shared_at < SOLITUDE;
@@ -24,6 +55,13 @@ double admission_slice_length(const struct executor *executor) {
     if (!executor->slices)
         return INFINITY;
     return (double)executor->pace->slice * (is_shared(&executor->admission) ? 1 : SOLITARY_SLICES);
+}
+
+bool admission_fits_one_slice(const struct executor *executor, const struct executable *executable,
+                              int jobs) {
+    const struct timing *timing = &executable->timing;
+    return timing_of_plan(timing, jobs) <= 1.5 * admission_slice_length(executor) &&
+           timing->risk * jobs <= (double)executor->pace->most_risk;
 }
 
 static bool is_long(const struct executor *executor, double nanoseconds) {

@@ -16,6 +16,11 @@ struct admission {
     int64_t awaited_until;
 };
 
+/* These fail with GPUC_OVER_LIMIT past the user's `job_time`: by the guess from a job's plan, or by
+ * the nanoseconds that a batch has had. */
+MUST_CHECK gpuc_status admission_check_guess(const struct job *job);
+MUST_CHECK gpuc_status admission_check_spent(const struct batch *batch, int64_t spent);
+
 bool admission_allows(struct executor *executor, const struct job *job);
 /* Short work overtakes long work, and holds none back. */
 bool admission_is_long(const struct executor *executor, const struct job *job);
@@ -23,6 +28,8 @@ bool admission_is_long(const struct executor *executor, const struct job *job);
 bool admission_is_urgent(const struct executor *executor, const struct batch *batch);
 /* Nanoseconds. */
 double admission_slice_length(const struct executor *executor);
+bool admission_fits_one_slice(const struct executor *executor, const struct executable *executable,
+                              int jobs);
 
 /* Charges the slice to its sessions. */
 void admission_note_start(struct executor *executor, const struct batch *batch);

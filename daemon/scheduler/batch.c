@@ -143,8 +143,7 @@ gpuc_status batch_new(struct executor *executor, struct job *first, struct batch
         return FAIL_NO_MEMORY();
     *batch = (struct batch){.executor = executor, .executable = first->executable};
     batch->is_express = first->express_share <= EXPRESS_CAPACITY && !first->brings_tensors &&
-                        timing_of_plan(&first->executable->timing, party.count) <=
-                            1.5 * admission_slice_length(executor);
+                        admission_fits_one_slice(executor, first->executable, party.count);
     gpuc_status status = take_scratch(batch, &party);
     if ((status == GPUC_OUT_OF_MEMORY || status == GPUC_OVER_LIMIT) && party.count > 1) {
         first->runs_alone = true;

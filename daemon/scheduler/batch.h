@@ -54,6 +54,7 @@ struct batch {
             struct command *commands;
             size_t command_count, tensor_count; /* the copies of tensors come first */
             struct mark from, to;
+            int64_t spent; /* nanoseconds, by the slices that have ended */
         } sliced;
     };
 

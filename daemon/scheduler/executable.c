@@ -6,6 +6,10 @@
 
 /* Each is a transaction of its own on the bus. */
 #define MOST_SCATTERED_WRITES 256
+/* Different ones, of one plan. Each takes a compiler's time, and a driver's memory. */
+#define MOST_KERNELS 4096
+/* A plan has only so many routines with the compilers at once, so that other plans get turns. */
+#define LOADING_PER_CORE 2
 
 /* ---- Routines ---- */
 
@@ -49,6 +53,7 @@ gpuc_status builder_load_now(struct builder *builder, const struct step *step, v
 
 static void loaded(struct task *task) {
     struct routine *routine = CONTAINER_OF(task, struct routine, task);
+    routine->requester->may_request++;
     if (task->outcome.status == GPUC_OK && needs_compiling(routine->step))
         ++*(routine->was_on_disk ? &routine->builder->from_disk : &routine->builder->compiled);
     cached_settle(&routine->cached, error_raise(&task->outcome));
@@ -71,15 +76,18 @@ static void destroy_routine(struct cached *item) {
     workers_submit(routine->builder->compilers, &routine->task, unload, unloaded);
 }
 
-static gpuc_status routine_get(struct builder *builder, const struct step *step,
-                               const struct digest *digest, struct routine **out) {
+static gpuc_status request_routine(struct executable *executable, int step) {
+    struct builder *builder = executable->builder;
     void *item;
     bool is_new;
-    TRY(cache_get(&builder->routines, digest, sizeof **out, &item, &is_new));
-    struct routine *routine = *out = item;
+    TRY(cache_get(&builder->routines, &executable->digests[step], sizeof(struct routine), &item,
+                  &is_new));
+    struct routine *routine = executable->routines[step] = item;
     if (is_new) {
         routine->builder = builder;
-        routine->step = step;
+        routine->step = &executable->plan->steps[step];
+        routine->requester = executable;
+        executable->may_request--;
         workers_submit(builder->compilers, &routine->task, load, loaded);
     }
     return GPUC_OK;
@@ -137,17 +145,38 @@ static gpuc_status study_plan(struct executable *executable) {
     executable->is_streamed = ARENA_NEW(&plan->arena, bool, plan->buffer_count);
     if (!executable->parts || !executable->common_inputs || !executable->is_streamed)
         return FAIL_NO_MEMORY();
-    for (int i = 0; i < plan->step_count; i++) {
-        const struct step *step = &plan->steps[i];
-        executable->parts[i] = step->kind != STEP_KERNEL  ? 1
-                               : device->ops->count_parts ? device->ops->count_parts(&step->kernel)
-                                                          : step->kernel.groups;
-    }
+    for (int i = 0; i < plan->step_count; i++)
+        executable->parts[i] = device_count_parts(device, &plan->steps[i]);
     for (int i = 0; i < plan->buffer_count; i++)
         if (plan->buffers[i].is_common)
             executable->common_inputs[executable->common_count++] = i;
     TRY(find_streamed(executable));
-    return timing_init(&executable->timing, plan, &device->info);
+    return timing_init(&executable->timing, plan, executable->parts, &device->info);
+}
+
+static int compare_digests(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(struct digest));
+}
+
+static gpuc_status check_kernel_count(const struct executable *executable) {
+    const struct plan *plan = executable->plan;
+    if (plan->step_count <= MOST_KERNELS)
+        return GPUC_OK;
+    AUTO(free) struct digest *digests = calloc((size_t)plan->step_count, sizeof *digests);
+    if (!digests)
+        return FAIL_NO_MEMORY();
+    size_t count = 0, kernels = 0;
+    for (int i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].kind == STEP_KERNEL && plan->steps[i].kernel.source)
+            digests[count++] = executable->digests[i];
+    qsort(digests, count, sizeof *digests, compare_digests);
+    for (size_t i = 0; i < count; i++)
+        kernels += i == 0 || compare_digests(&digests[i - 1], &digests[i]) != 0;
+    if (kernels > MOST_KERNELS)
+        return FAIL(GPUC_OVER_LIMIT,
+                    "a job has at most %d different kernels to compile, not %zu: split the graph",
+                    MOST_KERNELS, kernels);
+    return GPUC_OK;
 }
 
 static gpuc_status plan(struct task *task) {
@@ -168,13 +197,33 @@ static gpuc_status plan(struct task *task) {
             executable->digests[i] =
                 digest_of(step->kernel.source, strlen(step->kernel.source), NULL);
     }
+    TRY(check_kernel_count(executable));
+    executable->may_request = LOADING_PER_CORE * workers_usable_cores();
     return study_plan(executable);
 }
 
-/* Waits for every routine, even after one has failed, since they borrow the plan's steps. */
-static void await_routines(struct task *task) {
+/* It stops once no job waits, which leaves only the reference that keeps it until it is settled. */
+static gpuc_status request_routines(struct executable *executable) {
+    const struct plan *plan = executable->plan;
+    for (; executable->requested < plan->step_count; executable->requested++) {
+        if (!needs_routine(executable->builder->device, &plan->steps[executable->requested]))
+            continue;
+        if (executable->may_request == 0 || executable->cached.references == 1)
+            break;
+        TRY(request_routine(executable, executable->requested));
+    }
+    return GPUC_OK;
+}
+
+/* Waits for every routine that it has asked for, even after one has failed, since they borrow the
+ * plan's steps. */
+static void load_routines(struct task *task) {
     struct executable *executable = CONTAINER_OF(task, struct executable, task);
-    for (; executable->awaited < executable->plan->step_count; executable->awaited++) {
+    for (;; executable->awaited++) {
+        if (task->outcome.status == GPUC_OK)
+            error_save(&task->outcome, request_routines(executable));
+        if (executable->awaited == executable->requested)
+            break;
         struct routine *routine = executable->routines[executable->awaited];
         gpuc_status status = routine ? promise_await(&routine->cached.ready, task) : GPUC_OK;
         if (status == PENDING)
@@ -182,29 +231,22 @@ static void await_routines(struct task *task) {
         if (task->outcome.status == GPUC_OK)
             error_save(&task->outcome, status);
     }
+    if (task->outcome.status == GPUC_OK && executable->requested < executable->plan->step_count)
+        error_save(&task->outcome, FAIL(GPUC_CANCELLED, "no job wants the plan any more"));
     cached_settle(&executable->cached, error_raise(&task->outcome));
-}
-
-static gpuc_status get_routines(struct executable *executable) {
-    const struct plan *plan = executable->plan;
-    for (int i = 0; i < plan->step_count; i++)
-        if (needs_routine(executable->builder->device, &plan->steps[i]))
-            TRY(routine_get(executable->builder, &plan->steps[i], &executable->digests[i],
-                            &executable->routines[i]));
-    return GPUC_OK;
 }
 
 static void planned(struct task *task) {
     struct executable *executable = CONTAINER_OF(task, struct executable, task);
     cached_unref(&TAKE(executable->program)->cached);
+    promise_settle(&executable->planned, error_raise(&task->outcome));
     if (task->outcome.status != GPUC_OK) {
         cached_settle(&executable->cached, error_raise(&task->outcome));
         return;
     }
     executable->cached.weight += executable->plan->arena.size / BYTES_PER_WEIGHT;
-    error_save(&task->outcome, get_routines(executable));
-    task->resume = await_routines;
-    await_routines(task);
+    task->resume = load_routines;
+    loop_post(task); /* behind the jobs, which may be refused */
 }
 
 static gpuc_status unload_recordings(struct task *task) {
@@ -218,6 +260,7 @@ static void free_executable(struct task *task) {
     for (int i = 0; executable->routines && i < executable->plan->step_count; i++)
         cached_unref((struct cached *)executable->routines[i]);
     plan_free(executable->plan);
+    promise_done(&executable->planned);
     free(executable);
 }
 
@@ -237,6 +280,7 @@ gpuc_status executable_get(struct builder *builder, struct program *program,
         cached_ref(&program->cached);
         executable->builder = builder;
         executable->program = program;
+        promise_init(&executable->planned);
         TAILQ_INIT(&executable->waiting);
         workers_submit(builder->planners, &executable->task, plan, planned);
     }

@@ -24,13 +24,16 @@ struct routine {
 
     struct builder *builder;
     struct task task;
-    const struct step *step; /* borrowed while it loads */
+    /* Both borrowed while it loads. */
+    const struct step *step;
+    struct executable *requester;
     bool was_on_disk;
 };
 
 struct executable {
     struct cached cached;
-    struct plan *plan;         /* once it is ready */
+    struct promise planned; /* `plan` and `timing` are set, though kernels may still be compiling */
+    struct plan *plan;
     struct routine **routines; /* for each step; NULL where the device needs none */
     /* Whether it has run. The first time, a library may stop to load or compile its own kernels. */
     bool warm;
@@ -58,7 +61,8 @@ struct executable {
     struct task task;
     struct program *program; /* held while it is planned */
     struct digest *digests;  /* of each step */
-    int awaited;             /* how many routines have settled */
+    int requested, awaited;  /* steps whose routines have been asked for, and have settled */
+    int may_request;         /* further new routines, before one has loaded */
 };
 
 /* The members up to `disk` are the caller's to set. */

@@ -93,6 +93,12 @@ static gpuc_status find_executable(struct job *job) {
     return executable_get(&job_executor(job)->builder, job->program, &job->executable);
 }
 
+/* A job that is refused here has had nothing compiled. */
+static gpuc_status await_plan(struct job *job) {
+    TRY(promise_await(&job->executable->planned, &job->task));
+    return admission_check_guess(job);
+}
+
 static gpuc_status await_executable(struct job *job) {
     TRY(promise_await(&job->executable->cached.ready, &job->task));
     const struct plan *plan = job->executable->plan;
@@ -140,9 +146,11 @@ static gpuc_status await_budget(struct job *job) {
 }
 
 static gpuc_status (*const stages[])(struct job *) = {
-    await_program,      await_arguments,    place,        check_portals,  find_executable,
-    await_executable,   await_predecessors, await_budget, job_find_homes, job_find_result_segments,
-    job_await_segments, job_lay_out,
+    await_program,    await_arguments,          place,
+    check_portals,    find_executable,          await_plan,
+    await_executable, await_predecessors,       await_budget,
+    job_find_homes,   job_find_result_segments, job_await_segments,
+    job_lay_out,
 };
 
 gpuc_status job_check_wanted(const struct job *job) {

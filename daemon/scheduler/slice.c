@@ -175,17 +175,29 @@ static double time_of_part(const struct batch *batch, const struct command *comm
 }
 
 static int64_t grain_of(const struct batch *batch, const struct command *command) {
-    const struct executor *executor = batch->executor;
     if (command->kind != COMMAND_LAUNCH)
         return COPY_GRAIN;
-    return (int64_t)executor->device->info.target.units * executor->pace->parts_to_fill;
+    return timing_grain(&batch->executable->plan->steps[command->step],
+                        &batch->executor->device->info);
+}
+
+/* How much of a slice of this length a part takes. That is more than its time if the worst data
+ * would make the slice too long, since earlier runs say nothing about this one's data. */
+static double size_of_part(const struct batch *batch, const struct command *command,
+                           double length) {
+    double time = time_of_part(batch, command);
+    if (command->kind != COMMAND_LAUNCH || isinf(length))
+        return time;
+    double risk =
+        batch->executable->timing.risks[command->step] * batch->count / (double)command->parts;
+    return fmax(time, length * risk / (double)batch->executor->pace->most_risk);
 }
 
 /* How many more parts of the command belong to a slice that has `room` nanoseconds left. A command
  * is cut only if it is longer than a slice, and leaves no crumb for the next. */
 static int64_t parts_that_fit(const struct batch *batch, const struct command *command,
                               int64_t left, double room, double length) {
-    double each = time_of_part(batch, command), all = each * (double)left;
+    double each = size_of_part(batch, command, length), all = each * (double)left;
     int64_t grain = grain_of(batch, command);
     if (all == 0 || all <= room + length / 2)
         return left;
@@ -239,19 +251,22 @@ gpuc_status slice_prepare(struct batch *batch, double length) {
     if (!run->commands)
         TRY(list_commands(batch));
     struct slice *slice = &batch->slice;
+    run->spent += slice->ended_at - slice->began_at;
+    TRY(admission_check_spent(batch, run->spent));
     *slice = (struct slice){.is_quick = true, .is_usual = true};
     run->from = run->to;
     size_t staged = 0;
+    double room = length;
     for (struct mark *to = &run->to; to->command < run->command_count;
          *to = (struct mark){to->command + 1, 0}) {
         struct command *command = &run->commands[to->command];
-        int64_t parts = parts_that_fit(batch, command, command->parts - to->part,
-                                       length - slice->compute - slice->copying, length);
+        int64_t parts = parts_that_fit(batch, command, command->parts - to->part, room, length);
         if (parts == 0)
             break;
         if (command->landing)
             TRY(land(batch, command, &staged));
         count_in(batch, command, parts);
+        room -= size_of_part(batch, command, length) * (double)parts;
         if ((to->part += parts) < command->parts)
             break;
     }

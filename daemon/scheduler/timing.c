@@ -11,16 +11,53 @@
 #define WORST_WORK 1000
 #define WORST_LAUNCH 16
 
+/* How many plain operations these can take, with large arguments or a miss of every cache. */
+#define WORST_FUNCTION 256
+#define WORST_COMPLEX_FUNCTION 1024
+#define WORST_GATHER 128
+
 const struct pace *pace_of(const struct device_info *device) {
-    static const struct pace cpu = {10 * MILLISECOND, 0, 4, 2, 500};
-    static const struct pace gpu = {MILLISECOND, 8 * MICROSECOND, 16, 12, 1500};
+    static const struct pace cpu = {10 * MILLISECOND, 0, 4, 2, 500, SECOND, 25};
+    static const struct pace gpu = {MILLISECOND, 8 * MICROSECOND, 16, 12, 1500, SECOND / 4, 2};
     return device->device_class == GPUC_CPU ? &cpu : &gpu;
 }
 
-gpuc_status timing_init(struct timing *timing, struct plan *plan,
+/* Each part of a sort is itself shared among the units. */
+int64_t timing_grain(const struct step *step, const struct device_info *device) {
+    if (step->kind == STEP_SORT)
+        return 1;
+    return (int64_t)device->target.units *
+           (step->kind == STEP_KERNEL ? pace_of(device)->parts_to_fill : 1);
+}
+
+static double risk_of_instruction(const struct instruction *instruction,
+                                  const struct device_info *device) {
+    const struct pace *pace = pace_of(device);
+    double operation = 1 / (pace->operations * device->target.units);
+    if (instruction->kind == INSTR_SCATTER)
+        return pace->scatter;
+    if (instruction->kind == INSTR_GATHER)
+        return WORST_GATHER * operation;
+    if (instruction->kind != INSTR_APPLY || !op_is_slow(instruction->op, instruction->dtype))
+        return 0;
+    bool is_complex = dtypes[instruction->dtype].kind == KIND_COMPLEX;
+    return (is_complex ? WORST_COMPLEX_FUNCTION : WORST_FUNCTION) * operation;
+}
+
+static double risk_of_step(const struct step *step, const struct device_info *device) {
+    const struct kernel *kernel = &step->kernel;
+    double risk = 0;
+    for (int i = 0; step->kind == STEP_KERNEL && i < kernel->instruction_count; i++)
+        risk += risk_of_instruction(&kernel->instructions[i], device) * (double)kernel->rows *
+                (kernel->instructions[i].inner ? (double)kernel->length : 1);
+    return risk;
+}
+
+gpuc_status timing_init(struct timing *timing, struct plan *plan, const int64_t *parts,
                         const struct device_info *device) {
-    *timing = (struct timing){ARENA_NEW(&plan->arena, double, plan->step_count), .scale = 1};
-    if (!timing->steps)
+    *timing = (struct timing){ARENA_NEW(&plan->arena, double, plan->step_count), .scale = 1,
+                              .risks = ARENA_NEW(&plan->arena, double, plan->step_count)};
+    if (!timing->steps || !timing->risks)
         return FAIL_NO_MEMORY();
     const struct pace *pace = pace_of(device);
     double further = 0, work = 0;
@@ -31,7 +68,11 @@ gpuc_status timing_init(struct timing *timing, struct plan *plan,
                        : time;
         work += time;
         timing->total += timing->steps[i] = pace->least_step + time;
+        timing->risk += timing->risks[i] = risk_of_step(&plan->steps[i], device);
+        double share = (double)timing_grain(&plan->steps[i], device) / (double)parts[i];
+        timing->longest_part = fmax(timing->longest_part, time * fmin(share, 1));
     }
+    timing->guess = timing->total;
     timing->ceiling = WORST_WORK * work + WORST_LAUNCH * (timing->total - work);
     timing->marginal = plan->step_count ? further / timing->total : 0;
     return GPUC_OK;

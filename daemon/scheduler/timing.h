@@ -11,10 +11,16 @@ struct timing {
     double scale;    /* learnt from whole runs, which do not tell the steps apart */
     double marginal; /* what each further job of a batch adds, as a fraction of one job */
     double ceiling;  /* on what whole runs can teach, for one job */
+
+    /* What runs do not change. */
+    double guess;        /* of the whole plan, from its sizes */
+    double longest_part; /* the same, of the most that cannot be interrupted */
+    /* What the worst data could add to one job, for each step and for all. */
+    double *risks, risk;
 };
 
-/* Takes memory from the plan's arena. */
-MUST_CHECK gpuc_status timing_init(struct timing *timing, struct plan *plan,
+/* Takes memory from the plan's arena. `parts` says into how many each step can be cut. */
+MUST_CHECK gpuc_status timing_init(struct timing *timing, struct plan *plan, const int64_t *parts,
                                    const struct device_info *device);
 
 static inline double timing_factor(const struct timing *timing, int jobs) {
@@ -40,6 +46,10 @@ struct pace {
     int parts_to_fill; /* groups or tasks that keep one unit busy */
     double operations; /* on one element, for each unit and nanosecond */
     double least_step;
+    int64_t most_risk; /* that one slice may take */
+    double scatter;    /* at worst, for each element: all at one place, so units do not help */
 };
 
 const struct pace *pace_of(const struct device_info *device);
+/* The fewest parts of a step that keep the device busy. */
+int64_t timing_grain(const struct step *step, const struct device_info *device);

@@ -1,15 +1,7 @@
 /* Long work, which runs a slice at a time. */
 #include "tests/suites.h"
 #include "tests/support/jobs.h"
-
-/* Minutes on a GPU, and hours on a CPU. */
-#define ENDLESS ((int64_t)1 << 22)
-
-static gpuc_node endless(gpuc_graph *graph) {
-    gpuc_node ramp = gpuc_astype(graph, gpuc_iota(graph, ENDLESS), GPUC_FLOAT32);
-    gpuc_node pairs = gpuc_multiply(graph, gpuc_expand_dims(graph, ramp, GPUC_AXES(1)), ramp);
-    return total(graph, gpuc_max(graph, gpuc_sin(graph, pairs), GPUC_AXES(1), false));
-}
+#include "tests/support/processes.h"
 
 static int64_t slices_run(void) {
     return device_counter(client, pinned.device, "slices");
@@ -17,7 +9,7 @@ static int64_t slices_run(void) {
 
 static gpuc_future *start_endless(const gpuc_policy *policy) {
     int64_t slices = slices_run();
-    gpuc_future *future = submit_under(policy, endless(g), GPUC_READ);
+    gpuc_future *future = submit_under(policy, hours_of_work(), GPUC_READ);
     ASSERT_EVENTUALLY(slices_run() > slices + 2);
     return future;
 }
@@ -35,7 +27,7 @@ START_TEST(a_running_job_times_out) {
     gpuc_wait(warm);
     gpuc_future_free(warm);
     int64_t started = jobs_started();
-    AUTO_FUTURE future = submit_under(PINNED(.timeout_ns = SECOND / 2), endless(g), GPUC_READ);
+    AUTO_FUTURE future = submit_under(PINNED(.timeout_ns = SECOND / 2), hours_of_work(), GPUC_READ);
     ASSERT_FAILS(gpuc_wait(future), GPUC_TIMED_OUT, "timeout of 0.5 s");
     ck_assert_int_eq(jobs_started(), started + 1);
 }
@@ -64,8 +56,8 @@ START_TEST(others_run_between_the_slices) {
 
 START_TEST(a_job_is_stopped_without_waiting_for_its_like) {
     gpuc_future *warm = start_endless(&pinned);
-    AUTO_FUTURE patient = submit_under(PINNED(AFTER(warm)), endless(g), GPUC_READ);
-    AUTO_FUTURE hasty = submit_under(PINNED(AFTER(warm)), endless(g), GPUC_READ);
+    AUTO_FUTURE patient = submit_under(PINNED(AFTER(warm)), hours_of_work(), GPUC_READ);
+    AUTO_FUTURE hasty = submit_under(PINNED(AFTER(warm)), hours_of_work(), GPUC_READ);
     int64_t started = jobs_started();
     gpuc_cancel(warm);
     gpuc_future_free(warm);

@@ -16,8 +16,8 @@ MIB = 1 << 20
 
 
 def endless():
-    """The future of a job that takes hours."""
-    return xp.submit(xp.sum(xp.sin(xp.arange(1 << 42, dtype=xp.float32))))
+    """The future of a job that takes many minutes."""
+    return xp.submit(xp.sum(xp.sin(xp.arange(1 << 39, dtype=xp.float32))))
 
 
 def filled(mebibytes):

@@ -55,11 +55,19 @@ int64_t bytes_copied(const char *device) {
     return report_number(report, "uploaded_bytes") + report_number(report, "downloaded_bytes");
 }
 
-bool is_unified(gpuc_client *session) {
+static bool is_cpu(gpuc_client *session) {
     size_t count;
     const gpuc_device *devices = gpuc_devices(session, &count);
     for (size_t i = 0; i < count; i++)
         if (strcmp(devices[i].name, pinned.device) == 0)
-            return devices[i].device_class == GPUC_CPU && !is_wrapped();
+            return devices[i].device_class == GPUC_CPU;
     return false;
+}
+
+bool on_cpu(void) {
+    return is_cpu(client);
+}
+
+bool is_unified(gpuc_client *session) {
+    return is_cpu(session) && !is_wrapped();
 }

@@ -36,5 +36,6 @@ bool still_blocks(gpuc_future *blocker);
 int64_t jobs_started(void);
 /* The bytes that the device has uploaded and downloaded. */
 int64_t bytes_copied(const char *device);
+bool on_cpu(void);
 /* Whether the memory of the device under test is the host's. */
 bool is_unified(gpuc_client *session);

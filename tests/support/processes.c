@@ -1,5 +1,7 @@
 #include "tests/support/processes.h"
 
+#include "tests/support/jobs.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -69,7 +71,7 @@ void become_stranger(void) {
 }
 
 gpuc_node hours_of_work(void) {
-    gpuc_node ramp = gpuc_astype(g, gpuc_iota(g, 1 << 22), GPUC_FLOAT32);
+    gpuc_node ramp = gpuc_astype(g, gpuc_iota(g, on_cpu() ? 1 << 19 : 1 << 22), GPUC_FLOAT32);
     gpuc_node pairs = gpuc_multiply(g, gpuc_expand_dims(g, ramp, GPUC_AXES(1)), ramp);
     return total(g, gpuc_max(g, gpuc_sin(g, pairs), GPUC_AXES(1), false));
 }

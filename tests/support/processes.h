@@ -31,7 +31,8 @@ void gate_pass(const struct gate *gate);
 void admit_strangers(void);
 void become_stranger(void);
 
-/* A node of `g` whose job can be stopped at any moment, and would otherwise never end. */
+/* A node of `g` whose job can be stopped at any moment, and would outlast any test, though its
+ * sizes suggest less than the default `job_time`. */
 gpuc_node hours_of_work(void);
 long double tensor_total(gpuc_tensor *tensor);
 int64_t buffer_total(const gpuc_buffer *buffer);

@@ -79,8 +79,12 @@ struct graph *finish_graph(uint32_t *outputs, size_t count) {
     return graph;
 }
 
+struct graph *finish_last(void) {
+    return finish_graph(&(uint32_t){node_count - 1}, 1);
+}
+
 struct plan *plan_last(const struct target *target) {
-    AUTO(graph_free) struct graph *graph = finish_graph(&(uint32_t){node_count - 1}, 1);
+    AUTO(graph_free) struct graph *graph = finish_last();
     struct plan *plan;
     ASSERT_OK(plan_new(graph, target, &plan));
     return plan;

@@ -33,5 +33,6 @@ uint32_t add_layer(uint32_t x, gpuc_dtype dtype, int64_t inputs, int64_t outputs
 
 /* The graph so far, with these outputs. The next node starts a new one. */
 struct graph *finish_graph(uint32_t *outputs, size_t count);
-/* The plan of that graph for its last node. */
+/* The same with its last node as the output, and the plan of that. */
+struct graph *finish_last(void);
 struct plan *plan_last(const struct target *target);

@@ -6,6 +6,7 @@ int main(void) {
     suite_add_tcase(suite, domain_tests());
     suite_add_tcase(suite, express_tests());
     suite_add_tcase(suite, host_tests());
+    suite_add_tcase(suite, part_tests());
     suite_add_tcase(suite, placement_tests());
     suite_add_tcase(suite, plan_tests());
     suite_add_tcase(suite, product_tests());

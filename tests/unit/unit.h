@@ -11,6 +11,7 @@ TCase *allocator_tests(void);
 TCase *domain_tests(void);
 TCase *express_tests(void);
 TCase *host_tests(void);
+TCase *part_tests(void);
 TCase *placement_tests(void);
 TCase *plan_tests(void);
 TCase *product_tests(void);

@@ -12,6 +12,11 @@
 #define LARGE_BLOCK_SIDE 1024
 #define SMALL_BLOCK_SIDE 256
 #define ENOUGH_BLOCKS 16
+/* A call cannot be interrupted, so its multiply-adds, times the bytes of an element, are at most
+ * this many: a few tens of milliseconds. */
+#define LONGEST_CALL ((int64_t)1 << 33)
+/* A thinner block is as slow, since it waits for memory. */
+#define LEAST_BUSY_SIDE 32
 
 #define NANOSECONDS_PER_MULTIPLY 0.02
 #define NANOSECONDS_PER_ELEMENT_READ 0.1
@@ -57,13 +62,14 @@ struct operand {
     bool transposed;
 };
 
-/* c (m by n) = a (m by k) times b (k by n). */
+/* c (m by n) = a (m by k) times b (k by n), plus c if it `adds`. */
 struct block {
     gpuc_dtype dtype;
     int m, n, k;
     struct operand a, b;
     void *c;
     int c_leading;
+    bool adds;
 };
 
 static enum CBLAS_TRANSPOSE transposition(struct operand operand) {
@@ -71,19 +77,19 @@ static enum CBLAS_TRANSPOSE transposition(struct operand operand) {
 }
 
 static void multiply_block(const struct block *block) {
-#define GEMM(routine, one, zero)                                                                   \
+#define GEMM(routine, one, kept)                                                                   \
     api.routine(CblasRowMajor, transposition(block->a), transposition(block->b), block->m,         \
                 block->n, block->k, one, block->a.first, block->a.leading, block->b.first,         \
-                block->b.leading, zero, block->c, block->c_leading)
+                block->b.leading, kept, block->c, block->c_leading)
 
     if (block->dtype == GPUC_FLOAT32)
-        GEMM(cblas_sgemm, 1, 0);
+        GEMM(cblas_sgemm, 1, block->adds);
     else if (block->dtype == GPUC_FLOAT64)
-        GEMM(cblas_dgemm, 1, 0);
+        GEMM(cblas_dgemm, 1, block->adds);
     else if (block->dtype == GPUC_COMPLEX64)
-        GEMM(cblas_cgemm, (float[2]){1}, (float[2]){0});
+        GEMM(cblas_cgemm, (float[2]){1}, (float[2]){block->adds});
     else
-        GEMM(cblas_zgemm, (double[2]){1}, (double[2]){0});
+        GEMM(cblas_zgemm, (double[2]){1}, (double[2]){block->adds});
 }
 
 struct product {
@@ -92,6 +98,9 @@ struct product {
     char *c;
     int64_t height, width; /* of a whole block */
     int64_t down, along;   /* blocks in each matrix of c */
+    int64_t blocks;        /* in all of them */
+    int64_t terms;         /* of a whole stretch */
+    int64_t first_block, first_term;
 };
 
 static void choose_blocks(struct product *product) {
@@ -107,6 +116,16 @@ static void choose_blocks(struct product *product) {
     }
     product->down = ceil_div(matmul->m, product->height);
     product->along = ceil_div(matmul->n, product->width);
+    product->blocks = matmul->batch * product->down * product->along;
+    int64_t area = max64(product->height, LEAST_BUSY_SIDE) * max64(product->width, LEAST_BUSY_SIDE);
+    int64_t most_terms = LONGEST_CALL / (int64_t)dtypes[matmul->dtype].size / area;
+    product->terms = ceil_div(matmul->k, ceil_div(matmul->k, most_terms));
+}
+
+int64_t host_blas_count_parts(const struct matmul *matmul) {
+    struct product product = {.matmul = matmul};
+    choose_blocks(&product);
+    return product.blocks * ceil_div(matmul->k, product.terms);
 }
 
 static struct operand operand_at(const char *buffer, const struct matrix *matrix, int64_t size,
@@ -122,7 +141,9 @@ static void multiply_blocks(void *context, UNUSED int thread, int64_t first, int
     const struct product *product = context;
     const struct matmul *matmul = product->matmul;
     int64_t size = (int64_t)dtypes[matmul->dtype].size;
-    for (int64_t index = first; index < end; index++) {
+    int64_t term = product->first_term;
+    for (int64_t index = product->first_block + first; index < product->first_block + end;
+         index++) {
         int64_t column = index % product->along * product->width;
         int64_t row = index / product->along % product->down * product->height;
         int64_t number = index / product->along / product->down;
@@ -130,23 +151,29 @@ static void multiply_blocks(void *context, UNUSED int thread, int64_t first, int
             .dtype = (gpuc_dtype)matmul->dtype,
             .m = (int)min64(product->height, matmul->m - row),
             .n = (int)min64(product->width, matmul->n - column),
-            .k = (int)matmul->k,
-            .a = operand_at(product->a, &matmul->a, size, number, row, 0),
-            .b = operand_at(product->b, &matmul->b, size, number, 0, column),
+            .k = (int)min64(product->terms, matmul->k - term),
+            .a = operand_at(product->a, &matmul->a, size, number, row, term),
+            .b = operand_at(product->b, &matmul->b, size, number, term, column),
             .c = product->c + matrix_position(&matmul->c, number, row, column) * size,
             .c_leading = (int)matmul->c.leading,
+            .adds = term > 0,
         });
     }
 }
 
-void host_blas_multiply(const struct matmul *matmul, const void *a, const void *b, void *c) {
+/* The same stretch of every block comes first, so that threads can share them. */
+void host_blas_multiply(const struct matmul *matmul, int64_t first, int64_t end, const void *a,
+                        const void *b, void *c) {
     struct product product = {.matmul = matmul, .a = a, .b = b, .c = c};
     choose_blocks(&product);
-
-    double m = (double)matmul->m, n = (double)matmul->n;
-    double nanoseconds =
-        (double)matmul->batch * (double)matmul->k *
-        (m * n * NANOSECONDS_PER_MULTIPLY + (m + n) * NANOSECONDS_PER_ELEMENT_READ);
-    int64_t blocks = matmul->batch * product.down * product.along;
-    threads_share(threads_worth_using(blocks, nanoseconds), blocks, multiply_blocks, &product);
+    double m = (double)product.height, n = (double)product.width;
+    double nanoseconds = (double)product.terms * (m * n * NANOSECONDS_PER_MULTIPLY +
+                                                  (m + n) * NANOSECONDS_PER_ELEMENT_READ);
+    for (int64_t part = first, blocks; part < end; part += blocks) {
+        product.first_block = part % product.blocks;
+        product.first_term = part / product.blocks * product.terms;
+        blocks = min64(end - part, product.blocks - product.first_block);
+        threads_share(threads_worth_using(blocks, (double)blocks * nanoseconds), blocks,
+                      multiply_blocks, &product);
+    }
 }

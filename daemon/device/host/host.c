@@ -56,16 +56,24 @@ static void *buffer_at(const struct launch *launch, int place) {
     return (char *)region.slab + region.offset;
 }
 
+static int64_t host_count_parts(const struct step *step) {
+    if (step->kind == STEP_KERNEL)
+        return host_count_tasks(&step->kernel);
+    return step->kind == STEP_MATMUL ? host_blas_count_parts(&step->matmul)
+                                     : host_count_sort_parts(&step->sort);
+}
+
 static gpuc_status host_launch(UNUSED struct device *device, UNUSED void *stream,
                                const struct launch *launch) {
     const struct step *step = launch->step;
     if (step->kind == STEP_KERNEL)
         return host_run_kernel(launch);
+    int64_t first = launch->first_part, end = first + launch->part_count;
     if (step->kind == STEP_MATMUL)
-        host_blas_multiply(&step->matmul, buffer_at(launch, MATMUL_A), buffer_at(launch, MATMUL_B),
-                           buffer_at(launch, MATMUL_C));
+        host_blas_multiply(&step->matmul, first, end, buffer_at(launch, MATMUL_A),
+                           buffer_at(launch, MATMUL_B), buffer_at(launch, MATMUL_C));
     else
-        host_sort(&step->sort, buffer_at(launch, SORT_FROM), buffer_at(launch, SORT_TO),
+        host_sort(&step->sort, first, end, buffer_at(launch, SORT_FROM), buffer_at(launch, SORT_TO),
                   buffer_at(launch, SORT_WORKSPACE));
     return GPUC_OK;
 }
@@ -76,7 +84,7 @@ static const struct device_ops host_ops = {
     .release = host_release,
     .wrap = host_wrap,
     .unwrap = host_unwrap,
-    .count_parts = host_count_tasks,
+    .count_parts = host_count_parts,
     .upload = host_upload,
     .download = host_download,
     .launch = host_launch,

@@ -3,4 +3,7 @@
 
 #include "daemon/device/step.h"
 
-void host_select(const struct sort *sort, const void *keys, int64_t *positions);
+/* A part is a stretch of one row. These are like host_count_sort_parts and host_sort. */
+int64_t host_count_select_parts(const struct sort *sort);
+void host_select(const struct sort *sort, int64_t first, int64_t end, const void *keys,
+                 int64_t *positions);

@@ -9,6 +9,7 @@
 #include "daemon/device/host/sort.h"
 
 #include "daemon/device/host/quicksort.h"
+#include "daemon/device/host/runs.h"
 #include "daemon/device/host/select.h"
 #include "daemon/device/host/simd.h"
 #include "daemon/device/host/threads.h"
@@ -31,6 +32,8 @@
 
 #define MOST_CHUNKS 32
 #define NANOSECONDS_PER_ITEM 5
+/* A row is sorted in one go if it has up to this many elements for each thread. */
+#define MOST_ITEMS_OF_THREAD ((int64_t)1 << 23)
 
 /* Some neighbouring places of one row's result. */
 struct range {
@@ -336,11 +339,7 @@ static void sort_rows_of_elements(void *context, int thread, int64_t first, int6
                       rows->to + row * length * bytes, workspace, rows->threads_per_row);
 }
 
-void host_sort(const struct sort *sort, const void *from, void *to, void *workspace) {
-    if (sort->count < sort->length) {
-        host_select(sort, from, to);
-        return;
-    }
+void host_sort_rows(const struct sort *sort, const void *from, void *to, void *workspace) {
     double nanoseconds = (double)sort->rows * (double)sort->length * NANOSECONDS_PER_ITEM;
     int across = threads_worth_using(sort->rows, nanoseconds);
     int within = threads_for(threads_available(), sort->length);
@@ -348,4 +347,37 @@ void host_sort(const struct sort *sort, const void *from, void *to, void *worksp
     threads_share(shares_rows ? 1 : across, sort->rows,
                   sort->gives_positions ? sort_rows_for_positions : sort_rows_of_elements,
                   &(struct rows){sort, from, to, workspace, shares_rows ? within : 1});
+}
+
+/* ---- Parts ---- */
+
+static int64_t longest_run(void) {
+    return MOST_ITEMS_OF_THREAD * threads_available();
+}
+
+int64_t host_count_sort_parts(const struct sort *sort) {
+    return sort->count < sort->length ? host_count_select_parts(sort)
+                                      : sort->rows * runs_count_parts(sort->length, longest_run());
+}
+
+void host_sort(const struct sort *sort, int64_t first, int64_t end, const void *from, void *to,
+               void *workspace) {
+    if (sort->count < sort->length) {
+        host_select(sort, first, end, from, to);
+        return;
+    }
+    int64_t from_row = sort->length * (int64_t)dtypes[sort->dtype].size;
+    int64_t to_row = sort->gives_positions ? sort->length * (int64_t)sizeof(int64_t) : from_row;
+    int64_t parts = runs_count_parts(sort->length, longest_run());
+    if (parts == 1) {
+        struct sort some = *sort;
+        some.rows = end - first;
+        host_sort_rows(&some, (const char *)from + first * from_row, (char *)to + first * to_row,
+                       workspace);
+        return;
+    }
+    for (int64_t part = first; part < end; part++)
+        runs_do_part(sort, longest_run(), part % parts,
+                     (const char *)from + part / parts * from_row,
+                     (char *)to + part / parts * to_row, workspace);
 }

@@ -12,6 +12,10 @@
  * for the processor to prefetch. */
 #define COLUMN_TASKS 8
 #define NARROWEST_BAND 1024
+/* But a task cannot be interrupted, so a band of very long rows narrows until it has this many
+ * operations, or is this thin. */
+#define MOST_TASK_OPERATIONS ((int64_t)1 << 26)
+#define THINNEST_BAND 16
 
 static int64_t widest_value(const struct kernel *kernel) {
     int64_t widest = sizeof(float);
@@ -84,6 +88,13 @@ static void choose_sides(struct tiling *tiling) {
     }
 
     int64_t band = max64(NARROWEST_BAND, ceil_pow2(kernel->rows * kernel->splits / COLUMN_TASKS));
+    int64_t operations = ceil_pow2(kernel->span * kernel->instruction_count); /* of one row */
+    int64_t most_rows = max64(MOST_TASK_OPERATIONS / operations, THINNEST_BAND);
+    if (most_rows < min64(min64(band, capacity), kernel->rows)) {
+        grow_sides(tiling, 0, kernel->outer_rank, most_rows);
+        grow_sides(tiling, kernel->outer_rank, kernel->rank, capacity);
+        return;
+    }
     int64_t depth = volume(tiling->sides, kernel->outer_rank, kernel->rank);
     int64_t width = min64(band * depth, capacity);
     grow_side(tiling, kernel->outer_rank - 1, width);
