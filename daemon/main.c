@@ -1,5 +1,6 @@
 /* gpucd: sets the stages up, then becomes the engine thread. */
 #include "daemon/detach.h"
+#include "daemon/device/fatal.h"
 #include "daemon/engine/log.h"
 #include "daemon/manager.h"
 
@@ -12,7 +13,7 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
-enum { EXIT_USAGE = 2, ENGINE_PRIORITY = 10 };
+enum { EXIT_USAGE = 2, EXIT_DEVICE_LOST = 3, ENGINE_PRIORITY = 10 };
 
 /* ZeroMQ does not tell when a reply has been read, and a client gives up when the daemon goes.
  * The time starts again with each chunk that a remote client fetches. */
@@ -27,6 +28,7 @@ struct daemon {
     struct alarm tick;
     enum { SERVING, DRAINING, DRAINED, STOPPED } phase;
     struct alarm phase_end;
+    struct task fatal_error;
 
     struct task reload;
     struct config reloaded;
@@ -116,6 +118,18 @@ static void finish_draining(struct daemon *daemon) {
         }
         server_turn(&daemon->server);
     }
+}
+
+/* Nothing is cleaned up, since any call of a driver that has failed may never return. The names on
+ * disk are as safe as from SIGKILL. */
+static void on_fatal_error(struct task *fatal_error) {
+    struct daemon *daemon = CONTAINER_OF(fatal_error, struct daemon, fatal_error);
+    log_event(LOG_ERR, "device-lost", "exiting after a fatal device error: %s",
+              fatal_error->outcome.message);
+    manager_tell_status("Exiting after a fatal device error");
+    error_set("the daemon exited after a fatal device error: %s", fatal_error->outcome.message);
+    server_abandon(&daemon->server, LAST_REPLIES_TIME);
+    _exit(EXIT_DEVICE_LOST);
 }
 
 /* ---- Events ---- */
@@ -216,6 +230,7 @@ static gpuc_status serve(struct daemon *daemon) {
     manager_tell_status("Opening the devices");
     TRY(scheduler_new(&daemon->config, options->cache_dir, &daemon->scheduler));
     TRY(server_start(&daemon->server, daemon->scheduler, options->state_dir));
+    fatal_error_watch(&daemon->fatal_error);
     detach_end(GPUC_OK);
     loop_set_alarm(&daemon->tick, now_ns() + SECOND, on_tick);
     raise_priority();
@@ -236,7 +251,8 @@ static gpuc_status read_settings(struct daemon *daemon) {
 }
 
 int main(int argc, char **argv) {
-    static struct daemon daemon = {.signals = {-1, on_signal}};
+    static struct daemon daemon = {.signals = {-1, on_signal},
+                                   .fatal_error.resume = on_fatal_error};
     options_parse(argc, argv, &daemon.options);
     if (read_settings(&daemon) != GPUC_OK) {
         log_event(LOG_ERR, "bad-settings", "%s", error_message());

@@ -1,5 +1,6 @@
 #include "daemon/scheduler/executor.h"
 
+#include "daemon/device/fatal.h"
 #include "daemon/engine/log.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/scheduler/trace.h"
@@ -169,6 +170,8 @@ static void record_slice(struct executor *executor, const struct batch *batch) {
 /* The stream is free only afterwards, since replies are written from its staging. */
 static void end_slice(struct executor *executor, struct stream *stream) {
     struct batch *batch = stream->batch;
+    if (batch->task.outcome.status != GPUC_OK && fatal_error_has_come())
+        return; /* Its jobs end with their sessions, and its memory is never used again. */
     record_slice(executor, batch);
     gpuc_status status = error_raise(&batch->task.outcome);
     batch->executable->running--;

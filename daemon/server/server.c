@@ -289,7 +289,7 @@ void server_drain(struct server *server) {
         listener_withdraw(&server->listeners[i]);
 }
 
-void server_done(struct server *server) {
+static void close_endpoints(struct server *server) {
     transport_free(TAKE(server->transport));
     transport_free(TAKE(server->remote.transport));
     for (size_t i = 0; i < server->listener_count; i++) {
@@ -298,6 +298,25 @@ void server_done(struct server *server) {
         listener_accept(&server->listeners[i]);
         listener_done(&server->listeners[i]);
     }
+}
+
+void server_abandon(struct server *server, int64_t time) {
+    if (!server->transport)
+        return; /* It was stopping already. */
+    for (size_t i = 0; i < server->listener_count; i++)
+        listener_withdraw(&server->listeners[i]);
+    struct error reason;
+    error_save(&reason, GPUC_UNAVAILABLE);
+    for (struct table_entry *entry = server->sessions.first; entry; entry = table_next(entry))
+        server_answer(server, &(struct request){.key = TABLE_OWNER(entry, struct session)->key},
+                      error_raise(&reason), NULL);
+    switchboard_flush(server, false);
+    nanosleep(&(struct timespec){time / SECOND, time % SECOND}, NULL);
+    close_endpoints(server);
+}
+
+void server_done(struct server *server) {
+    close_endpoints(server);
     while (server->sessions.first)
         session_close(TABLE_OWNER(server->sessions.first, struct session));
     bequests_revoke(server);

@@ -49,6 +49,10 @@ void server_drain(struct server *server);
 /* Ends every session, and runs the loop until their jobs have left the devices. */
 void server_done(struct server *server);
 
+/* Tells every client this thread's message as the reason that its session is over, and closes the
+ * endpoints after `time` nanoseconds. Touches no device. The process must then exit. */
+void server_abandon(struct server *server, int64_t time);
+
 /* One turn of the engine: takes requests, starts and ends jobs, and answers. May sleep. */
 void server_turn(struct server *server);
 /* Housekeeping, about once a second. Trims the segments unused since the time `idle_since`. */

@@ -34,7 +34,7 @@
 
 /* Not under $TMPDIR, which may be too long for a socket's path. */
 static char sandbox[] = "/tmp/gpuc-test-XXXXXX";
-static char program[PATH_MAX + sizeof "/gpucd"];
+static char programs[PATH_MAX]; /* their folder */
 
 static char daemons_key_file[PATH_SIZE];
 
@@ -51,7 +51,7 @@ static void prepend_options(const char *variable, const char *options) {
 void sandbox_enter(void) {
     char self[PATH_MAX], text[PATH_SIZE];
     NEED(realpath("/proc/self/exe", self));
-    snprintf(program, sizeof program, "%s/gpucd", dirname(self));
+    snprintf(programs, sizeof programs, "%s", dirname(self));
     NEED(mkdtemp(sandbox));
 
     const char *homes[] = {"XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME",
@@ -119,7 +119,7 @@ void daemon_configure(const struct daemon *daemon, const char *config) {
 }
 
 void daemon_init(struct daemon *daemon, const char *config_format, ...) {
-    *daemon = (struct daemon){0};
+    *daemon = (struct daemon){.program = "gpucd"};
     char folder[sizeof daemon->folder];
     snprintf(folder, sizeof folder, "%s/XXXXXX", sandbox);
     NEED(mkdtemp(folder));
@@ -146,6 +146,8 @@ static void spawn(struct daemon *daemon, const char *option) {
     AUTO(close)
     int log = open(daemon_path(daemon, "log").text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     AUTO(free) char *command = NULL;
+    AUTO(free) char *program = NULL;
+    NEED(asprintf(&program, "%s/%s", programs, daemon->program) > 0);
     char remote[sizeof "--listen tcp://127.0.0.1:" + sizeof "-2147483648"] = "";
     if (daemon->port)
         snprintf(remote, sizeof remote, "--listen tcp://127.0.0.1:%d", daemon->port);
@@ -174,7 +176,7 @@ void daemon_start(struct daemon *daemon) {
     gpuc_client *probe;
     while (gpuc_connect(daemon->local, &probe) != GPUC_OK) {
         if (!daemon_is_running(daemon))
-            errx(EXIT_FAILURE, "%s did not start:\n%s", program, daemon_log(daemon));
+            errx(EXIT_FAILURE, "%s did not start:\n%s", daemon->program, daemon_log(daemon));
         usleep(5000);
     }
     daemon->pid = (pid_t)counter(probe, "pid");

@@ -14,6 +14,7 @@ struct daemon {
     char local[PATH_SIZE];
     int port; /* on the loopback; 0 unless they run over tcp */
     char cache[PATH_SIZE];
+    const char *program; /* beside this one: "gpucd", or a build for tests */
     const char *wrapper; /* a command to run it under, or NULL */
     pid_t child;         /* the process that was started */
     pid_t pid;           /* the daemon itself, which a wrapper may have forked */

@@ -3,6 +3,7 @@
 #include "daemon/device/cuda/blas.h"
 #include "daemon/device/cuda/nvrtc.h"
 #include "daemon/device/cuda/radix.h"
+#include "daemon/device/fatal.h"
 #include "daemon/device/library.h"
 
 #include <stdio.h>
@@ -78,13 +79,42 @@ struct routine {
     CUgraphExec recording;
 };
 
+/* Those after which the driver refuses all further work in the context. The unknown error is what
+ * every call gives once a GPU has dropped off its bus. */
+static bool is_sticky(CUresult result) {
+    switch (result) {
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_CONTEXT_IS_DESTROYED:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+    case CUDA_ERROR_EXTERNAL_DEVICE:
+#if CUDA_VERSION >= 12080
+    case CUDA_ERROR_CONTAINED:
+#endif
+    case CUDA_ERROR_UNKNOWN:
+        return true;
+    default:
+        return false;
+    }
+}
+
 static gpuc_status check(CUresult result, const char *call) {
     if (result == CUDA_SUCCESS)
         return GPUC_OK;
     const char *reason = NULL;
     api.cuGetErrorString(result, &reason);
-    return FAIL(result == CUDA_ERROR_OUT_OF_MEMORY ? GPUC_OUT_OF_MEMORY : GPUC_DEVICE_FAILED,
-                "%s: %s (CUDA error %d)", call, reason ? reason : "unknown error", result);
+    error_set("%s: %s (CUDA error %d)", call, reason ? reason : "unknown error", result);
+    if (is_sticky(result))
+        return fatal_error_report();
+    return result == CUDA_ERROR_OUT_OF_MEMORY ? GPUC_OUT_OF_MEMORY : GPUC_DEVICE_FAILED;
 }
 
 #define CALL(function, ...) check(api.function(__VA_ARGS__), #function)
@@ -291,13 +321,15 @@ static gpuc_status cuda_launch(struct device *device, void *stream, const struct
     return launch_kernel(stream, launch, NULL);
 }
 
+/* Any failure here is fatal, whatever its number: nothing can tell when the stream's work ends. */
 static gpuc_status cuda_finish(struct device *device, void *stream, bool *done) {
     enter(device);
-    if (!done)
-        return CALL(cuStreamSynchronize, stream);
-    CUresult result = api.cuStreamQuery(stream);
-    *done = result != CUDA_ERROR_NOT_READY;
-    return *done ? check(result, "cuStreamQuery") : GPUC_OK;
+    CUresult result = done ? api.cuStreamQuery(stream) : api.cuStreamSynchronize(stream);
+    if (done)
+        *done = result != CUDA_ERROR_NOT_READY;
+    if (result == CUDA_ERROR_NOT_READY || check(result, "waiting for the GPU") == GPUC_OK)
+        return GPUC_OK;
+    return fatal_error_report();
 }
 
 /* ---- Recordings ---- */

@@ -1,4 +1,5 @@
 /* The device interface on OpenCL 1.2: memory, streams and routines. */
+#include "daemon/device/fatal.h"
 #include "daemon/device/opencl/opencl.h"
 
 static struct opencl_device *enter(struct device *base) {
@@ -131,9 +132,12 @@ static gpuc_status launch_step(struct device *base, void *stream, const struct l
                                              : opencl_launch_matmul(stream, launch);
 }
 
+/* A command that was accepted and then failed leaves the whole context in a state that OpenCL does
+ * not define. Only a lack of memory is known to spare it. */
 static gpuc_status finish(struct device *base, void *stream, bool *done) {
     ENTER(base);
-    TRY(OPENCL_CALL(clFinish, stream));
+    gpuc_status status = OPENCL_CALL(clFinish, stream);
+    TRY(status == GPUC_DEVICE_FAILED ? fatal_error_report() : status);
     if (done)
         *done = true;
     return GPUC_OK;

@@ -1,4 +1,5 @@
 /* The error codes of OpenCL and of CLBlast, which extends them. */
+#include "daemon/device/fatal.h"
 #include "daemon/device/opencl/opencl.h"
 
 #include <clblast_c.h>
@@ -56,6 +57,10 @@ gpuc_status opencl_status(cl_int code, const char *call) {
     /* Not CL_OUT_OF_RESOURCES, which is also how NVIDIA reports a kernel that faulted. */
     bool full = code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
                 code == CL_INVALID_BUFFER_SIZE;
-    return FAIL(full ? GPUC_OUT_OF_MEMORY : GPUC_DEVICE_FAILED, "%s gave %s (%d)", call,
-                code_name(code), code);
+    error_set("%s gave %s (%d)", call, code_name(code), code);
+    /* The daemon's contexts and queues become invalid only when a driver has given them up. */
+    if (code == CL_DEVICE_NOT_AVAILABLE || code == CL_INVALID_CONTEXT ||
+        code == CL_INVALID_COMMAND_QUEUE)
+        return fatal_error_report();
+    return full ? GPUC_OUT_OF_MEMORY : GPUC_DEVICE_FAILED;
 }
