@@ -51,6 +51,7 @@ static const struct key keys[] = {
     {"devices", "slices", "1", FIELD(slices), parse_count, 0, 1, AT_START},
     {"devices", "opencl_float64", "1", FIELD(opencl_float64), parse_count, 0, 1, AT_START},
     {"memory", "device_limit", "auto", FIELD(device_limit), parse_device_limit, AT_START},
+    {"memory", "host_limit", "auto", FIELD(host_limit), parse_device_limit, AT_START},
     {"memory", "slab", "16M", FIELD(slab), parse_size, AT_START},
     {"memory", "shared_limit", "25%", FIELD(shared_limit), parse_amount},
     {"memory", "idle_release", "30", FIELD(idle_release), parse_count, 0, YEAR},

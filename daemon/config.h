@@ -48,6 +48,7 @@ struct config {
     int64_t streams, batch;
     int64_t slices, opencl_float64, place_on_host; /* 0 or 1 */
     int64_t device_limit;                          /* an amount; 0 for each device's own default */
+    int64_t host_limit;                            /* an amount; 0 to go by that */
     int64_t shared_limit;                          /* an amount */
     int64_t slab;                                  /* bytes */
     int64_t idle_release;                          /* seconds */

@@ -90,13 +90,36 @@ static gpuc_status out_of_memory(const struct allocator *allocator, size_t size)
                 allocator->statistics.limit);
 }
 
-static gpuc_status make_room(struct allocator *allocator, size_t size) {
-    allocator_trim(allocator, INT64_MAX);
-    allocator->refused = 0;
-    return allocator->busy ? PENDING : out_of_memory(allocator, size);
+/* Whether it has evicted any. `wanted` is what that should free if slabs were never cut. */
+static bool evict(struct allocator *allocator, size_t size, size_t wanted) {
+    struct quota all = allocator_as_quota(allocator);
+    return spares_evict(&(struct shortage){.allocator = allocator}, quota_shortfall(&all, size),
+                        wanted);
 }
 
-/* Asks the driver for a slab that holds `size`, after making room for it if need be. */
+/* Succeeds if it has evicted something, which need not be enough. */
+static gpuc_status make_room(struct allocator *allocator, size_t size) {
+    const struct allocator_statistics *statistics = &allocator->statistics;
+    size_t room = statistics->limit - statistics->reserved;
+    allocator_trim(allocator, INT64_MAX);
+    allocator->refused = 0;
+    if (allocator->busy)
+        return PENDING;
+    size_t used = statistics->used;
+    /* Dropping remembered jobs may free memory too. */
+    bool has_freed =
+        evict(allocator, size, size > room ? size - room : size) || statistics->used < used;
+    return has_freed ? GPUC_OK : out_of_memory(allocator, size);
+}
+
+bool allocator_yield(struct allocator *allocator, size_t size) {
+    allocator_trim(allocator, INT64_MAX);
+    while (!allocator->busy && evict(allocator, 0, size))
+        allocator_trim(allocator, INT64_MAX);
+    return allocator->busy;
+}
+
+/* Asks the driver for a slab that holds `size`, or makes room for one. */
 static gpuc_status grow(struct allocator *allocator, size_t size) {
     const struct allocator_statistics *statistics = &allocator->statistics;
     if (size > allocator->device->info.max_allocation)
@@ -112,10 +135,11 @@ static gpuc_status grow(struct allocator *allocator, size_t size) {
                   : allocator->slab_size       ? round_up(size, LARGE_PAGE)
                                                : size;
     size_t room = (statistics->limit - statistics->reserved) / DEVICE_ALIGNMENT * DEVICE_ALIGNMENT;
+    if (allocator->refused && room >= allocator->refused)
+        room = allocator->refused - 1;
     if (slab > room || slab > allocator->device->info.max_allocation)
         slab = size;
-    bool was_refused = allocator->refused && slab >= allocator->refused;
-    if (slab > room || was_refused)
+    if (slab > room)
         return make_room(allocator, size);
 
     allocator->incoming = malloc(sizeof(struct block));
@@ -181,9 +205,9 @@ static void count_use(struct allocator *allocator, size_t size) {
 gpuc_status allocator_take(struct allocator *allocator, size_t size, struct block **out) {
     size = round_up(size ? size : 1, allocator->slab_size ? DEVICE_ALIGNMENT : DEVICE_OVERREAD);
     allocator->used_at = now_ns();
-    struct block *block = best_fit(allocator, size);
-    if (!block)
-        return grow(allocator, size);
+    struct block *block;
+    while (!(block = best_fit(allocator, size)))
+        TRY(grow(allocator, size));
     LIST_REMOVE(block, link);
     if (size <= allocator->slab_size)
         cut(allocator, block, size);
@@ -196,8 +220,8 @@ gpuc_status allocator_take(struct allocator *allocator, size_t size, struct bloc
 gpuc_status allocator_charge(struct allocator *allocator, size_t size) {
     struct allocator_statistics *statistics = &allocator->statistics;
     size_t incoming = allocator->incoming ? allocator->incoming->size : 0;
-    if (size > statistics->limit - statistics->reserved - incoming)
-        return make_room(allocator, size);
+    while (size > statistics->limit - statistics->reserved - incoming)
+        TRY(make_room(allocator, size));
     statistics->reserved += size;
     count_use(allocator, size);
     return GPUC_OK;
@@ -226,6 +250,9 @@ gpuc_status allocator_adopt(struct allocator *allocator, struct segment *segment
 
 gpuc_status allocator_check_quota(const struct allocator *allocator, const struct quota *quota,
                                   size_t size) {
+    for (size_t needed; (needed = quota_shortfall(quota, size)) > 0;)
+        if (!spares_evict(&(struct shortage){allocator, quota, false}, needed, needed))
+            break;
     if (quota_has_room(quota, size))
         return GPUC_OK;
     gpuc_status status = FAIL_OVER_QUOTA(quota, size, "device_memory");

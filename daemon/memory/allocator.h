@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/memory/segment.h"
+#include "daemon/memory/spare.h"
 
 #define ALLOCATOR_BINS 64
 
@@ -11,6 +12,7 @@ struct block {
     struct region region;
     size_t size;
     int references; /* 0 while it is free */
+    int replicas;   /* how many of the references are of tensors whose home is elsewhere */
     struct allocator *allocator;
     struct segment *segment;      /* a reference, if the block is that and not part of a slab */
     struct quota *quota;          /* that it counts towards, or NULL */
@@ -47,7 +49,8 @@ struct allocator {
     size_t refused; /* the size of a slab that the driver would not give, or 0 */
 };
 
-/* Fails with GPUC_OUT_OF_MEMORY only if nothing short of freeing other blocks would help. */
+/* If need be, gives unused slabs back and then evicts spares. Fails with GPUC_OUT_OF_MEMORY only if
+ * nothing short of freeing blocks that are in use would help. */
 MUST_CHECK gpuc_status allocator_take(struct allocator *allocator, size_t size,
                                       struct block **block);
 /* The same for a block that is the start of a ready segment, on a unified device. It counts towards
@@ -57,7 +60,8 @@ MUST_CHECK gpuc_status allocator_adopt(struct allocator *allocator, struct segme
 /* The same for memory that the caller will get from the driver itself, until it is refunded. */
 MUST_CHECK gpuc_status allocator_charge(struct allocator *allocator, size_t size);
 void allocator_refund(struct allocator *allocator, size_t size);
-/* Fails with GPUC_OVER_LIMIT unless a user's quota of this device has room for `size` bytes. */
+/* Fails with GPUC_OVER_LIMIT unless a user's quota of this device has room for `size` bytes, after
+ * evicting that user's spares if need be. */
 MUST_CHECK gpuc_status allocator_check_quota(const struct allocator *allocator,
                                              const struct quota *quota, size_t size);
 /* allocator_take, or allocator_adopt if `home` is not NULL, for a block that counts towards `quota`
@@ -66,6 +70,19 @@ MUST_CHECK gpuc_status allocator_take_for(struct allocator *allocator, struct qu
                                           struct segment *home, size_t size, struct block **block);
 /* Gives the unused slabs back, if no block has been taken or freed since the time `idle_since`. */
 void allocator_trim(struct allocator *allocator, int64_t idle_since);
+
+/* For a driver that has run out of the memory that it takes for itself: gives it the unused slabs,
+ * or else about `size` bytes of spares. Returns whether `changed` will be called. */
+bool allocator_yield(struct allocator *allocator, size_t size);
+
+static inline struct quota allocator_as_quota(const struct allocator *allocator) {
+    return (struct quota){.limit = allocator->statistics.limit, .used = allocator->statistics.used};
+}
+
+static inline bool block_relieves(const struct block *block, const struct shortage *shortage) {
+    return block->allocator == shortage->allocator &&
+           (!shortage->quota || block->quota == shortage->quota);
+}
 
 static inline struct block *block_ref(struct block *block) {
     block->references++;

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 struct quota {
@@ -12,6 +13,14 @@ struct quota {
 
 static inline bool quota_has_room(const struct quota *quota, size_t bytes) {
     return quota->used <= quota->limit && bytes <= quota->limit - quota->used;
+}
+
+/* How many bytes must be given back before it has room for these. */
+static inline size_t quota_shortfall(const struct quota *quota, size_t bytes) {
+    size_t total;
+    if (__builtin_add_overflow(quota->used, bytes, &total))
+        return SIZE_MAX;
+    return total > quota->limit ? total - quota->limit : 0;
 }
 
 /* Fails with GPUC_OVER_LIMIT, naming the limit by its key. */

@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+#define ROOM_FOR_KERNELS (256 * MIB)
+
 /* ---- The stages before the queue. One that is PENDING runs again, from `job->cursor`. ---- */
 
 static gpuc_status await_program(struct job *job) {
@@ -99,8 +101,22 @@ static gpuc_status await_plan(struct job *job) {
     return admission_check_guess(job);
 }
 
+/* A driver loads kernels into the same memory that cached slabs and replicas may have filled. */
+static gpuc_status await_kernels(struct job *job) {
+    struct executor *executor = job_executor(job);
+    if (!job->executable)
+        TRY(find_executable(job));
+    gpuc_status status = promise_await(&job->executable->cached.ready, &job->task);
+    if (status != GPUC_OUT_OF_MEMORY || !job->executable->plan || job->has_asked_for_room ||
+        !allocator_yield(&executor->allocator, ROOM_FOR_KERNELS))
+        return status;
+    job->has_asked_for_room = true;
+    cached_unref(&TAKE(job->executable)->cached);
+    return promise_await(&executor->memory_change, &job->task);
+}
+
 static gpuc_status await_executable(struct job *job) {
-    TRY(promise_await(&job->executable->cached.ready, &job->task));
+    TRY(await_kernels(job));
     const struct plan *plan = job->executable->plan;
     size_t count = job->argument_count;
     while (count < (size_t)plan->buffer_count && plan->buffers[count].role == BUFFER_OUTPUT)
@@ -179,6 +195,12 @@ static void advance(struct task *task) {
         job_finish(job, status);
 }
 
+bool job_needs_only_device(const struct job *job) {
+    if (job->state != JOB_PREPARING)
+        return true;
+    return job->executable && !job->policy.line && !job->policy.after_count;
+}
+
 void job_requeue_after(struct job *job, struct promise *pending) {
     if (promise_await(pending, &job->task) != PENDING)
         loop_post(&job->task);
@@ -248,7 +270,7 @@ static bool is_repeatable(const struct job *job) {
 
 bool job_rest(struct job *job) {
     job->has_rested = job->has_rested || is_repeatable(job);
-    if (job->has_rested && job->has_own_blocks)
+    if (job->has_rested && job->holds_more_than_homes)
         job_release(job);
     return job->has_rested;
 }
@@ -269,6 +291,9 @@ static void withdraw(struct job *job) {
     if (job->state == JOB_STARTED) {
         job_standing(job)->started--;
         job_standing(job)->is_full = false;
+        for (size_t i = 0; i < job->argument_count; i++)
+            if (job->arguments[i].tensor)
+                tensor_note_use(job->arguments[i].tensor, job->placement.device);
     }
     if (job->policy.line)
         TAILQ_REMOVE(&job->policy.line->jobs, job, in_line);

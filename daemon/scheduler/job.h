@@ -104,9 +104,10 @@ struct job {
     size_t portal_bytes; /* that it copies within the device */
     size_t uploaded_bytes, downloaded_bytes;
     int express_share;
-    bool is_reserved, brings_tensors, has_own_blocks;
+    bool is_reserved, brings_tensors, holds_more_than_homes;
     bool has_rested;
-    bool runs_alone; /* there was no memory for a batch */
+    bool has_asked_for_room; /* for its kernels */
+    bool runs_alone;         /* there was no memory for a batch */
 
     struct batch *batch;    /* once it has started */
     struct region *regions; /* for each of the plan's buffers */
@@ -119,7 +120,7 @@ struct job {
 /* `finished` may be called before this returns. */
 void job_submit(struct job *job);
 /* Whether a job that has just succeeded can be submitted again with job_repeat, in place of
- * job_done. It then keeps its tensors, and no other memory of the device. */
+ * job_done. It then keeps its tensors, but nothing that could be evicted or reused. */
 bool job_rest(struct job *job);
 /* The submitter may have changed its `id`, the bytes of its scalars and those of its arguments. */
 void job_repeat(struct job *job);
@@ -128,6 +129,8 @@ void job_repeat(struct job *job);
 void job_stop(struct job *job, gpuc_status why);
 /* Fails if it has been stopped. */
 MUST_CHECK gpuc_status job_check_wanted(const struct job *job);
+/* Whether it waits for no tensor or job, and never will. */
+bool job_needs_only_device(const struct job *job);
 /* For a job that has been withdrawn from the queue. */
 void job_requeue_after(struct job *job, struct promise *pending);
 /* Ends a job that is in no queue and on no device; the submitter may end one it never submitted. */

@@ -32,7 +32,7 @@ static void created(struct task *task) {
     }
     portal->has_made_room = true;
     refund(portal);
-    allocator_trim(&portal->executor->allocator, INT64_MAX);
+    allocator_yield(&portal->executor->allocator, portal->size);
     try_to_open(task);
 }
 

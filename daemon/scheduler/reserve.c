@@ -72,6 +72,19 @@ const struct tensor *job_absent_tensor(const struct job *job) {
     return absent;
 }
 
+/* Before anything is allocated, which could evict them. */
+static void hold_copies(struct job *job) {
+    int device = job->placement.device;
+    for (size_t i = 0; i < job->argument_count; i++) {
+        const struct tensor *tensor = job->arguments[i].tensor;
+        if (!tensor || !tensor->copies[device] || job->holdings[i].block)
+            continue;
+        job->holdings[i].block = block_ref(tensor->copies[device]);
+        job->arguments[i].needs_copy = false;
+        job->holds_more_than_homes |= device != tensor->home;
+    }
+}
+
 static gpuc_status reserve_block(struct job *job, size_t buffer) {
     struct allocator *allocator = &job_executor(job)->allocator;
     struct holding *holding = &job->holdings[buffer];
@@ -79,15 +92,10 @@ static gpuc_status reserve_block(struct job *job, size_t buffer) {
     struct quota *quota = job_quota(job);
     if (argument && argument->tensor) {
         quota = &argument->tensor->quotas[job->placement.device];
-        struct block *copy = argument->tensor->copies[job->placement.device];
-        argument->needs_copy = !copy && !holding->home;
-        job->brings_tensors |= !copy;
-        if (copy) {
-            holding->block = block_ref(copy);
-            return GPUC_OK;
-        }
+        argument->needs_copy = !holding->home;
+        job->brings_tensors = true;
     }
-    job->has_own_blocks = true;
+    job->holds_more_than_homes = true;
     size_t bytes = job->executable->plan->buffers[buffer].bytes;
     return allocator_take_for(allocator, quota, holding->home, bytes, &holding->block);
 }
@@ -95,6 +103,7 @@ static gpuc_status reserve_block(struct job *job, size_t buffer) {
 gpuc_status job_reserve(struct job *job) {
     if (job->is_reserved)
         return GPUC_OK;
+    hold_copies(job);
     for (size_t i = 0; i < job->holding_count; i++)
         if (job->holdings[i].needs_block && !job->holdings[i].block)
             TRY(reserve_block(job, i));
@@ -108,7 +117,7 @@ gpuc_status job_reserve(struct job *job) {
 void job_release(struct job *job) {
     for (size_t i = 0; i < job->holding_count; i++)
         block_unref(TAKE(job->holdings[i].block));
-    job->is_reserved = job->brings_tensors = job->has_own_blocks = false;
+    job->is_reserved = job->brings_tensors = job->holds_more_than_homes = false;
 }
 
 bool job_could_fit(const struct job *job, size_t room) {

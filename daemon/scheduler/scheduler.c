@@ -32,8 +32,10 @@ static gpuc_status discover(struct scheduler *scheduler, const char *cache_dir,
 
 static size_t memory_limit(const struct config *config, const struct device_info *info) {
     int64_t all = (int64_t)info->memory;
-    if (config->device_limit)
-        return (size_t)min64(amount_of(config->device_limit, all), all);
+    bool has_own = info->target.dialect == DIALECT_NONE && config->host_limit;
+    int64_t amount = has_own ? config->host_limit : config->device_limit;
+    if (amount)
+        return (size_t)min64(amount_of(amount, all), all);
     return info->device_class == GPUC_CPU ? info->memory / 2 : info->memory;
 }
 

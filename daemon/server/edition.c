@@ -1,6 +1,7 @@
 #include "daemon/server/edition.h"
 
 #include "base/formats/safetensors.h"
+#include "daemon/engine/log.h"
 #include "proto/shape.h"
 #include "proto/wire.h"
 
@@ -113,6 +114,14 @@ struct member *edition_find(const struct edition *edition, const char *member) {
     key.name = member;
     return edition->count ? bsearch(&key, edition->members, edition->count, sizeof key, by_name)
                           : NULL;
+}
+
+void edition_note_damage(struct edition *edition, gpuc_status status) {
+    free(TAKE(edition->damage));
+    if (status == GPUC_OK || status == GPUC_OUT_OF_MEMORY)
+        return;
+    log_event(LOG_ERR, "damaged", "%s", error_message());
+    edition->damage = strdup(error_message());
 }
 
 int64_t edition_disk_bytes(const struct edition *edition) {

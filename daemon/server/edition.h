@@ -9,8 +9,6 @@
 #define MAX_ROOT 80
 #define MAX_MEMBER 512
 
-/* The key of a safetensors header that is not a tensor. */
-
 /* A name without its member. */
 struct title {
     uid_t owner;
@@ -21,7 +19,7 @@ struct member {
     const char *name; /* empty for the one tensor of a name that is not a group */
     gpuc_type type;
     size_t offset;         /* of its elements among those in the file */
-    struct tensor *tensor; /* a reference; its home is the host. NULL until someone wants it. */
+    struct tensor *tensor; /* a reference; its home is the host. NULL unless it is loaded. */
 };
 
 /* Only the engine changes one, except as noted. */
@@ -35,6 +33,11 @@ struct edition {
     size_t count;
     char *damage; /* why the file could not be read when that was last tried, or NULL */
     struct arena arena;
+
+    /* For residence.c. */
+    bool is_current;
+    struct spare spare; /* listed while it is current, on disk and loaded */
+    struct load *load;  /* that is waiting or under way, or NULL */
 
     /* For the name's disk thread. */
     uint64_t checksum, header_hash; /* of the file that the members were read from */
@@ -60,6 +63,9 @@ MUST_CHECK gpuc_status edition_add(struct edition *edition, const char *name, co
 MUST_CHECK gpuc_status edition_settle(struct edition *edition);
 /* NULL if there is none. */
 struct member *edition_find(const struct edition *edition, const char *member);
+
+/* Takes the outcome of reading its file, with this thread's message. */
+void edition_note_damage(struct edition *edition, gpuc_status status);
 
 /* About what its file takes; 0 if it is NULL or transient. It must be settled. */
 int64_t edition_disk_bytes(const struct edition *edition);

@@ -1,7 +1,8 @@
 #include "daemon/server/names.h"
 
 #include "daemon/engine/log.h"
-#include "daemon/server/intake.h"
+#include "daemon/server/residence.h"
+#include "daemon/server/server.h"
 
 #include <string.h>
 
@@ -9,19 +10,19 @@
 
 /* ---- The table ---- */
 
-static struct shelf *find_shelf(const struct names *names, uid_t owner) {
+struct shelf *names_shelf(const struct names *names, uid_t owner) {
     return TABLE_OWNER(table_find(&names->shelves, &owner, sizeof owner), struct shelf);
 }
 
 static struct name *find_name(const struct names *names, const struct title *title) {
-    const struct shelf *shelf = find_shelf(names, title->owner);
+    const struct shelf *shelf = names_shelf(names, title->owner);
     if (!shelf)
         return NULL;
     return TABLE_OWNER(table_find(&shelf->names, title->root, strlen(title->root)), struct name);
 }
 
 static gpuc_status get_shelf(struct names *names, uid_t owner, struct shelf **out) {
-    if ((*out = find_shelf(names, owner)))
+    if ((*out = names_shelf(names, owner)))
         return GPUC_OK;
     struct user *user;
     TRY(user_get(names->scheduler, owner, &user));
@@ -29,6 +30,7 @@ static gpuc_status get_shelf(struct names *names, uid_t owner, struct shelf **ou
     if (!shelf)
         return FAIL_NO_MEMORY();
     *shelf = (struct shelf){.owner = owner};
+    TAILQ_INIT(&shelf->loads);
     account_init(&shelf->account, names->scheduler, user);
     TRY(table_add(&names->shelves, &shelf->entry, &shelf->owner, sizeof shelf->owner));
     *out = TAKE(shelf);
@@ -51,6 +53,7 @@ static gpuc_status add_name(struct names *names, const struct title *title, stru
 
 static void remove_name(struct name *name) {
     table_remove(&name->shelf->names, &name->entry);
+    residence_replace(name->current, NULL);
     edition_unref(name->current);
     free(name);
 }
@@ -73,109 +76,10 @@ void names_bind(struct names *names, struct name *name, struct edition *edition)
     names->transient += edition && edition->transient;
     names->transient -= name->current && name->current->transient;
     name->shelf->stored += edition_disk_bytes(edition) - edition_disk_bytes(name->current);
+    residence_replace(name->current, edition);
     edition_unref(name->current);
     name->current = edition;
     names->epoch++;
-}
-
-/* ---- Loading ---- */
-
-struct load {
-    struct task task;
-    struct names *names;
-    struct edition *edition; /* a reference */
-    char *file;
-    const char *elements;
-    struct intake intake;
-};
-
-static void note_damage(struct edition *edition, gpuc_status status) {
-    free(TAKE(edition->damage));
-    if (status == GPUC_OK)
-        return;
-    log_event(LOG_ERR, "damaged", "%s", error_message());
-    edition->damage = strdup(error_message());
-}
-
-/* Those who hold the tensors get the failure, and the next to ask has the file read again. */
-static void give_up(struct names *names, struct edition *edition, gpuc_status status) {
-    for (size_t i = 0; i < edition->count; i++) {
-        struct tensor *tensor = TAKE(edition->members[i].tensor);
-        if (tensor && tensor->ready.status == PENDING)
-            promise_settle(&tensor->ready, status);
-        tensor_unref(tensor);
-    }
-    names->epoch++;
-}
-
-static void end_load(struct load *load, gpuc_status status) {
-    if (status != GPUC_OK)
-        give_up(load->names, load->edition, status);
-    load->names->loading--;
-    edition_unref(load->edition);
-    intake_done(&load->intake);
-    free(load->file);
-    free(load);
-}
-
-static void await_copy(struct task *task) {
-    struct load *load = CONTAINER_OF(task, struct load, task);
-    task->resume = await_copy;
-    gpuc_status status = promise_await(&load->intake.ended, task);
-    if (status != PENDING)
-        end_load(load, status);
-}
-
-static gpuc_status start_copy(struct load *load) {
-    const struct edition *edition = load->edition;
-    AUTO(free) struct delivery *deliveries = calloc(edition->count, sizeof *deliveries);
-    if (!deliveries)
-        return FAIL_NO_MEMORY();
-    for (size_t i = 0; i < edition->count; i++) {
-        const struct member *member = &edition->members[i];
-        deliveries[i] = (struct delivery){.type = &member->type,
-                                          .bytes = load->elements + member->offset,
-                                          .result = member->tensor};
-    }
-    struct shelf *shelf = find_shelf(load->names, edition->title.owner);
-    return intake_start(&load->intake, &shelf->account, deliveries, edition->count);
-}
-
-static gpuc_status read_file(struct task *task) {
-    struct load *load = CONTAINER_OF(task, struct load, task);
-    return store_read(&load->names->store, load->edition, &load->file, &load->elements);
-}
-
-static void file_was_read(struct task *task) {
-    struct load *load = CONTAINER_OF(task, struct load, task);
-    gpuc_status status = error_raise(&task->outcome);
-    note_damage(load->edition, status);
-    if (status == GPUC_OK)
-        status = start_copy(load);
-    if (status == GPUC_OK)
-        await_copy(task);
-    else
-        end_load(load, status);
-}
-
-gpuc_status names_load(struct names *names, struct edition *edition) {
-    if (edition->count == 0)
-        return FAIL(GPUC_STORAGE_FAILED, "%s", edition->damage ?: "its file is damaged");
-    if (edition->members[0].tensor)
-        return GPUC_OK;
-    struct load *load = malloc(sizeof *load);
-    if (!load)
-        return FAIL_NO_MEMORY();
-    *load = (struct load){.names = names, .edition = edition_ref(edition)};
-    names->loading++;
-    gpuc_status status = GPUC_OK;
-    for (size_t i = 0; i < edition->count && status == GPUC_OK; i++)
-        status = tensor_new(&edition->members[i].tensor);
-    if (status == GPUC_OK)
-        workers_submit(names_disk(names, &edition->title), &load->task, read_file, file_was_read);
-    else
-        end_load(load, status);
-    return status;
 }
 
 /* ---- Resolving ---- */
@@ -223,7 +127,9 @@ static gpuc_status add_stored(const struct title *title, void *context) {
     AUTO(edition_unref) struct edition *edition = NULL;
     TRY(edition_new(title, &edition));
     gpuc_status status = store_read_header(&names->store, edition);
-    note_damage(edition, status);
+    if (status == GPUC_OUT_OF_MEMORY)
+        return status;
+    edition_note_damage(edition, status);
     if (status != GPUC_OK) {
         edition->count = 0;
         edition->group = NO_GROUP;
@@ -249,8 +155,13 @@ struct workers *names_disk(const struct names *names, const struct title *title)
     return names->disks[hash % DISK_THREADS];
 }
 
+static void forget_runs(void *server) {
+    server_forget_runs(server);
+}
+
 gpuc_status names_init(struct names *names, struct scheduler *scheduler, const char *state_dir) {
     *names = (struct names){.scheduler = scheduler};
+    spares_set_release(forget_runs, CONTAINER_OF(names, struct server, names));
     store_init(&names->store, state_dir);
     for (int i = 0; i < DISK_THREADS; i++)
         TRY(workers_new("disk", 1, &names->disks[i]));
@@ -272,4 +183,5 @@ void names_done(struct names *names) {
     for (int i = 0; i < DISK_THREADS; i++)
         workers_free(names->disks[i]);
     store_done(&names->store);
+    spares_set_release(NULL, NULL);
 }

@@ -26,6 +26,7 @@ struct shelf {
     struct table names;     /* by root */
     struct account account; /* for the jobs that copy values into the host's memory */
     int64_t stored, booked; /* bytes on disk; what changes under way will add to them */
+    TAILQ_HEAD(, load) loads;
 };
 
 struct names {
@@ -46,11 +47,15 @@ gpuc_status names_open_store(struct names *names);
 /* The one thread that touches this name's file, so that it sees reads and writes in order. */
 struct workers *names_disk(const struct names *names, const struct title *title);
 
+/* NULL if the user has had no names. */
+struct shelf *names_shelf(const struct names *names, uid_t owner);
+
 /* Borrows the current edition of a name that the peer may read, and the member that it names, which
  * is NULL for a whole group. Starts to load it if need be. */
 MUST_CHECK gpuc_status names_resolve(struct names *names, const struct peer *peer, const char *name,
                                      struct edition **edition, struct member **member);
-/* Sees that the members have tensors. */
+/* Sees that the members have tensors. They stay while the edition or any of them has another
+ * reference. */
 MUST_CHECK gpuc_status names_load(struct names *names, struct edition *edition);
 bool edition_is_readable(const struct edition *edition, const struct peer *peer);
 
