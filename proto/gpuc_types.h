@@ -23,6 +23,7 @@ typedef enum gpuc_status {
     GPUC_NOT_FOUND = 11,      /* no such name is published, or shared with this user */
     GPUC_DENIED = 12,         /* the name is another user's to change */
     GPUC_STORAGE_FAILED = 13, /* a name's file cannot be written or read, or is damaged */
+    GPUC_LOST = 14,           /* a tensor or a portal went with an earlier session */
 } gpuc_status;
 
 typedef enum gpuc_dtype {

@@ -9,7 +9,8 @@
     X(elementwise) X(types) X(views) X(reductions) X(matmul) X(pitfalls) X(determinism)            \
     X(random) X(random_graphs) X(fusion) X(caches) X(jobs)                                         \
     X(indexing) X(scans) X(sorting) X(top_k) X(scale) X(large_kernels)                            \
-    X(composing) X(prepared) X(host_map) X(several_devices) X(batching) X(slices) X(following)
+    X(composing) X(prepared) X(host_map) X(several_devices) X(batching) X(slices) X(following) \
+    X(restart)
 /* clang-format on */
 
 /* Run once, in a case named "server", on the host. */

@@ -1,7 +1,6 @@
 #include "client/lib/buffer.h"
 
 #include "client/lib/copy.h"
-#include "client/lib/exchange.h"
 #include "client/lib/transfer.h"
 #include "proto/shape.h"
 
@@ -35,17 +34,20 @@ static gpuc_status allocate(gpuc_client *client, const gpuc_type *type, size_t o
 }
 
 /* Takes over the lease, and clears `segment`. Call with the client's mutex held. */
-static gpuc_status adopt_segment(gpuc_client *client, const gpuc_type *type, uint64_t *segment,
-                                 gpuc_buffer **buffer) {
+static gpuc_status adopt_segment(const struct request *request, const gpuc_type *type,
+                                 uint64_t *segment, gpuc_buffer **buffer) {
+    gpuc_client *client = request->client;
     struct segment *mapping = NULL;
-    if (!client->connection.is_remote)
-        TRY(lease_locate(client, *segment, type_bytes(type), &mapping));
+    if (!client->address.is_remote)
+        TRY(lease_locate(client, request->session, *segment, type_bytes(type), &mapping));
     TRY(allocate(client, type, 0, buffer));
     if (mapping)
         segment_add_buffer(mapping, *buffer);
     else
         (*buffer)->segment = *segment;
     *segment = 0;
+    (*buffer)->session = request->session;
+    request->session->buffers++;
     return GPUC_OK;
 }
 
@@ -56,7 +58,7 @@ static gpuc_status lease_buffer(gpuc_client *client, const gpuc_type *type, gpuc
     AUTO_REQUEST request = {0};
     TRY(request_send(&request, client, &MESSAGE(LEASE, .lease = &lease)));
     TRY(request_wait(&request, GPUC__REPLY__BODY_SEGMENT, NO_DEADLINE));
-    return adopt_segment(client, type, &request.reply->segment, buffer);
+    return adopt_segment(&request, type, &request.reply->segment, buffer);
 }
 
 gpuc_status gpuc_buffer_new(gpuc_client *client, gpuc_dtype dtype, gpuc_shape shape,
@@ -65,7 +67,7 @@ gpuc_status gpuc_buffer_new(gpuc_client *client, gpuc_dtype dtype, gpuc_shape sh
     gpuc_type type = {dtype, shape};
     size_t bytes;
     TRY(gpuc_type_bytes(&type, &bytes));
-    if (bytes > WIRE_INLINE_BYTES && !client->connection.is_remote)
+    if (bytes > WIRE_INLINE_BYTES && !client->address.is_remote)
         return lease_buffer(client, &type, buffer);
     return allocate(client, &type, bytes, buffer);
 }
@@ -89,7 +91,8 @@ gpuc_status buffer_copy(gpuc_client *client, const gpuc_type *type, const void *
 static gpuc_status send_and_seal(gpuc_buffer *stand_in, const void *data) {
     LOCK_SCOPE(stand_in->client);
     stand_in->sealed = true;
-    return transfer_out(stand_in->client, stand_in->segment, data, stand_in->bytes);
+    return transfer_out(stand_in->client, stand_in->session, stand_in->segment, data,
+                        stand_in->bytes);
 }
 
 gpuc_status buffer_share(gpuc_client *client, const gpuc_type *type, const void *data,
@@ -109,14 +112,29 @@ static bool is_inherited(const gpuc_buffer *buffer) {
     return buffer->generation != buffer->client->generation;
 }
 
+static bool has_lease_in(const gpuc_buffer *buffer, uint64_t session_number) {
+    return buffer->segment && !is_inherited(buffer) && buffer->session->number == session_number;
+}
+
+bool buffer_is_leased(const gpuc_buffer *buffer) {
+    return buffer->segment && has_lease_in(buffer, gpuc_session_number(buffer->client));
+}
+
+gpuc_status buffer_check_lease(const gpuc_buffer *buffer) {
+    return error_raise(&buffer->session->failure);
+}
+
 static gpuc_buffer *find_stand_in(gpuc_buffer *buffer) {
+    uint64_t session_number = gpuc_session_number(buffer->client);
     LOCK_SCOPE(buffer->client);
-    return buffer->stand_in && !is_inherited(buffer->stand_in) ? buffer_ref(buffer->stand_in)
-                                                               : NULL;
+    return buffer->stand_in && has_lease_in(buffer->stand_in, session_number)
+               ? buffer_ref(buffer->stand_in)
+               : NULL;
 }
 
 gpuc_status buffer_share_again(gpuc_client *client, gpuc_buffer *buffer, gpuc_buffer **copy) {
-    bool is_kept = client->connection.is_remote && buffer->sealed && buffer->client == client;
+    bool is_kept = (client->address.is_remote || buffer->segment) && buffer->sealed &&
+                   buffer->client == client;
     if (is_kept && (*copy = find_stand_in(buffer)))
         return GPUC_OK;
     TRY(buffer_share(client, &buffer->type, buffer->data, copy));
@@ -137,28 +155,30 @@ gpuc_status buffer_from_place(gpuc_client *client, const gpuc_type *type, const 
     return GPUC_OK;
 }
 
-gpuc_status value_fetch(gpuc_client *client, Gpuc__Value *value, void *data, size_t bytes) {
-    TRY(transfer_in(client, value->segment, data, bytes));
-    lease_end(client, value->segment, false);
+gpuc_status value_fetch(const struct request *request, Gpuc__Value *value, void *data,
+                        size_t bytes) {
+    TRY(transfer_in(request->client, request->session, value->segment, data, bytes));
+    lease_end(request->client, request->session, value->segment, false);
     value->segment = 0;
     return GPUC_OK;
 }
 
-static gpuc_status fetch_buffer(gpuc_client *client, const gpuc_type *type, Gpuc__Value *value,
-                                gpuc_buffer **buffer) {
+static gpuc_status fetch_buffer(const struct request *request, const gpuc_type *type,
+                                Gpuc__Value *value, gpuc_buffer **buffer) {
     AUTO(gpuc_buffer_free) gpuc_buffer *made = NULL; /* It has no segment, so this takes no lock. */
-    TRY(allocate(client, type, type_bytes(type), &made));
-    TRY(value_fetch(client, value, made->data, made->bytes));
+    TRY(allocate(request->client, type, type_bytes(type), &made));
+    TRY(value_fetch(request, value, made->data, made->bytes));
     *buffer = TAKE(made);
     return GPUC_OK;
 }
 
-gpuc_status buffer_from_value(gpuc_client *client, const gpuc_type *type, Gpuc__Value *value,
-                              gpuc_buffer **buffer) {
-    if (value->segment && client->connection.is_remote)
-        return fetch_buffer(client, type, value, buffer);
+gpuc_status buffer_from_value(const struct request *request, const gpuc_type *type,
+                              Gpuc__Value *value, gpuc_buffer **buffer) {
+    gpuc_client *client = request->client;
+    if (value->segment && client->address.is_remote)
+        return fetch_buffer(request, type, value, buffer);
     if (value->segment)
-        return adopt_segment(client, type, &value->segment, buffer);
+        return adopt_segment(request, type, &value->segment, buffer);
     size_t bytes = type_bytes(type);
     if (value->data.len != bytes)
         return FAIL(GPUC_UNAVAILABLE, "the daemon sent %zu bytes for a result of %zu",
@@ -179,7 +199,7 @@ const gpuc_type *gpuc_buffer_type(const gpuc_buffer *buffer) {
 }
 
 bool gpuc_buffer_is_shared(const gpuc_buffer *buffer) {
-    return buffer->segment != 0;
+    return buffer_is_leased(buffer);
 }
 
 void gpuc_buffer_seal(gpuc_buffer *buffer) {
@@ -191,18 +211,22 @@ gpuc_buffer *buffer_ref(gpuc_buffer *buffer) {
     return buffer;
 }
 
+static void give_segment_back(gpuc_buffer *buffer) {
+    LOCK_SCOPE(buffer->client);
+    /* One that was inherited is in no session's table. */
+    const struct segment *listed = buffer->segment ? buffer->mapping : NULL;
+    if (buffer->segment && !is_inherited(buffer))
+        lease_end(buffer->client, buffer->session, buffer->segment, listed && listed->is_exposed);
+    if (buffer->mapping)
+        segment_remove_buffer(buffer);
+    session_drop_buffer(buffer->session, listed);
+}
+
 void gpuc_buffer_free(gpuc_buffer *buffer) {
     if (!buffer || --buffer->references > 0)
         return;
-    if (buffer->mapping) {
-        LOCK_SCOPE(buffer->client);
-        if (buffer->segment)
-            lease_end(buffer->client, buffer->segment, buffer->mapping->is_exposed);
-        segment_remove_buffer(buffer);
-    } else if (buffer->segment && !is_inherited(buffer)) {
-        LOCK_SCOPE(buffer->client);
-        lease_end(buffer->client, buffer->segment, false);
-    }
+    if (buffer->session)
+        give_segment_back(buffer);
     gpuc_buffer_free(buffer->stand_in);
     gpuc_client_free(buffer->client);
     free(buffer);

@@ -148,7 +148,8 @@ void callbacks_run(gpuc_future *future) {
 gpuc_status gpuc_descriptor(gpuc_client *client, int *fd) {
     REQUIRE(client);
     LOCK_SCOPE(client);
-    TRY(fork_wake(client));
+    if (client->is_dormant && session_is_alive(client->session))
+        TRY(fork_wake(client));
     return connection_descriptor(&client->connection, fd);
 }
 
@@ -181,7 +182,7 @@ gpuc_status gpuc_dispatch(gpuc_client *client) {
     exchange_catch_up(client);
     connection_set_notice(&client->connection, false);
     /* A caller that is told the session is over will not call again, so nothing may be left. */
-    while (visit_chains(client) > 0 && client->failure.status != GPUC_OK)
+    while (visit_chains(client) > 0 && !session_is_alive(client->session))
         continue;
-    return error_raise(&client->failure);
+    return error_raise(&client->session->failure);
 }

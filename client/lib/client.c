@@ -13,7 +13,7 @@
 #define HANDSHAKE_TIME (60 * SECOND)
 #define RESTART_PAUSE (50 * MILLISECOND)
 
-static gpuc_client *client_new(void) {
+static gpuc_client *client_new(const struct address *address) {
     AUTO(free) gpuc_client *client = malloc(sizeof *client);
     if (!client)
         return NULL;
@@ -21,11 +21,16 @@ static gpuc_client *client_new(void) {
         .references = 1,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .news = PTHREAD_COND_INITIALIZER,
-        .connection = CONNECTION_CLOSED,
+        .address = *address,
+        .connection = connection_closed(&client->address),
     };
     TAILQ_INIT(&client->chains);
     program_cache_init(&client->programs);
-    return fork_enrol(client) ? TAKE(client) : NULL;
+    client->session = session_new(&client->sessions);
+    if (client->session && fork_enrol(client))
+        return TAKE(client);
+    free(client->session);
+    return NULL;
 }
 
 gpuc_client *client_ref(gpuc_client *client) {
@@ -43,25 +48,17 @@ void gpuc_client_free(gpuc_client *client) {
     connection_done(&client->connection);
     lineage_done(&client->lineage);
     exchange_done(client);
-    segments_done(&client->segments);
     client->accepted = false;
+    session_drop_reader(TAKE(client->session));
     client_unlock(client);
     fork_withdraw(client);
 
     program_cache_done(&client->programs);
-    arena_done(&client->welcome);
+    handles_done(client);
+    rosters_free(client->roster);
     pthread_cond_destroy(&client->news);
     pthread_mutex_destroy(&client->mutex);
     free(client);
-}
-
-static gpuc_status check_same_devices(const gpuc_client *client, const Gpuc__Welcome *welcome) {
-    bool same = welcome->n_devices == client->device_count;
-    for (size_t i = 0; same && i < welcome->n_devices; i++)
-        same = strcmp(welcome->devices[i]->name, client->devices[i].name) == 0;
-    return same ? GPUC_OK
-                : FAIL(GPUC_UNAVAILABLE, "the daemon at %s has been restarted with other devices",
-                       client->connection.endpoint);
 }
 
 /* Takes over the memory of the reply, into which the devices' names point. */
@@ -69,16 +66,14 @@ static gpuc_status keep_devices(gpuc_client *client, struct request *hello) {
     const Gpuc__Welcome *welcome = hello->reply->welcome;
     if (welcome->version != WIRE_VERSION)
         return FAIL(GPUC_UNAVAILABLE, "the daemon at %s speaks protocol %u, and this library %d",
-                    client->connection.endpoint, welcome->version, WIRE_VERSION);
-    if (client->devices)
-        return check_same_devices(client, welcome);
-    client->devices = ARENA_NEW(&hello->arena, gpuc_device, welcome->n_devices);
-    if (!client->devices)
+                    client->address.endpoint, welcome->version, WIRE_VERSION);
+    struct roster *roster = ARENA_NEW(&hello->arena, struct roster, 1);
+    gpuc_device *devices = ARENA_NEW(&hello->arena, gpuc_device, welcome->n_devices);
+    if (!roster || !devices)
         return FAIL_NO_MEMORY();
-    client->device_count = welcome->n_devices;
     for (size_t i = 0; i < welcome->n_devices; i++) {
         const Gpuc__Device *device = welcome->devices[i];
-        client->devices[i] = (gpuc_device){
+        devices[i] = (gpuc_device){
             .name = device->name,
             .description = device->description,
             .device_class = device->device_class,
@@ -87,27 +82,33 @@ static gpuc_status keep_devices(gpuc_client *client, struct request *hello) {
             .uuid = device->uuid.len == GPUC_UUID_SIZE ? device->uuid.data : NULL,
         };
     }
-    client->unusable = *welcome->unusable ? welcome->unusable : NULL;
-    client->welcome = hello->arena;
+    *roster = (struct roster){
+        .devices = devices,
+        .count = welcome->n_devices,
+        .unusable = *welcome->unusable ? welcome->unusable : NULL,
+        .arena = hello->arena,
+        .older = client->roster,
+    };
+    client->session->roster = client->roster = roster;
     hello->arena = (struct arena){0};
     return GPUC_OK;
 }
 
-gpuc_status client_shake_hands(gpuc_client *client, const char *endpoint) {
+gpuc_status client_shake_hands(gpuc_client *client) {
     int64_t deadline = now_ns() + HANDSHAKE_TIME;
-    TRY(connection_open(&client->connection, endpoint, deadline));
+    TRY(connection_open(&client->connection, deadline));
 
     Gpuc__Hello hello = GPUC__HELLO__INIT;
     hello.version = WIRE_VERSION;
     char title[WIRE_TITLE_SIZE];
     hello.title = (ProtobufCBinaryData){process_title(title, sizeof title), (uint8_t *)title};
     AUTO_REQUEST request = {0};
-    TRY(request_send(&request, client, &MESSAGE(HELLO, .hello = &hello)));
+    TRY(request_send_now(&request, client, &MESSAGE(HELLO, .hello = &hello)));
     TRY(request_allow_interrupt(&request, deadline));
     TRY(request_wait(&request, GPUC__REPLY__BODY_WELCOME, deadline));
     TRY(keep_devices(client, &request));
 
-    if (client->connection.is_remote) {
+    if (client->address.is_remote) {
         client->connection.number = request.reply->welcome->connection;
         client->accepted = true;
         return keeper_start(client, request.reply->welcome->lease);
@@ -119,14 +120,14 @@ gpuc_status client_shake_hands(gpuc_client *client, const char *endpoint) {
 /* Fails with GPUC_BUSY if a daemon was there, but on its way out. Once one `was_leaving`, so it
  * does at a remote port that is closed, since nothing need hold that open until the next has
  * started. */
-static gpuc_status open_once(const char *endpoint, bool was_leaving, bool *absent,
+static gpuc_status open_once(const struct address *address, bool was_leaving, bool *absent,
                              gpuc_client **client) {
     *absent = false;
-    AUTO(gpuc_client_free) gpuc_client *opened = client_new();
+    AUTO(gpuc_client_free) gpuc_client *opened = client_new(address);
     if (!opened)
         return FAIL_NO_MEMORY();
     client_lock(opened);
-    gpuc_status status = client_shake_hands(opened, endpoint);
+    gpuc_status status = client_shake_hands(opened);
     client_unlock(opened);
     *absent = status != GPUC_OK && opened->connection.deserted;
     if (status == GPUC_OK) {
@@ -139,10 +140,10 @@ static gpuc_status open_once(const char *endpoint, bool was_leaving, bool *absen
     return *absent && opened->connection.dealer ? GPUC_BUSY : status;
 }
 
-gpuc_status client_open(const char *endpoint, bool *absent, gpuc_client **client) {
+gpuc_status client_open(const struct address *address, bool *absent, gpuc_client **client) {
     int64_t deadline = now_ns() + HANDSHAKE_TIME;
     for (bool was_leaving = false; now_ns() < deadline; was_leaving = true) {
-        gpuc_status status = open_once(endpoint, was_leaving, absent, client);
+        gpuc_status status = open_once(address, was_leaving, absent, client);
         if (status != GPUC_BUSY)
             return status;
         *absent = false;
@@ -153,12 +154,13 @@ gpuc_status client_open(const char *endpoint, bool *absent, gpuc_client **client
 }
 
 const gpuc_device *gpuc_devices(const gpuc_client *client, size_t *count) {
-    *count = client ? client->device_count : 0;
-    return client ? client->devices : NULL;
+    const struct roster *roster = client ? client->roster : NULL;
+    *count = roster ? roster->count : 0;
+    return roster ? roster->devices : NULL;
 }
 
 const char *gpuc_unusable_devices(const gpuc_client *client) {
-    return client ? client->unusable : NULL;
+    return client ? client->roster->unusable : NULL;
 }
 
 gpuc_status gpuc_daemon_status(gpuc_client *client, char **json) {

@@ -1,4 +1,4 @@
-/* A session with a daemon, shared by every object that was made from it. */
+/* A session with a daemon, or one after another, shared by every object that was made from it. */
 #pragma once
 
 #include "client/lib/connection.h"
@@ -7,6 +7,7 @@
 #include "client/lib/keeper.h"
 #include "client/lib/places.h"
 #include "client/lib/program.h"
+#include "client/lib/session.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -15,20 +16,25 @@ struct gpuc_client {
     atomic_size_t references;
     LIST_ENTRY(gpuc_client) link; /* among the process's clients */
 
-    /* Constant once connected. */
-    gpuc_device *devices;
-    size_t device_count;
-    const char *unusable;
-    struct arena welcome; /* holds those */
+    struct address address; /* constant */
+
+    /* These change under the mutex, and may be read without. */
+    _Atomic(struct roster *) roster;   /* the newest */
+    _Atomic uint64_t session_number;   /* how many sessions have ended */
+    _Atomic uint64_t last_lost_handle; /* the last that was made before then */
+    _Atomic int64_t known_alive_at;    /* about when the daemon was last asked for anything */
 
     pthread_mutex_t mutex; /* guards all below; released while a thread waits for the daemon */
     pthread_cond_t news;   /* the daemon spoke, a callback returned, or the turn to poll is free */
     struct connection connection;
-    struct error failure; /* once set, the answer to every request */
-    bool is_dormant;      /* it was inherited, and this process has no session yet */
-    uint32_t generation;  /* how many forks lie between gpuc_connect and this process */
-    bool accepted;        /* the daemon has tied the side socket to the session */
-    bool polling;         /* a thread is in connection_wait, and will receive for everyone */
+    struct session *session;  /* the newest, which may be over */
+    struct sessions sessions; /* that, and those that results still need */
+    struct error loss;        /* why the last one ended */
+    bool is_dormant;          /* it was inherited, and this process has no session yet */
+    uint32_t generation;      /* how many forks lie between gpuc_connect and this process */
+    bool accepted;            /* the daemon has tied the side socket to the session */
+    bool polling;             /* a thread is in connection_wait, and will receive for everyone */
+    int waiters; /* threads in exchange_wait_for_news, for which the session must stay */
 
     struct table pending; /* the requests that are unanswered, by id, oldest first */
     size_t abandoned;     /* how many of them nobody wants */
@@ -40,7 +46,7 @@ struct gpuc_client {
     uint64_t last_handle;
     size_t handle_count; /* in use */
     struct program_cache programs;
-    struct table segments;
+    struct table definitions; /* by handle */
 
     uint64_t runs;               /* sent so far */
     struct request *rings_lease; /* while it is being asked for */
@@ -51,9 +57,12 @@ struct gpuc_client {
 };
 
 /* Connects and shakes hands. Sets `absent` if it fails because no daemon is there, or no longer. */
-MUST_CHECK gpuc_status client_open(const char *endpoint, bool *absent, gpuc_client **client);
+MUST_CHECK gpuc_status client_open(const struct address *address, bool *absent,
+                                   gpuc_client **client);
+/* The same, but starts the daemon if it is absent and the address allows that. */
+MUST_CHECK gpuc_status connect_to(const struct address *address, gpuc_client **client);
 /* Opens the session of a client that has none. Call with its mutex held. */
-MUST_CHECK gpuc_status client_shake_hands(gpuc_client *client, const char *endpoint);
+MUST_CHECK gpuc_status client_shake_hands(gpuc_client *client);
 /* gpuc_client_free drops a reference. */
 gpuc_client *client_ref(gpuc_client *client);
 DEFINE_AUTO(gpuc_client *, gpuc_client_free)

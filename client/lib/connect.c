@@ -17,13 +17,13 @@ static bool may_autostart(void) {
 
 /* Whoever holds the endpoint's lock may be a daemon that is still starting, or one on its way out,
  * after which a new one is needed. So this keeps both connecting and starting. */
-static gpuc_status start_and_connect(const char *endpoint, gpuc_client **client) {
+static gpuc_status start_and_connect(const struct address *address, gpuc_client **client) {
     int64_t deadline = now_ns() + START_TIME;
     for (int64_t pause = FIRST_PAUSE;; pause = min64(2 * pause, LONGEST_PAUSE)) {
         struct error doubt = {0};
-        TRY(autostart(endpoint, deadline, &doubt));
+        TRY(autostart(address->endpoint, deadline, &doubt));
         bool absent;
-        gpuc_status status = client_open(endpoint, &absent, client);
+        gpuc_status status = client_open(address, &absent, client);
         if (absent)
             TRY(error_raise(&doubt));
         if (!absent || now_ns() + pause >= deadline)
@@ -33,24 +33,30 @@ static gpuc_status start_and_connect(const char *endpoint, gpuc_client **client)
     }
 }
 
-gpuc_status gpuc_connect(const char *endpoint, gpuc_client **client) {
+gpuc_status connect_to(const struct address *address, gpuc_client **client) {
     bool absent;
+    gpuc_status status = client_open(address, &absent, client);
+    if (!absent || !address->may_start)
+        return status;
+    if (!may_autostart())
+        return FAIL(status, "%s, and GPUC_AUTOSTART=0 forbids starting one", error_message());
+    return start_and_connect(address, client);
+}
+
+gpuc_status gpuc_connect(const char *endpoint, gpuc_client **client) {
     const char *from_environment = secure_getenv("GPUC_ENDPOINT");
     if (!endpoint && from_environment && *from_environment)
         endpoint = from_environment;
-    if (endpoint)
-        return client_open(endpoint, &absent, client);
-
-    gpuc_status status = client_open(ENDPOINT_SYSTEM, &absent, client);
-    if (!absent)
+    struct address address;
+    TRY(address_parse(endpoint ?: ENDPOINT_SYSTEM, &address));
+    bool absent;
+    gpuc_status status = client_open(&address, &absent, client);
+    if (endpoint || !absent)
         return status;
 
     char own[ENDPOINT_SIZE];
     TRY(endpoint_of_user(own));
-    status = client_open(own, &absent, client);
-    if (!absent)
-        return status;
-    if (!may_autostart())
-        return FAIL(status, "%s, and GPUC_AUTOSTART=0 forbids starting one", error_message());
-    return start_and_connect(own, client);
+    TRY(address_parse(own, &address));
+    address.may_start = true;
+    return connect_to(&address, client);
 }

@@ -24,21 +24,23 @@
 #define MOST_SOCKETS 3
 
 static gpuc_status fail_to_connect(const struct connection *connection) {
-    return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot connect to %s", connection->endpoint);
+    return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot connect to %s", connection->address->endpoint);
 }
 
 gpuc_status connection_lost(struct connection *connection) {
-    if (connection->is_remote)
-        return tunnel_explain(&connection->tunnel, connection->endpoint, &connection->credentials);
+    if (connection->address->is_remote)
+        return tunnel_explain(&connection->tunnel, connection->address->endpoint,
+                              &connection->address->credentials);
     connection->deserted = true;
     return FAIL(GPUC_UNAVAILABLE, "the daemon at %s went away, or this session was killed",
-                connection->endpoint);
+                connection->address->endpoint);
 }
 
 static gpuc_status fail_to_send(struct connection *connection) {
     if (errno == EAGAIN || errno == EPIPE || errno == ECONNRESET)
         return connection_lost(connection);
-    return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot send to the daemon at %s", connection->endpoint);
+    return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot send to the daemon at %s",
+                      connection->address->endpoint);
 }
 
 static gpuc_status open_side(struct connection *connection, const struct sockaddr_un *address,
@@ -54,10 +56,10 @@ static gpuc_status open_side(struct connection *connection, const struct sockadd
 
     connection->deserted = errno == ENOENT || errno == ECONNREFUSED;
     if (connection->deserted)
-        return FAIL(GPUC_UNAVAILABLE, "no daemon answers at %s", connection->endpoint);
+        return FAIL(GPUC_UNAVAILABLE, "no daemon answers at %s", connection->address->endpoint);
     if (errno == EACCES)
         return FAIL_ERRNO(GPUC_UNAVAILABLE, "the daemon at %s refuses this user",
-                          connection->endpoint);
+                          connection->address->endpoint);
     return fail_to_connect(connection);
 }
 
@@ -88,24 +90,27 @@ static bool open_dealer(struct connection *connection) {
            set_option(dealer, ZMQ_RCVHWM, 0) &&
            zmq_setsockopt(dealer, ZMQ_ROUTING_ID, connection->key, WIRE_KEY_SIZE) == 0 &&
            get_option(dealer, ZMQ_FD, &connection->dealer_fd) &&
-           (!connection->is_remote ||
-            tunnel_open(&connection->tunnel, connection->context, dealer, connection->endpoint,
-                        &connection->credentials)) &&
-           TEMP_FAILURE_RETRY(zmq_connect(dealer, connection->endpoint)) == 0;
+           (!connection->address->is_remote ||
+            tunnel_open(&connection->tunnel, connection->context, dealer,
+                        connection->address->endpoint, &connection->address->credentials)) &&
+           TEMP_FAILURE_RETRY(zmq_connect(dealer, connection->address->endpoint)) == 0;
 }
 
-gpuc_status connection_open(struct connection *connection, const char *endpoint, int64_t deadline) {
-    bool is_new = endpoint != connection->endpoint;
-    connection->is_remote = endpoint_is_remote(endpoint);
-    if (!connection->is_remote) {
-        struct sockaddr_un address;
-        TRY(wire_side_address(endpoint, &address));
-        if (is_new)
-            snprintf(connection->endpoint, sizeof connection->endpoint, "%s", endpoint);
+gpuc_status address_parse(const char *endpoint, struct address *address) {
+    *address = (struct address){.is_remote = endpoint_is_remote(endpoint)};
+    if (address->is_remote)
+        return credentials_read(endpoint, &address->credentials, address->endpoint);
+    TRY(wire_side_address(endpoint, &(struct sockaddr_un){0}));
+    snprintf(address->endpoint, sizeof address->endpoint, "%s", endpoint);
+    return GPUC_OK;
+}
+
+gpuc_status connection_open(struct connection *connection, int64_t deadline) {
+    if (!connection->address->is_remote) {
+        struct sockaddr_un side;
+        TRY(wire_side_address(connection->address->endpoint, &side));
         /* This one first, because ZeroMQ does not say when nobody is there. */
-        TRY(open_side(connection, &address, deadline));
-    } else if (is_new) {
-        TRY(credentials_read(endpoint, &connection->credentials, connection->endpoint));
+        TRY(open_side(connection, &side, deadline));
     }
     return open_dealer(connection) ? GPUC_OK : fail_to_connect(connection);
 }
@@ -116,11 +121,7 @@ void connection_abandon(struct connection *connection) {
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (*own[i] >= 0)
             close(take_fd(own[i]));
-    struct connection closed = CONNECTION_CLOSED;
-    memcpy(closed.endpoint, connection->endpoint, sizeof closed.endpoint);
-    closed.is_remote = connection->is_remote;
-    closed.credentials = connection->credentials;
-    *connection = closed;
+    *connection = connection_closed(connection->address);
 }
 
 void connection_flush(const struct connection *connection) {
@@ -177,7 +178,7 @@ static gpuc_status send_chunk(struct connection *connection, struct chunk chunk)
  */
 void connection_recall_chunks(struct connection *connection) {
     if (connection->borrowed > 0)
-        TEMP_FAILURE_RETRY(zmq_disconnect(connection->dealer, connection->endpoint));
+        TEMP_FAILURE_RETRY(zmq_disconnect(connection->dealer, connection->address->endpoint));
     for (; connection->borrowed > 0; nanosleep(&(struct timespec){.tv_nsec = FLUSH_PAUSE}, NULL))
         TEMP_FAILURE_RETRY(zmq_recv(connection->dealer, NULL, 0, ZMQ_DONTWAIT));
 }
@@ -251,13 +252,14 @@ gpuc_status connection_receive(struct connection *connection, struct arena *aren
         (!connection->dealer_is_drained || link_expects_socket(&connection->link)))
         status = receive_from_dealer(connection, arena, reply);
     if (status != GPUC_OK)
-        return FAIL_WITHIN(GPUC_UNAVAILABLE, "cannot read the daemon at %s", connection->endpoint);
+        return FAIL_WITHIN(GPUC_UNAVAILABLE, "cannot read the daemon at %s",
+                           connection->address->endpoint);
     return GPUC_OK;
 }
 
 struct side_message connection_receive_side(struct connection *connection) {
     struct side_message message = {.fd = -1};
-    if (connection->is_remote) {
+    if (connection->address->is_remote) {
         message.kind = tunnel_is_alive(&connection->tunnel) ? SIDE_NOTHING : SIDE_CLOSED;
         return message;
     }
@@ -298,7 +300,7 @@ static int milliseconds_until(int64_t deadline) {
 }
 
 static int side_descriptor(const struct connection *connection) {
-    return connection->is_remote ? connection->tunnel.events_fd : connection->side_fd;
+    return connection->address->is_remote ? connection->tunnel.events_fd : connection->side_fd;
 }
 
 static bool sleep_for_news(struct connection *connection, bool spins, int64_t deadline) {
@@ -344,13 +346,53 @@ static bool watch(int events_fd, int fd) {
     return epoll_ctl(events_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
 }
 
+static bool watch_sockets(int events_fd, const struct connection *connection) {
+    return watch(events_fd, connection->dealer_fd) && watch(events_fd, side_descriptor(connection));
+}
+
+/* Closing them would not do, since a forked child has ZeroMQ's descriptors too. */
+static void unwatch_sockets(int events_fd, const struct connection *connection) {
+    epoll_ctl(events_fd, EPOLL_CTL_DEL, connection->dealer_fd, NULL);
+    epoll_ctl(events_fd, EPOLL_CTL_DEL, side_descriptor(connection), NULL);
+}
+
+static gpuc_status fail_to_watch(void) {
+    return FAIL_ERRNO(GPUC_OUT_OF_MEMORY, "cannot make a descriptor to poll");
+}
+
+void connection_give_up(struct connection *connection) {
+    connection->is_given_up = true;
+    if (connection->events_fd >= 0)
+        unwatch_sockets(connection->events_fd, connection);
+}
+
+gpuc_status connection_replace(struct connection *connection, struct connection *fresh) {
+    /* ZeroMQ must be done with the Hello, which it has sent, before its count can move. */
+    while (fresh->unsent > 0)
+        connection_flush(fresh);
+    if (connection->events_fd >= 0 && !watch_sockets(connection->events_fd, fresh)) {
+        gpuc_status status = fail_to_watch();
+        unwatch_sockets(connection->events_fd, fresh);
+        return status;
+    }
+    struct connection next = *fresh;
+    *fresh = connection_closed(fresh->address);
+    next.address = connection->address;
+    next.events_fd = take_fd(&connection->events_fd);
+    next.notice_fd = take_fd(&connection->notice_fd);
+    next.noticed = connection->noticed;
+    connection_done(connection);
+    *connection = next;
+    return GPUC_OK;
+}
+
 gpuc_status connection_descriptor(struct connection *connection, int *fd) {
     if (connection->events_fd < 0) {
         AUTO(close) int events = epoll_create1(EPOLL_CLOEXEC);
         AUTO(close) int notice = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
         if (events < 0 || notice < 0 || !watch(events, notice) ||
-            !watch(events, connection->dealer_fd) || !watch(events, side_descriptor(connection)))
-            return FAIL_ERRNO(GPUC_OUT_OF_MEMORY, "cannot make a descriptor to poll");
+            (!connection->is_given_up && !watch_sockets(events, connection)))
+            return fail_to_watch();
         connection->events_fd = take_fd(&events);
         connection->notice_fd = take_fd(&notice);
         connection_set_notice(connection, true); /* for what has come already */

@@ -16,15 +16,23 @@ struct chunk {
     size_t size;
 };
 
+/* Where a daemon is. */
+struct address {
+    char endpoint[ENDPOINT_SIZE]; /* without a remote daemon's key */
+    bool is_remote;
+    struct credentials credentials; /* if it is */
+    bool may_start;                 /* it is the user's own, which a client starts if need be */
+};
+
+MUST_CHECK gpuc_status address_parse(const char *endpoint, struct address *address);
+
 struct connection {
-    char endpoint[ENDPOINT_SIZE];
+    const struct address *address; /* borrowed */
     uint8_t key[WIRE_KEY_SIZE];
     void *context, *dealer; /* ZeroMQ's */
     int dealer_fd;          /* borrowed; readable only when the dealer's state changes */
     int side_fd;
-    bool is_remote;  /* it then has these three, and no side socket */
-    uint64_t number; /* the daemon's for it */
-    struct credentials credentials;
+    uint64_t number; /* the daemon's for a remote one, which has a tunnel and no side socket */
     struct tunnel tunnel;
     int wake_fd; /* an eventfd that ends connection_wait */
     /* An epoll descriptor for the caller's event loop, over both sockets and the eventfd
@@ -32,6 +40,7 @@ struct connection {
     int events_fd, notice_fd;
     bool noticed;  /* `notice_fd` is readable */
     bool deserted; /* no daemon was there, or it has gone */
+    bool is_given_up;
 
     struct link link;
     atomic_size_t unsent;   /* messages that ZeroMQ's thread has yet to take */
@@ -43,9 +52,10 @@ struct connection {
     int64_t usual_wait;              /* nanoseconds, with rings */
 };
 
-#define CONNECTION_CLOSED                                                                          \
-    ((struct connection){                                                                          \
-        .dealer_fd = -1, .side_fd = -1, .wake_fd = -1, .events_fd = -1, .notice_fd = -1})
+static inline struct connection connection_closed(const struct address *address) {
+    return (struct connection){address,       .dealer_fd = -1, .side_fd = -1,
+                               .wake_fd = -1, .events_fd = -1, .notice_fd = -1};
+}
 
 /* What came on the side socket. */
 struct side_message {
@@ -54,14 +64,17 @@ struct side_message {
     int fd; /* the segment's, to close; -1 if this process had no room for a descriptor */
 };
 
-/* Starts from CONNECTION_CLOSED. */
-MUST_CHECK gpuc_status connection_open(struct connection *connection, const char *endpoint,
-                                       int64_t deadline);
+/* Starts from connection_closed. */
+MUST_CHECK gpuc_status connection_open(struct connection *connection, int64_t deadline);
 void connection_done(struct connection *connection);
+/* Closes one that has been given up, and moves an open one into its place. Its descriptor for an
+ * event loop stays. A failure changes neither. */
+MUST_CHECK gpuc_status connection_replace(struct connection *connection, struct connection *fresh);
+/* Stops the descriptor for an event loop from telling of the sockets, which may stay readable. */
+void connection_give_up(struct connection *connection);
 /* Records that the daemon has gone, and fails with that message. */
 gpuc_status connection_lost(struct connection *connection);
-/* For a forked child: closes what is ours and forgets ZeroMQ, whose threads were not inherited.
- * Only the endpoint and the credentials stay. */
+/* For a forked child: closes what is ours and forgets ZeroMQ, whose threads were not inherited. */
 void connection_abandon(struct connection *connection);
 /* Gives ZeroMQ's thread a moment to send what it has, which would be lost if this process exited.
  */

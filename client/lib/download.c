@@ -34,7 +34,7 @@ gpuc_status submit_download(gpuc_tensor *tensor, Gpuc__Sharing sharing, const gp
 
 /* What crosses a network is a copy in any case, so the daemon need not make one first. */
 static gpuc_status submit_whole(gpuc_tensor *tensor, gpuc_future **future) {
-    bool is_remote = tensor->client->connection.is_remote;
+    bool is_remote = tensor->client->address.is_remote;
     return submit_download(tensor, is_remote ? GPUC__SHARING__SHARE : GPUC__SHARING__COPY,
                            &(gpuc_policy){0}, future);
 }
@@ -80,7 +80,7 @@ gpuc_status gpuc_download_to(gpuc_tensor *tensor, void *data, size_t bytes) {
         REQUIRE(data);
     gpuc_future *window[PIECES_AT_ONCE] = {0};
     /* Beside a network the device takes no time, so there pieces only bound the daemon's memory. */
-    if (tensor->client->connection.is_remote && bytes <= PIECES_AT_ONCE * PIECE) {
+    if (tensor->client->address.is_remote && bytes <= PIECES_AT_ONCE * PIECE) {
         TRY(submit_whole(tensor, window));
         return copy_piece(*window, data);
     }

@@ -1,6 +1,7 @@
 #include "client/lib/exchange.h"
 
 #include "client/lib/interrupt.h"
+#include "client/lib/reconnect.h"
 
 #include <string.h>
 
@@ -8,6 +9,8 @@
 #define RUNS_BEFORE_RINGS 4
 /* With room for the request that crosses it, and for what the daemon adds. */
 #define MOST_PENDING_BYTES (WIRE_MAX_HELD / 4)
+/* No daemon can die and be replaced in less. */
+#define BRIEF_PAUSE MILLISECOND
 
 /* A request that has been sent and not answered. It outlasts a caller that loses interest. */
 struct pending {
@@ -32,12 +35,17 @@ static void forget_pending(gpuc_client *client, struct pending *pending) {
     free(pending);
 }
 
+static void forget_rings_lease(gpuc_client *client) {
+    arena_done(&client->rings_lease->arena);
+    session_drop_reader(client->rings_lease->session);
+    free(TAKE(client->rings_lease));
+}
+
 void exchange_done(gpuc_client *client) {
     while (client->pending.first)
         forget_pending(client, TABLE_OWNER(client->pending.first, struct pending));
     if (client->rings_lease)
-        arena_done(&client->rings_lease->arena);
-    free(TAKE(client->rings_lease));
+        forget_rings_lease(client);
     LIST_INIT(&client->places);
     client->runs = 0;
 }
@@ -48,19 +56,21 @@ static void spread_news(gpuc_client *client) {
     connection_set_notice(&client->connection, true);
 }
 
-/* The sockets stay open until the client is freed, so that the daemon does not reuse segments that
- * buffers still point into. */
+static bool is_alive(const gpuc_client *client) {
+    return session_is_alive(client->session);
+}
+
 void exchange_fail(gpuc_client *client) {
-    if (client->failure.status != GPUC_OK)
+    if (!is_alive(client))
         return;
-    error_save(&client->failure, GPUC_UNAVAILABLE);
+    error_save(&client->session->failure, GPUC_UNAVAILABLE);
+    client->loss = client->session->failure;
+    client->last_lost_handle = client->last_handle;
+    client->session_number++;
+    connection_give_up(&client->connection);
     if (client->polling)
         connection_wake(&client->connection);
     spread_news(client);
-}
-
-static bool is_alive(const gpuc_client *client) {
-    return client->failure.status == GPUC_OK;
 }
 
 /* ---- Sending ---- */
@@ -77,7 +87,7 @@ static void announce_again(gpuc_client *client) {
 }
 
 static gpuc_status transmit(gpuc_client *client, const Gpuc__Request *message, struct chunk chunk) {
-    TRY(error_raise(&client->failure));
+    TRY(error_raise(&client->session->failure));
     gpuc_status status = connection_send(&client->connection, message, chunk);
     if (status == GPUC_UNAVAILABLE)
         exchange_fail(client);
@@ -108,59 +118,28 @@ void exchange_post_quietly(gpuc_client *client, Gpuc__Request *message) {
         error_raise(&earlier);
 }
 
-gpuc_status handle_new(gpuc_client *client, uint64_t *handle) {
-    if (client->handle_count == WIRE_MAX_HANDLES)
-        return FAIL(GPUC_OVER_LIMIT, "a session holds at most %d tensors and programs",
-                    WIRE_MAX_HANDLES);
-    client->handle_count++;
-    *handle = ++client->last_handle;
-    return GPUC_OK;
-}
-
-gpuc_status handle_announce(gpuc_client *client, Gpuc__Request *message, uint64_t *handle) {
-    TRY(handle_new(client, handle));
-    gpuc_status status = exchange_post(client, message);
-    if (status != GPUC_OK)
-        handle_drop(client);
-    return status;
-}
-
-void handle_drop(gpuc_client *client) {
-    client->handle_count--;
-}
-
-void handle_free(gpuc_client *client, uint64_t handle) {
-    handle_drop(client);
-    if (client->is_dormant) {
-        lineage_disclaim(&client->lineage, handle);
-        return;
-    }
-    Gpuc__Free release = GPUC__FREE__INIT;
-    release.n_handles = 1;
-    release.handles = &handle;
-    exchange_post_quietly(client, &MESSAGE(FREE, .free = &release));
-}
-
-void lease_end(gpuc_client *client, uint64_t segment, bool exposed) {
+void lease_end(gpuc_client *client, const struct session *session, uint64_t segment, bool exposed) {
     Gpuc__Free release = GPUC__FREE__INIT;
     release.exposed = exposed;
     release.n_segments = 1;
     release.segments = &segment;
-    exchange_post_quietly(client, &MESSAGE(FREE, .free = &release));
+    if (session == client->session)
+        exchange_post_quietly(client, &MESSAGE(FREE, .free = &release));
 }
 
-static void end_leases(gpuc_client *client, const Gpuc__Reply *reply) {
+static void end_leases(gpuc_client *client, const struct session *session,
+                       const Gpuc__Reply *reply) {
     if (reply->body_case == GPUC__REPLY__BODY_SEGMENT && reply->segment)
-        lease_end(client, reply->segment, false);
+        lease_end(client, session, reply->segment, false);
     const Gpuc__Value *claimed =
         reply->body_case == GPUC__REPLY__BODY_CLAIMED ? reply->claimed->value : NULL;
     if (claimed && claimed->segment)
-        lease_end(client, claimed->segment, false);
+        lease_end(client, session, claimed->segment, false);
     if (reply->body_case != GPUC__REPLY__BODY_DONE)
         return;
     for (size_t i = 0; i < reply->done->n_values; i++)
         if (reply->done->values[i]->segment)
-            lease_end(client, reply->done->values[i]->segment, false);
+            lease_end(client, session, reply->done->values[i]->segment, false);
 }
 
 /* ---- Receiving ---- */
@@ -173,7 +152,7 @@ static bool receive_side(gpuc_client *client) {
             return message.kind == SIDE_NOTHING;
         if (message.kind == SIDE_BELL)
             client->accepted = true; /* the first answers our key */
-        else if (segments_add(&client->segments, &message.segment, &message.fd) != GPUC_OK)
+        else if (segments_add(&client->session->segments, &message.segment, &message.fd) != GPUC_OK)
             exchange_fail(client);
         if (message.fd >= 0)
             close(message.fd);
@@ -185,7 +164,7 @@ static gpuc_status deliver(gpuc_client *client, Gpuc__Reply *reply, struct arena
     if (reply->n_retired_segments > 0)
         receive_side(client); /* or one that is announced there would be mapped for ever */
     for (size_t i = 0; i < reply->n_retired_segments; i++)
-        segments_retire(&client->segments, reply->retired_segments[i]);
+        segments_retire(&client->session->segments, reply->retired_segments[i]);
     if (reply->id == 0 && reply->status == GPUC_UNAVAILABLE)
         return FAIL(GPUC_UNAVAILABLE, "%s", reply->error);
     if (reply->fork)
@@ -204,7 +183,7 @@ static gpuc_status deliver(gpuc_client *client, Gpuc__Reply *reply, struct arena
         return FAIL(GPUC_UNAVAILABLE, "the daemon sent a chunk that was not wanted");
     forget_pending(client, pending);
     if (!request) {
-        end_leases(client, reply);
+        end_leases(client, client->session, reply);
         return GPUC_OK;
     }
     request->answered = true;
@@ -251,11 +230,23 @@ void exchange_catch_up(gpuc_client *client) {
     receive_all_replies(client);
 }
 
+bool exchange_is_check_due(const gpuc_client *client, int64_t now) {
+    return now - atomic_load_explicit(&client->known_alive_at, memory_order_relaxed) > BRIEF_PAUSE;
+}
+
+void exchange_check_alive(gpuc_client *client) {
+    int64_t now = now_ns();
+    if (exchange_is_check_due(client, now))
+        exchange_catch_up(client);
+    atomic_store_explicit(&client->known_alive_at, now, memory_order_relaxed);
+}
+
 /* Not while a thread polls, since the bell that it waits for could be taken. */
 static bool has_segment(gpuc_client *client, uint64_t segment) {
-    if (!segments_contain(&client->segments, segment) && !client->polling && is_alive(client))
+    if (!segments_contain(&client->session->segments, segment) && !client->polling &&
+        is_alive(client))
         receive_side(client);
-    return segments_contain(&client->segments, segment);
+    return segments_contain(&client->session->segments, segment);
 }
 
 /* ---- Rings ---- */
@@ -268,12 +259,12 @@ static bool is_full(const gpuc_client *client) {
 
 static void ask_for_rings(gpuc_client *client) {
     const char *setting = secure_getenv("GPUC_RING");
-    if (client->connection.is_remote || (setting && strcmp(setting, "0") == 0))
+    if (client->address.is_remote || (setting && strcmp(setting, "0") == 0))
         return;
     Gpuc__Lease lease = GPUC__LEASE__INIT;
     lease.rings = true;
     AUTO(free) struct request *request = calloc(1, sizeof *request);
-    if (request && request_send(request, client, &MESSAGE(LEASE, .lease = &lease)) == GPUC_OK)
+    if (request && request_send_now(request, client, &MESSAGE(LEASE, .lease = &lease)) == GPUC_OK)
         client->rings_lease = TAKE(request);
 }
 
@@ -284,12 +275,11 @@ static void take_up_rings(gpuc_client *client) {
     if (reply->body_case == GPUC__REPLY__BODY_SEGMENT) {
         if (!has_segment(client, reply->segment))
             return;
-        if (segments_find(&client->segments, reply->segment, sizeof(struct rings), &rings) ==
-            GPUC_OK)
+        if (segments_find(&client->session->segments, reply->segment, sizeof(struct rings),
+                          &rings) == GPUC_OK)
             connection_use_rings(&client->connection, rings->data);
     }
-    arena_done(&client->rings_lease->arena);
-    free(TAKE(client->rings_lease));
+    forget_rings_lease(client);
 }
 
 void exchange_count_run(gpuc_client *client) {
@@ -306,15 +296,7 @@ void exchange_count_run(gpuc_client *client) {
 
 /* ---- Waiting ---- */
 
-gpuc_status exchange_wait_for_news(gpuc_client *client, int64_t deadline) {
-    TRY(error_raise(&client->failure));
-    if (client->polling) {
-        client_sleep(client, deadline);
-        return GPUC_OK;
-    }
-    if (receive_reply(client) || !is_alive(client))
-        return GPUC_OK;
-
+static void poll_for_all(gpuc_client *client, int64_t deadline) {
     client->polling = true;
     struct link seen = client->connection.link;
     client_unlock(client);
@@ -325,6 +307,17 @@ gpuc_status exchange_wait_for_news(gpuc_client *client, int64_t deadline) {
         attend_to_sockets(client);
     /* If this thread is now satisfied, another must take over. */
     pthread_cond_broadcast(&client->news);
+}
+
+gpuc_status exchange_wait_for_news(gpuc_client *client, int64_t deadline) {
+    TRY(error_raise(&client->session->failure));
+    client->waiters++;
+    if (client->polling)
+        client_sleep(client, deadline);
+    else if (!receive_reply(client) && is_alive(client))
+        poll_for_all(client, deadline);
+    if (--client->waiters == 0 && !is_alive(client))
+        pthread_cond_broadcast(&client->news); /* for a thread that would reconnect */
     return GPUC_OK;
 }
 
@@ -339,7 +332,7 @@ gpuc_status exchange_wait_until(gpuc_client *client, const bool *flag, int64_t d
     TRY(wait_a_while(client, flag, deadline));
     return *flag ? GPUC_OK
                  : FAIL(GPUC_UNAVAILABLE, "the daemon at %s does not answer",
-                        client->connection.endpoint);
+                        client->address.endpoint);
 }
 
 gpuc_status exchange_check_interrupt(gpuc_client *client) {
@@ -355,15 +348,19 @@ bool exchange_has_room(gpuc_client *client) {
     return !is_full(client) || !is_alive(client);
 }
 
-gpuc_status exchange_wait_for_room(gpuc_client *client) {
-    if (client->is_dormant)
-        TRY(fork_wake(client));
+gpuc_status exchange_wait_for_room(gpuc_client *client, const Gpuc__Request *message) {
+    if (!client->is_dormant || fork_wake(client) == GPUC_OK)
+        exchange_check_alive(client);
+    if (message && client->last_lost_handle)
+        TRY(handles_check(client, message));
+    if (!is_alive(client))
+        TRY(reconnect(client));
     /* A caller that never waits must still give back the leases of the replies it has discarded. */
     if (!client->polling && client->abandoned > 0)
         receive_all_replies(client);
     while (is_full(client))
         TRY(exchange_wait_for_news(client, NO_DEADLINE));
-    return error_raise(&client->failure);
+    return error_raise(&client->session->failure);
 }
 
 /* The id of the stream's latest pending Run that is older than `limit`, or 0. */
@@ -382,7 +379,7 @@ gpuc_status exchange_wait_for_stream(gpuc_client *client, uint64_t stream) {
     for (uint64_t id = UINT64_MAX; (id = latest_of_stream(client, stream, id));)
         while (find_pending(client, id))
             TRY(exchange_wait_for_news(client, NO_DEADLINE));
-    return error_raise(&client->failure);
+    return error_raise(&client->session->failure);
 }
 
 /* The announcement of a segment comes by the other socket, so the reply may have overtaken it. */
@@ -392,19 +389,25 @@ gpuc_status exchange_wait_for_segment(gpuc_client *client, uint64_t id) {
     return GPUC_OK;
 }
 
-gpuc_status lease_locate(gpuc_client *client, uint64_t id, size_t bytes, struct segment **segment) {
-    TRY(exchange_wait_for_segment(client, id));
-    return segments_find(&client->segments, id, bytes, segment);
+gpuc_status lease_locate(gpuc_client *client, struct session *session, uint64_t id, size_t bytes,
+                         struct segment **segment) {
+    if (session == client->session)
+        TRY(exchange_wait_for_segment(client, id));
+    else if (!segments_contain(&session->segments, id))
+        return error_raise(&session->failure);
+    return segments_find(&session->segments, id, bytes, segment);
 }
 
 /* ---- Requests ---- */
 
 gpuc_status request_send(struct request *request, gpuc_client *client, Gpuc__Request *message) {
-    TRY(exchange_wait_for_room(client));
+    TRY(exchange_wait_for_room(client, message));
     return request_send_now(request, client, message);
 }
 
 gpuc_status request_send_now(struct request *request, gpuc_client *client, Gpuc__Request *message) {
+    if (client->session_number && message->body_case == GPUC__REQUEST__BODY_RUN)
+        TRY(handles_restore(client, message->run));
     struct pending *pending = malloc(sizeof *pending);
     if (!pending)
         return FAIL_NO_MEMORY();
@@ -426,6 +429,8 @@ gpuc_status request_send_now(struct request *request, gpuc_client *client, Gpuc_
         return status;
     }
     request->client = client;
+    request->session = client->session;
+    request->session->readers++;
     request->id = pending->id;
     request->generation = client->generation;
     return GPUC_OK;
@@ -439,7 +444,8 @@ gpuc_status request_check_own(const struct request *request) {
 }
 
 bool request_has_ended(const struct request *request) {
-    return request->answered || request_is_inherited(request) || !is_alive(request->client);
+    return request->answered || request_is_inherited(request) ||
+           !session_is_alive(request->session);
 }
 
 void request_cancel(const struct request *request) {
@@ -452,6 +458,8 @@ void request_cancel(const struct request *request) {
 gpuc_status request_wait(struct request *request, Gpuc__Reply__BodyCase expected,
                          int64_t deadline) {
     TRY(request_check_own(request));
+    if (!request->answered)
+        TRY(error_raise(&request->session->failure));
     TRY(exchange_wait_until(request->client, &request->answered, deadline));
     const Gpuc__Reply *reply = request->reply;
     if (reply->status != GPUC_OK)
@@ -483,10 +491,11 @@ gpuc_status request_wait_for_report(struct request *request, char **json) {
 }
 
 void request_done(struct request *request) {
-    if (request_is_inherited(request)) {
+    if (request->client &&
+        (request_is_inherited(request) || request->session != request->client->session)) {
         request->plot.size = 0; /* The list that it was in is gone. */
     } else if (request->answered) {
-        end_leases(request->client, request->reply);
+        end_leases(request->client, request->session, request->reply);
     } else if (request->client) {
         struct pending *pending = find_pending(request->client, request->id);
         pending->request = NULL;
@@ -495,4 +504,6 @@ void request_done(struct request *request) {
     }
     plot_free(&request->plot);
     arena_done(&request->arena);
+    if (request->session)
+        session_drop_reader(TAKE(request->session));
 }

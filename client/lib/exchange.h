@@ -1,15 +1,16 @@
 /* Requests and their replies, for any number of threads over one connection. No thread is
  * set aside for it: the first that waits receives for all, and the others sleep.
  *
- * Call everything here with the client's mutex held. What waits releases it meanwhile. */
+ * Call everything here with the client's mutex held. What waits releases it meanwhile. A session is
+ * replaced only in exchange_wait_for_room, and never under a thread that is waiting in it. */
 #pragma once
 
-#include "client/lib/client.h"
-#include "client/lib/segment.h"
+#include "client/lib/handle.h"
 
 /* A request that has a reply. Zero is one that has not been sent; a sent one must not move. */
 struct request {
-    gpuc_client *client; /* borrowed */
+    gpuc_client *client;     /* borrowed */
+    struct session *session; /* of which it is a reader */
     uint64_t id;
     uint32_t generation; /* the client's, when it was sent */
     bool answered;
@@ -34,8 +35,13 @@ void exchange_post_quietly(gpuc_client *client, Gpuc__Request *message);
 void exchange_renew(gpuc_client *client);
 /* Ends the session with this thread's message. */
 void exchange_fail(gpuc_client *client);
-/* After this, request_send does not wait as long as the mutex is held. */
-MUST_CHECK gpuc_status exchange_wait_for_room(gpuc_client *client);
+/* Reconnects if the session is over, and waits until request_send_now may be called. Fails first if
+ * `message`, which may be NULL or lack its new handles, uses what has been lost. */
+MUST_CHECK gpuc_status exchange_wait_for_room(gpuc_client *client, const Gpuc__Request *message);
+/* Finds out whether the daemon has died while this client was idle, so that no request is lost to
+ * that. A busy client learns it by waiting. The first needs no mutex. */
+bool exchange_is_check_due(const gpuc_client *client, int64_t now);
+void exchange_check_alive(gpuc_client *client);
 /* Before each Run. A session that has sent a few asks for rings, and takes them up when they have
  * come. Never waits; without them it is only slower. */
 void exchange_count_run(gpuc_client *client);
@@ -51,14 +57,14 @@ MUST_CHECK gpuc_status exchange_wait_for_news(gpuc_client *client, int64_t deadl
 MUST_CHECK gpuc_status exchange_check_interrupt(gpuc_client *client);
 /* Takes in what has come, without waiting. */
 void exchange_catch_up(gpuc_client *client);
-/* Forgets every request: for a client that is being freed, or has just been inherited. */
+/* Forgets every request: for a client that is being freed or reconnected, or has been inherited. */
 void exchange_done(gpuc_client *client);
 /* `flag` is one that something from the daemon sets. */
 MUST_CHECK gpuc_status exchange_wait_until(gpuc_client *client, const bool *flag, int64_t deadline);
 
 MUST_CHECK gpuc_status request_send(struct request *request, gpuc_client *client,
                                     Gpuc__Request *message);
-/* Without waiting for room: for a request that the daemon answers at once. */
+/* After exchange_wait_for_room, or for a request that the daemon answers at once. */
 MUST_CHECK gpuc_status request_send_now(struct request *request, gpuc_client *client,
                                         Gpuc__Request *message);
 /* Whether it was sent by an ancestor of this process, which gets the reply. */
@@ -83,16 +89,9 @@ void request_done(struct request *request);
 
 #define AUTO_REQUEST __attribute__((cleanup(request_done))) struct request
 
-/* A name in the session. Drop it if the daemon never heard of it, and free it if it did. */
-MUST_CHECK gpuc_status handle_new(gpuc_client *client, uint64_t *handle);
-/* Sets `handle`, a field of `message`, to a new name, and posts the message. */
-MUST_CHECK gpuc_status handle_announce(gpuc_client *client, Gpuc__Request *message,
-                                       uint64_t *handle);
-void handle_drop(gpuc_client *client);
-void handle_free(gpuc_client *client, uint64_t handle);
-
-/* The mapping of a segment that a reply named, which must have `bytes`. May wait. */
-MUST_CHECK gpuc_status lease_locate(gpuc_client *client, uint64_t id, size_t bytes,
-                                    struct segment **segment);
+/* The mapping of a segment that a reply of that session named, which must have `bytes`. May wait.
+ */
+MUST_CHECK gpuc_status lease_locate(gpuc_client *client, struct session *session, uint64_t id,
+                                    size_t bytes, struct segment **segment);
 /* `exposed` if a forked child may have the segment mapped. */
-void lease_end(gpuc_client *client, uint64_t segment, bool exposed);
+void lease_end(gpuc_client *client, const struct session *session, uint64_t segment, bool exposed);

@@ -76,7 +76,7 @@ static int bequeath(gpuc_client *client) {
         return errno;
     AUTO(close) int daemons_end = ends[0], childs_end = ends[1];
     struct wire_fork fork = {lineage->forks + 1};
-    if (connection->is_remote
+    if (client->address.is_remote
             ? !watch_fork(lineage, fork.number, &daemons_end)
             : !wire_send_descriptor(connection->side_fd, &fork, sizeof fork, daemons_end))
         return errno;
@@ -138,7 +138,7 @@ void lineage_done(struct lineage *lineage) {
 
 /* A dormant client passes on the bequest that it has. */
 static bool has_own_handles(const gpuc_client *client) {
-    return client->accepted && !client->is_dormant && client->failure.status == GPUC_OK &&
+    return client->accepted && !client->is_dormant && session_is_alive(client->session) &&
            client->handle_count > 0;
 }
 
@@ -149,7 +149,8 @@ static void before_fork(void) {
     gpuc_client *client;
     LIST_FOREACH(client, &clients, link) {
         client_lock(client);
-        segments_expose(&client->segments);
+        if (client->session)
+            segments_expose(&client->session->segments);
         client->lineage.failure = has_own_handles(client) ? bequeath(client) : 0;
     }
     errno = saved_errno;
@@ -161,7 +162,7 @@ static void in_parent(void) {
     LIST_FOREACH(client, &clients, link) {
         if (!client->is_dormant && client->lineage.bequest.number) {
             bequest_done(&client->lineage.bequest);
-            if (client->connection.is_remote)
+            if (client->address.is_remote)
                 await_receipt(client);
             else
                 connection_flush(&client->connection);
@@ -176,17 +177,14 @@ static void record_failure(gpuc_client *client, int number) {
     struct error earlier;
     error_save(&earlier, GPUC_INVALID);
     errno = number;
-    error_save(&client->failure,
-               FAIL_ERRNO(GPUC_UNAVAILABLE, "the daemon at %s could not be told of the fork",
-                          client->connection.endpoint));
+    error_set_errno("the daemon at %s could not be told of the fork", client->address.endpoint);
+    exchange_fail(client);
     error_raise(&earlier);
 }
 
 /* Nothing of the parent's session may stay: an open side socket would hide the parent's death from
  * the daemon, and a mapped segment would show its later data to a child that changes its user. */
 static void fall_dormant(gpuc_client *client) {
-    if (client->lineage.failure)
-        record_failure(client, client->lineage.failure);
     if (client->lineage.bequest.number && !client->is_dormant)
         client->lineage.bequest.socket = client->connection.tunnel.socket;
     else
@@ -195,11 +193,18 @@ static void fall_dormant(gpuc_client *client) {
     client->keeper = (struct keeper){0};
     connection_abandon(&client->connection);
     exchange_done(client);
-    segments_disown(&client->segments);
+    struct session *session;
+    LIST_FOREACH(session, &client->sessions, link)
+        segments_disown(&session->segments);
     client->generation++;
     client->is_dormant = true;
     client->accepted = client->polling = client->lineage.is_waking = false;
     pthread_cond_init(&client->news, NULL); /* its waiters stayed behind */
+    client->waiters = 0;
+    if (client->lineage.failure)
+        record_failure(client, client->lineage.failure);
+    if (client->session && !session_is_alive(client->session))
+        connection_give_up(&client->connection);
 }
 
 static void in_child(void) {
@@ -243,7 +248,7 @@ void fork_withdraw(gpuc_client *client) {
 
 static gpuc_status inherit(gpuc_client *client) {
     struct lineage *lineage = &client->lineage;
-    TRY(client_shake_hands(client, client->connection.endpoint));
+    TRY(client_shake_hands(client));
     if (!lineage->bequest.number)
         return GPUC_OK;
     Gpuc__Inherit message = GPUC__INHERIT__INIT;
@@ -251,7 +256,7 @@ static gpuc_status inherit(gpuc_client *client) {
     message.fork = lineage->bequest.number;
     message.connection = lineage->bequest.connection;
     AUTO_REQUEST request = {0};
-    TRY(request_send(&request, client, &MESSAGE(INHERIT, .inherit = &message)));
+    TRY(request_send_now(&request, client, &MESSAGE(INHERIT, .inherit = &message)));
     TRY(request_wait(&request, GPUC__REPLY__BODY__NOT_SET, NO_DEADLINE));
 
     for (size_t done = 0; done < lineage->disclaimed_count; done += FREED_AT_A_TIME) {
@@ -269,8 +274,8 @@ gpuc_status fork_wake(gpuc_client *client) {
     struct lineage *lineage = &client->lineage;
     while (lineage->is_waking && !pthread_equal(lineage->waker, pthread_self()))
         client_sleep(client, NO_DEADLINE);
-    if (!client->is_dormant || lineage->is_waking || client->failure.status != GPUC_OK)
-        return error_raise(&client->failure);
+    if (!client->is_dormant || lineage->is_waking || !session_is_alive(client->session))
+        return error_raise(&client->session->failure);
 
     lineage->is_waking = true;
     lineage->waker = pthread_self();
@@ -281,5 +286,5 @@ gpuc_status fork_wake(gpuc_client *client) {
     lineage_done(lineage);
     client->is_dormant = false;
     pthread_cond_broadcast(&client->news);
-    return error_raise(&client->failure);
+    return error_raise(&client->session->failure);
 }

@@ -20,6 +20,9 @@
  * Fork. A child can use all that it inherited, whatever its parent does next, except to wait for a
  * future. Its first call that needs the daemon opens its own session. See docs/processes.md.
  *
+ * A daemon that dies. Pending jobs fail with GPUC_UNAVAILABLE, and are never sent again. The next
+ * call that needs a daemon reconnects. Tensors and portals are then GPUC_LOST; all else goes on.
+ *
  * Lifetimes. Objects may be freed in any order, each keeps alive what it needs, and every _free
  * accepts NULL. The session ends when the last object of its client is freed.
  */
@@ -104,6 +107,10 @@ gpuc_status gpuc_connect(const char *endpoint, gpuc_client **client);
 /* Makes a key file unless it exists, and gives its public key. A NULL path is gpuc_connect's. */
 gpuc_status gpuc_keygen(const char *path, char public_key[GPUC_KEY_TEXT_SIZE]);
 void gpuc_client_free(gpuc_client *client);
+/* How many of the client's sessions have ended, each with the loss of its tensors. Never waits. */
+uint64_t gpuc_session_number(gpuc_client *client);
+/* Opens a new session if the last has ended, as any call that needs the daemon would. */
+gpuc_status gpuc_reconnect(gpuc_client *client);
 
 /* Valid as long as the client. */
 const gpuc_device *gpuc_devices(const gpuc_client *client, size_t *count);
@@ -165,6 +172,8 @@ gpuc_status gpuc_download(gpuc_tensor *tensor, gpuc_buffer **buffer);
 /* Into the caller's own memory, which costs one more copy. `bytes` must be the tensor's size. */
 gpuc_status gpuc_download_to(gpuc_tensor *tensor, void *data, size_t bytes);
 const gpuc_type *gpuc_tensor_type(const gpuc_tensor *tensor);
+/* Whether its session is known to have ended. Asks nobody. */
+bool gpuc_tensor_is_lost(const gpuc_tensor *tensor);
 /* Another reference to the same tensor, which is freed like the first. */
 gpuc_tensor *gpuc_tensor_ref(gpuc_tensor *tensor);
 void gpuc_tensor_free(gpuc_tensor *tensor);
@@ -279,7 +288,8 @@ gpuc_status gpuc_future_replace(gpuc_future *future, size_t output, gpuc_buffer 
 /* A descriptor, which the client owns, that is readable when gpuc_dispatch should be called. */
 gpuc_status gpuc_descriptor(gpuc_client *client, int *fd);
 /* Takes in what the daemon has sent and runs the callbacks that are due, without waiting. Futures
- * may then be ready, and there may be room to submit. Fails once the session is over. */
+ * may then be ready, and there may be room to submit. Fails from the end of a session until a call
+ * has reconnected; the descriptor stays the same. */
 gpuc_status gpuc_dispatch(gpuc_client *client);
 
 /* ---- Prepared programs ---- */

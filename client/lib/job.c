@@ -56,7 +56,7 @@ gpuc_status job_status(struct job *job) {
     TRY(request_wait(&job->request, GPUC__REPLY__BODY_DONE, NO_DEADLINE));
     const Gpuc__Done *done = job->request.reply->done;
     if ((done->n_values != job->count && !job->has_brief_reply) ||
-        done->device >= job->client->device_count)
+        done->device >= job->request.session->roster->count)
         return FAIL(GPUC_UNAVAILABLE, "the daemon's reply does not match the job");
     return GPUC_OK;
 }
@@ -65,7 +65,7 @@ gpuc_status job_info(struct job *job, gpuc_job_info *info) {
     TRY(job_status(job));
     const Gpuc__Done *done = job->request.reply->done;
     *info = (gpuc_job_info){
-        .device = job->client->devices[done->device].name,
+        .device = job->request.session->roster->devices[done->device].name,
         .stream = (int)done->stream,
         .sequence = done->sequence,
         .queued_ns = done->queued_ns,
@@ -97,15 +97,15 @@ gpuc_status job_fetch(struct job *job, size_t output) {
         return buffer_from_place(job->client, &wanted->type, wanted->place, &wanted->buffer);
     LOCK_SCOPE(job->client);
     Gpuc__Value *value = job->request.reply->done->values[output];
-    return buffer_from_value(job->client, &wanted->type, value, &wanted->buffer);
+    return buffer_from_value(&job->request, &wanted->type, value, &wanted->buffer);
 }
 
 gpuc_status job_fetch_into(struct job *job, size_t output, void *data) {
     TRY(job_status(job));
     struct job_output *wanted = &job->outputs[output];
-    if (job->client->connection.is_remote && job->request.reply->done->values[output]->segment) {
+    if (job->client->address.is_remote && job->request.reply->done->values[output]->segment) {
         LOCK_SCOPE(job->client);
-        return value_fetch(job->client, job->request.reply->done->values[output], data,
+        return value_fetch(&job->request, job->request.reply->done->values[output], data,
                            type_bytes(&wanted->type));
     }
     TRY(job_fetch(job, output));

@@ -13,7 +13,7 @@ static bool rest(gpuc_client *client) {
            pthread_cond_clockwait(&client->keeper.stop, &client->mutex, CLOCK_MONOTONIC, &until) !=
                ETIMEDOUT)
         continue;
-    return client->keeper.is_running && client->failure.status == GPUC_OK;
+    return client->keeper.is_running;
 }
 
 /* It counts rounds and not time, so that a process that was suspended does not blame the daemon. */
@@ -23,9 +23,12 @@ static void *keep(void *argument) {
     const struct connection *connection = &client->connection;
     for (uint32_t heard = 0, silence = 0; rest(client); heard = connection->link.received) {
         exchange_catch_up(client);
-        silence = connection->link.received == heard ? silence + 1 : 0;
+        silence = session_is_alive(client->session) && connection->link.received == heard
+                      ? silence + 1
+                      : 0;
         if (silence >= client->keeper.lease) {
-            error_set("the daemon at %s has not answered for %u s", connection->endpoint, silence);
+            error_set("the daemon at %s has not answered for %u s", client->address.endpoint,
+                      silence);
             exchange_fail(client);
         }
         exchange_renew(client);
@@ -36,6 +39,9 @@ static void *keep(void *argument) {
 
 gpuc_status keeper_start(gpuc_client *client, uint32_t lease) {
     struct keeper *keeper = &client->keeper;
+    keeper->lease = lease;
+    if (keeper->is_running)
+        return GPUC_OK;
     *keeper = (struct keeper){.lease = lease, .stop = PTHREAD_COND_INITIALIZER};
     keeper->is_running = thread_start(&keeper->thread, keep, client);
     return keeper->is_running ? GPUC_OK : FAIL(GPUC_OVER_LIMIT, "cannot start a thread");

@@ -15,6 +15,7 @@ struct keeper {
     pthread_cond_t stop;
 };
 
-/* Call the first with the client's mutex held, and the second without. */
+/* One keeps all of a client's sessions. Call the first with the client's mutex held, and the second
+ * without. */
 MUST_CHECK gpuc_status keeper_start(gpuc_client *client, uint32_t lease);
 void keeper_stop(gpuc_client *client);

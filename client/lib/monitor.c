@@ -53,15 +53,15 @@ struct timeline {
     gpuc_span spans[];
 };
 
-static gpuc_status read_span(const gpuc_client *client, const Gpuc__Timeline *message, size_t index,
-                             gpuc_span *span) {
+static gpuc_status read_span(const struct roster *roster, const Gpuc__Timeline *message,
+                             size_t index, gpuc_span *span) {
     struct wire_span wire;
     memcpy(&wire, message->spans + index * WIRE_SPAN_WORDS, sizeof wire);
-    if (wire.device >= client->device_count || wire.outcome > WIRE_SPAN_FAILED ||
+    if (wire.device >= roster->count || wire.outcome > WIRE_SPAN_FAILED ||
         wire.title >= message->n_texts || wire.operations >= message->n_texts)
         return FAIL(GPUC_UNAVAILABLE, "the daemon sent a timeline that makes no sense");
     *span = (gpuc_span){
-        .device = &client->devices[wire.device],
+        .device = &roster->devices[wire.device],
         .stream = (int)wire.stream,
         .batch = (int)wire.batch,
         .sequence = wire.sequence,
@@ -93,7 +93,7 @@ gpuc_status gpuc_trace(gpuc_client *client, bool stop, gpuc_timeline **timeline)
     if (!made)
         return FAIL_NO_MEMORY();
     for (size_t i = 0; i < count; i++)
-        TRY(read_span(client, message, i, &made->spans[i]));
+        TRY(read_span(request.session->roster, message, i, &made->spans[i]));
     made->shown = (gpuc_timeline){made->spans, count, message->dropped, (int64_t)message->now_ns};
     made->client = client_ref(client);
     made->reply = request.arena;

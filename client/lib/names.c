@@ -136,7 +136,8 @@ uint64_t gpuc_names_epoch(gpuc_client *client) {
         return 0;
     LOCK_SCOPE(client);
     const struct rings *rings = client->connection.link.rings;
-    return rings ? rings->names_epoch : 0;
+    enum { EPOCH_BITS = 44 }; /* Each daemon counts from the start. */
+    return rings ? client->session->number << EPOCH_BITS ^ rings->names_epoch : 0;
 }
 
 /* ---- Snapshots ---- */
@@ -169,11 +170,11 @@ void snapshots_free(struct snapshot *newest) {
     }
 }
 
-/* Waits for a Listing, and takes over the memory that it is in. */
+/* Call after exchange_wait_for_room. Takes over the memory that the Listing is in. */
 static gpuc_status ask_for_listing(gpuc_client *client, Gpuc__Request *message, struct arena *arena,
                                    const Gpuc__Listing **listing) {
     AUTO_REQUEST request = {0};
-    TRY(request_send(&request, client, message));
+    TRY(request_send_now(&request, client, message));
     TRY(request_wait(&request, GPUC__REPLY__BODY_LISTING, NO_DEADLINE));
     *listing = request.reply->listing;
     *arena = request.arena;
@@ -200,6 +201,7 @@ static gpuc_status adopt_member(gpuc_client *client, const Gpuc__Member *message
 
 static gpuc_status fill_snapshot(gpuc_client *client, char *name, struct snapshot *snapshot) {
     LOCK_SCOPE(client);
+    TRY(exchange_wait_for_room(client, NULL));
     Gpuc__Lookup lookup = GPUC__LOOKUP__INIT;
     lookup.name = name;
     lookup.first_handle = client->last_handle + 1;
@@ -362,6 +364,7 @@ static int own_first(const void *a, const void *b) {
 static gpuc_status ask_for_all(gpuc_client *client, struct arena *arena,
                                const Gpuc__Listing **listing) {
     LOCK_SCOPE(client);
+    TRY(exchange_wait_for_room(client, NULL));
     Gpuc__List list = GPUC__LIST__INIT;
     return ask_for_listing(client, &MESSAGE(LIST, .list = &list), arena, listing);
 }

@@ -21,10 +21,11 @@ static gpuc_status open_portal(gpuc_portal *portal, size_t bytes, int *fd) {
     Gpuc__NewPortal message = GPUC__NEW_PORTAL__INIT;
     message.device = portal->device;
     message.size = bytes;
+    TRY(exchange_wait_for_room(client, NULL));
     TRY(handle_new(client, &message.portal));
     AUTO_REQUEST request = {0};
     gpuc_status status =
-        request_send(&request, client, &MESSAGE(NEW_PORTAL, .new_portal = &message));
+        request_send_now(&request, client, &MESSAGE(NEW_PORTAL, .new_portal = &message));
     if (status == GPUC_OK)
         status = request_wait(&request, GPUC__REPLY__BODY_PORTAL, NO_DEADLINE);
     if (status != GPUC_OK) {
@@ -34,7 +35,8 @@ static gpuc_status open_portal(gpuc_portal *portal, size_t bytes, int *fd) {
     portal->handle = message.portal;
     portal->generation = client->generation;
     TRY(exchange_wait_for_segment(client, request.reply->portal));
-    return segments_take_portal(&client->segments, request.reply->portal, &portal->bytes, fd);
+    return segments_take_portal(&client->session->segments, request.reply->portal, &portal->bytes,
+                                fd);
 }
 
 gpuc_status gpuc_portal_new(gpuc_client *client, const char *device, size_t bytes,

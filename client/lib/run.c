@@ -24,6 +24,7 @@ struct draft {
     size_t room;          /* bytes of data that the message can still take */
     gpuc_buffer **copies; /* arguments that had to be moved to shared memory */
     size_t copy_count;
+    const gpuc_buffer *eldest; /* of the arguments in shared memory, one of the earliest session */
     bool has_sealed, has_unsealed; /* among the arguments in shared memory */
 };
 
@@ -72,7 +73,7 @@ static gpuc_status add_after(struct draft *draft) {
 static gpuc_status pass_memory(struct draft *draft, const struct argument *argument,
                                Gpuc__Argument *message) {
     gpuc_buffer *buffer = argument->input.buffer;
-    if (!buffer || !buffer->segment || buffer->client != draft->client) {
+    if (!buffer || buffer->client != draft->client || !buffer_is_leased(buffer)) {
         const void *data = buffer ? buffer->data : argument->input.data;
         size_t bytes = type_bytes(argument->type);
         if (bytes <= buffer_most_inline(draft->client) && bytes <= draft->room) {
@@ -86,6 +87,8 @@ static gpuc_status pass_memory(struct draft *draft, const struct argument *argum
                    : buffer_share(draft->client, argument->type, data, copy));
         buffer = draft->copies[draft->copy_count++];
     }
+    if (!draft->eldest || buffer->session->number < draft->eldest->session->number)
+        draft->eldest = buffer;
     draft->has_sealed |= buffer->sealed;
     draft->has_unsealed |= !buffer->sealed;
     message->source_case = GPUC__ARGUMENT__SOURCE_SEGMENT;
@@ -217,10 +220,13 @@ static size_t held_bytes(const Gpuc__Run *run, const struct job *job) {
 
 static gpuc_status name_and_send(struct draft *draft, struct job *job) {
     gpuc_client *client = draft->client;
+    Gpuc__Request *message = &MESSAGE(RUN, .run = &draft->run);
     exchange_count_run(client);
     TRY(check_room(client, draft->options)); /* another thread may have taken it */
     /* Waiting later would let another thread evict the program before its Run is sent. */
-    TRY(exchange_wait_for_room(client));
+    TRY(exchange_wait_for_room(client, message));
+    if (draft->eldest)
+        TRY(buffer_check_lease(draft->eldest));
     const ProtobufCBinaryData *graph = &draft->encoded->graph;
     if (!draft->run.program)
         TRY(program_handle(client, graph->data, graph->len, &draft->run.program));
@@ -228,15 +234,17 @@ static gpuc_status name_and_send(struct draft *draft, struct job *job) {
         if (job->outputs[i].tensor)
             TRY(handle_new(client, &draft->run.outputs[i]->tensor));
     place_values(draft, job);
-    if (client->connection.is_remote)
+    if (client->address.is_remote)
         job->request.bytes = held_bytes(&draft->run, job);
     job->has_brief_reply = ring_reply_is_enough(&draft->run);
-    return request_send(&job->request, client, &MESSAGE(RUN, .run = &draft->run));
+    return request_send_now(&job->request, client, message);
 }
 
 static gpuc_status send_draft(struct draft *draft, struct job *job) {
     LOCK_SCOPE(draft->client);
     gpuc_status status = name_and_send(draft, job);
+    if (status != GPUC_OK)
+        plot_free(&job->request.plot); /* while it is still among this session's */
     bool makes_tensors = status == GPUC_OK && !draft->run.explain;
     for (size_t i = 0; i < job->count; i++) {
         uint64_t handle = draft->run.outputs[i]->tensor;

@@ -70,11 +70,6 @@ void segments_retire(struct table *segments, uint64_t id) {
     }
 }
 
-void segments_done(struct table *segments) {
-    while (segments->first)
-        segments_retire(segments, CONTAINER_OF(segments->first, struct segment, entry)->id);
-}
-
 /* ---- Buffers ---- */
 
 void segment_add_buffer(struct segment *segment, gpuc_buffer *buffer) {

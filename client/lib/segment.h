@@ -31,7 +31,6 @@ MUST_CHECK gpuc_status segments_find(const struct table *segments, uint64_t id, 
 MUST_CHECK gpuc_status segments_take_portal(struct table *segments, uint64_t id, size_t *size,
                                             int *fd);
 void segments_retire(struct table *segments, uint64_t id);
-void segments_done(struct table *segments);
 
 /* Makes the start of the segment the buffer's data. */
 void segment_add_buffer(struct segment *segment, gpuc_buffer *buffer);

@@ -101,7 +101,7 @@ static gpuc_status upload_remotely(gpuc_graph *g, gpuc_node parameter, const voi
 gpuc_status gpuc_upload(gpuc_client *client, gpuc_dtype dtype, gpuc_shape shape, const void *data,
                         const gpuc_policy *policy, gpuc_tensor **tensor) {
     AUTO(gpuc_graph_free) gpuc_graph *g = gpuc_graph_new(client);
-    if (client && client->connection.is_remote && data)
+    if (client && client->address.is_remote && data)
         return upload_remotely(g, gpuc_parameter(g, dtype, shape), data, policy, tensor);
     return gpuc_eval(g, gpuc_array(g, dtype, shape, data), policy, tensor);
 }

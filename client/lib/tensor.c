@@ -22,6 +22,10 @@ const gpuc_type *gpuc_tensor_type(const gpuc_tensor *tensor) {
     return &tensor->type;
 }
 
+bool gpuc_tensor_is_lost(const gpuc_tensor *tensor) {
+    return tensor && handle_is_lost(tensor->client, tensor->handle);
+}
+
 void gpuc_tensor_free(gpuc_tensor *tensor) {
     if (!tensor || --tensor->references > 0)
         return;

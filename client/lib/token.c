@@ -11,7 +11,8 @@ DEFINE_AUTO(gpuc_tensor *, gpuc_tensor_free)
 
 /* Waits for the answer, so that the token is good however soon this process exits. */
 static gpuc_status share(gpuc_client *client, const gpuc_type *type, Gpuc__Argument *value,
-                         const gpuc_sharing *options, gpuc_token *token) {
+                         const gpuc_buffer *leased, const gpuc_sharing *options,
+                         gpuc_token *token) {
     REQUIRE(token);
     Gpuc__Type described = wire_type(type);
     Gpuc__Share message = GPUC__SHARE__INIT;
@@ -23,7 +24,10 @@ static gpuc_status share(gpuc_client *client, const gpuc_type *type, Gpuc__Argum
     }
     LOCK_SCOPE(client);
     AUTO_REQUEST request = {0};
-    TRY(request_send(&request, client, &MESSAGE(SHARE, .share = &message)));
+    TRY(exchange_wait_for_room(client, &MESSAGE(SHARE, .share = &message)));
+    if (leased)
+        TRY(buffer_check_lease(leased));
+    TRY(request_send_now(&request, client, &MESSAGE(SHARE, .share = &message)));
     TRY(request_wait(&request, GPUC__REPLY__BODY_TOKEN, NO_DEADLINE));
     *token = (gpuc_token){0}; /* All of it may be sent. */
     snprintf(token->text, sizeof token->text, "%s", request.reply->token);
@@ -35,42 +39,44 @@ gpuc_status gpuc_share_tensor(gpuc_tensor *tensor, const gpuc_sharing *options, 
     Gpuc__Argument value = GPUC__ARGUMENT__INIT;
     value.source_case = GPUC__ARGUMENT__SOURCE_TENSOR;
     value.tensor = tensor->handle;
-    return share(tensor->client, &tensor->type, &value, options, token);
+    return share(tensor->client, &tensor->type, &value, NULL, options, token);
 }
 
 gpuc_status gpuc_share_buffer(gpuc_buffer *buffer, const gpuc_sharing *options, gpuc_token *token) {
     REQUIRE(buffer);
     AUTO(gpuc_buffer_free) gpuc_buffer *copy = NULL;
-    if (!buffer->segment && buffer->bytes > WIRE_INLINE_BYTES) {
+    if (buffer->bytes > WIRE_INLINE_BYTES && !buffer_is_leased(buffer)) {
         TRY(buffer_share(buffer->client, &buffer->type, buffer->data, &copy));
         buffer = copy;
     }
     Gpuc__Argument value = GPUC__ARGUMENT__INIT;
-    if (buffer->segment) {
+    const gpuc_buffer *leased = buffer->bytes > WIRE_INLINE_BYTES ? buffer : NULL;
+    if (leased) {
         value.source_case = GPUC__ARGUMENT__SOURCE_SEGMENT;
         value.segment = buffer->segment;
     } else {
         value.source_case = GPUC__ARGUMENT__SOURCE_DATA;
         value.data = (ProtobufCBinaryData){buffer->bytes, buffer->data};
     }
-    return share(buffer->client, &buffer->type, &value, options, token);
+    return share(buffer->client, &buffer->type, &value, leased, options, token);
 }
 
 /* ---- Claiming ---- */
 
-/* Call with the client's mutex held. */
+/* Call after exchange_wait_for_room. */
 static gpuc_status claim(gpuc_client *client, const char *token, uint64_t handle,
                          struct request *request) {
     Gpuc__Claim message = GPUC__CLAIM__INIT;
     message.token = (char *)token;
     message.tensor = handle;
-    TRY(request_send(request, client, &MESSAGE(CLAIM, .claim = &message)));
+    TRY(request_send_now(request, client, &MESSAGE(CLAIM, .claim = &message)));
     return request_wait(request, GPUC__REPLY__BODY_CLAIMED, NO_DEADLINE);
 }
 
 static gpuc_status claim_into(gpuc_tensor *tensor, const char *token) {
     gpuc_client *client = tensor->client;
     LOCK_SCOPE(client);
+    TRY(exchange_wait_for_room(client, NULL));
     uint64_t handle;
     TRY(handle_new(client, &handle));
     AUTO_REQUEST request = {0};
@@ -101,11 +107,12 @@ gpuc_status gpuc_claim_buffer(gpuc_client *client, const char *token, gpuc_buffe
     REQUIRE(buffer);
     LOCK_SCOPE(client);
     AUTO_REQUEST request = {0};
+    TRY(exchange_wait_for_room(client, NULL));
     TRY(claim(client, token, 0, &request));
     const Gpuc__Claimed *claimed = request.reply->claimed;
     gpuc_type type;
     TRY(wire_read_type(claimed->type, &type));
     if (!claimed->value)
         return FAIL(GPUC_UNAVAILABLE, "the daemon's reply does not match the token");
-    return buffer_from_value(client, &type, claimed->value, buffer);
+    return buffer_from_value(&request, &type, claimed->value, buffer);
 }

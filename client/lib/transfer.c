@@ -9,6 +9,7 @@
 
 struct transfer {
     gpuc_client *client;
+    const struct session *session; /* of the segment */
     uint64_t segment;
     char *data;
     size_t size;
@@ -18,6 +19,7 @@ struct transfer {
 };
 
 static gpuc_status begin_chunk(struct transfer *transfer) {
+    TRY(error_raise(&transfer->session->failure));
     struct request *request = &transfer->window[transfer->begun % WINDOW];
     size_t offset = transfer->begun * WIRE_CHUNK_BYTES;
     size_t size = (size_t)min64((int64_t)(transfer->size - offset), WIRE_CHUNK_BYTES);
@@ -60,15 +62,18 @@ static gpuc_status move(struct transfer *transfer) {
     error_save(&first, move_chunks(transfer));
     while (transfer->ended < transfer->begun)
         end_chunk(transfer);
-    if (transfer->client->failure.status != GPUC_OK)
+    if (!session_is_alive(transfer->client->session))
         connection_recall_chunks(&transfer->client->connection);
     return error_raise(&first);
 }
 
-gpuc_status transfer_out(gpuc_client *client, uint64_t segment, const void *data, size_t size) {
-    return move(&(struct transfer){client, segment, (char *)data, size, .is_inward = false});
+gpuc_status transfer_out(gpuc_client *client, const struct session *session, uint64_t segment,
+                         const void *data, size_t size) {
+    return move(
+        &(struct transfer){client, session, segment, (char *)data, size, .is_inward = false});
 }
 
-gpuc_status transfer_in(gpuc_client *client, uint64_t segment, void *data, size_t size) {
-    return move(&(struct transfer){client, segment, data, size, .is_inward = true});
+gpuc_status transfer_in(gpuc_client *client, const struct session *session, uint64_t segment,
+                        void *data, size_t size) {
+    return move(&(struct transfer){client, session, segment, data, size, .is_inward = true});
 }

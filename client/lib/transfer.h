@@ -4,6 +4,7 @@
 
 #include "client/lib/client.h"
 
-MUST_CHECK gpuc_status transfer_out(gpuc_client *client, uint64_t segment, const void *data,
-                                    size_t size);
-MUST_CHECK gpuc_status transfer_in(gpuc_client *client, uint64_t segment, void *data, size_t size);
+MUST_CHECK gpuc_status transfer_out(gpuc_client *client, const struct session *session,
+                                    uint64_t segment, const void *data, size_t size);
+MUST_CHECK gpuc_status transfer_in(gpuc_client *client, const struct session *session,
+                                   uint64_t segment, void *data, size_t size);

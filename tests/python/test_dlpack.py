@@ -239,8 +239,6 @@ def test_an_export_outlasts_the_daemon():
         held, spare = consume(xp.asarray(values)), consume(xp.asarray(values))
         del spare
         input("exported\\n")
-        with pytest.raises(xp.DaemonUnavailable):
-            xp.asarray(values)
         assert (consume(xp.asarray(-values)) == -held).all()
     """
     try:

@@ -197,7 +197,7 @@ def test_daemon_restart(own_daemon):
         double = xp.compile(lambda: xp.get("kept") * 2)
         print(double())
         input()
-        for attempt in (lambda: small + 1, lambda: large + 1, lambda: small + 1, double):
+        for attempt in (double, lambda: large + 1, lambda: small + 1):
             try:
                 print(attempt())
             except xp.Error as error:
@@ -209,4 +209,29 @@ def test_daemon_restart(own_daemon):
         own_daemon.process.wait()
         own_daemon.start()
         output, _ = process.communicate("\n")
-    assert output.splitlines() == ["DaemonUnavailable", "TensorLost", "[2 3]", "[2 4]"]
+    assert output.splitlines() == ["[2 4]", "TensorLost", "[2 3]"]
+
+
+def test_every_kind_of_wait_ends_when_the_daemon_dies(own_daemon):
+    script = f"""
+        import asyncio, concurrent.futures
+        async def awaited():
+            await xp.submit({ENDLESS})
+        waits = [lambda: float({ENDLESS})]
+        waits.append(lambda: xp.submit({ENDLESS}).result())
+        waits.append(lambda: asyncio.run(awaited()))
+        stream = xp.Stream()
+        with concurrent.futures.ThreadPoolExecutor() as threads:
+            for waiting in [threads.submit(wait) for wait in waits]:
+                print(type(waiting.exception()).__name__, flush=True)
+        input()
+        with xp.policy(stream=stream):
+            print(xp.arange(3) + 1)
+    """
+    with own_daemon.python(script) as process:
+        wait_until(lambda: own_daemon.status()["jobs"]["pending"] == 3)
+        own_daemon.process.kill()
+        own_daemon.process.wait()
+        assert [process.stdout.readline() for _ in range(3)] == ["DaemonUnavailable\n"] * 3
+        own_daemon.start()
+        assert process.communicate("\n")[0] == "[1 2 3]\n"

@@ -146,7 +146,8 @@ START_TEST(a_reload_admits_a_new_key_and_ends_the_sessions_of_a_changed_one) {
 
     reload(_i ? listing(STRANGER + 1, "") : HOST_ONLY);
     ASSERT_EVENTUALLY(memory_used() == 0);
-    ASSERT_FAILS(gpuc_download(tensor, &(gpuc_buffer *){0}), GPUC_UNAVAILABLE, "no longer listed");
+    ASSERT_EVENTUALLY(gpuc_session_number(other) == 1);
+    ASSERT_FAILS(gpuc_download(tensor, &(gpuc_buffer *){0}), GPUC_LOST, "no longer listed");
     ck_assert_int_eq(raw_hello(early, WIRE_VERSION)->status, _i ? GPUC_OK : GPUC_UNAVAILABLE);
     ck_assert(read_number(g, triangle(g, 10)) == 45);
 }

@@ -13,7 +13,9 @@
 static void vanish_with_a_tensor(void) {
     gpuc_tensor *tensor = keep_node(g, gpuc_iota(g, LARGE));
     raise(SIGSTOP);
-    ASSERT_FAILS(gpuc_download(tensor, &(gpuc_buffer *){0}), GPUC_UNAVAILABLE, "lease of 3 s");
+    ASSERT_EVENTUALLY(gpuc_session_number(client) == 1);
+    ASSERT_FAILS(gpuc_download(tensor, &(gpuc_buffer *){0}), GPUC_LOST, "lease of 3 s");
+    REQUIRE(read_number(g, triangle(g, 10)) == 45, "a new session does not work");
 }
 
 /* The one that is quiet, and the one that waits, were last in the library before the other left. */

@@ -304,11 +304,10 @@ static const char *cause;
 static void fail_to_inherit(void) {
     gate_pass(&gate);
     for (int i = 0; i < 2; i++)
-        ASSERT_FAILS(gpuc_download(made.tensor, &(gpuc_buffer *){0}), GPUC_UNAVAILABLE, "fork",
-                     cause);
+        ASSERT_FAILS(gpuc_download(made.tensor, &(gpuc_buffer *){0}), GPUC_LOST, "fork", cause);
     free_things();
-    reconnect();
-    REQUIRE(read_number(g, triangle(g, 10)) == 45, "a new client does not work");
+    new_graph();
+    REQUIRE(read_number(g, triangle(g, 10)) == 45, "a new session does not work");
 }
 
 START_TEST(a_child_is_told_if_the_daemon_has_been_restarted) {

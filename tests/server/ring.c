@@ -176,8 +176,8 @@ static void scribble(void) {
         ring->bytes[i] = (uint8_t)(i % 64 == 0 ? 40 : i % 64 < 20 ? 0 : random());
     ring->bytes[(position + 64 * 99 + 3) % RING_BYTES] = 0xff;
     ring->written = position + 64 * 100;
-    char *json;
-    ASSERT_EVENTUALLY(gpuc_daemon_status(client, &json) == GPUC_UNAVAILABLE);
+    gpuc_daemon_status(client, &(char *){0}); /* wakes the daemon */
+    ASSERT_EVENTUALLY(gpuc_session_number(client) == 1);
 }
 
 START_TEST(an_overwritten_ring_ends_only_its_own_session) {

@@ -148,28 +148,6 @@ START_TEST(shared_memory_is_limited) {
         gpuc_buffer_free(read_node(g, gpuc_iota(g, mebibytes * (int64_t)MIB / 8)));
 }
 
-START_TEST(clients_get_errors_when_the_daemon_is_killed) {
-    use_own_daemon("");
-    AUTO(gpuc_tensor_free) gpuc_tensor *tensor = keep_node(g, triangle(g, 10));
-    AUTO(gpuc_buffer_free) gpuc_buffer *held = read_node(g, gpuc_iota(g, 100000));
-    AUTO(gpuc_future_free)
-    gpuc_future *endless = submit(g, slow_number(g, (int64_t)1 << 40), GPUC_READ);
-    daemon_kill(&own_daemon);
-
-    gpuc_buffer *buffer;
-    gpuc_client *other;
-    ASSERT_FAILS(gpuc_wait(endless), GPUC_UNAVAILABLE, "daemon");
-    ASSERT_FAILS(gpuc_download(tensor, &buffer), GPUC_UNAVAILABLE, "daemon");
-    ASSERT_FAILS(gpuc_connect(own_daemon.endpoint, &other), GPUC_UNAVAILABLE, "no daemon answers",
-                 over_tcp ? strchr(own_daemon.endpoint, '@') + 1 : own_daemon.endpoint);
-    ck_assert_int_eq(((int64_t *)gpuc_buffer_data(held))[99999], 99999);
-
-    /* Its successor takes over the files that it left, but knows nothing of its handles. */
-    restart_own_daemon();
-    ck_assert(read_number(g, triangle(g, 10)) == 45);
-    ASSERT_FAILS(gpuc_download(tensor, &buffer), GPUC_UNAVAILABLE, "daemon");
-}
-
 START_TEST(the_daemon_stops_cleanly_with_work_queued) {
     use_own_daemon("streams = 1\n");
     AUTO(gpuc_tensor_free) gpuc_tensor *tensor = keep_node(g, gpuc_iota(g, 100000));
@@ -194,6 +172,5 @@ void sessions_tests(TCase *tests) {
     tcase_add_test(tests, no_segments_are_made_for_a_client_that_has_gone);
     tcase_add_test(tests, a_session_lasts_as_long_as_any_of_its_objects);
     tcase_add_test(tests, shared_memory_is_limited);
-    tcase_add_test(tests, clients_get_errors_when_the_daemon_is_killed);
     tcase_add_test(tests, the_daemon_stops_cleanly_with_work_queued);
 }

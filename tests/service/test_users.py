@@ -200,7 +200,6 @@ def test_a_container_needs_only_the_folder_and_outlives_a_restart(site):
     site.daemon.kill()
     site.daemon.wait()
     site.share()
-    assert "DaemonUnavailable" in alice.error(total)
     assert alice(total) == sum(range((1 << 20) + 1))
     assert "TensorLost" in alice.error("int(x[0])")
     assert site.json("ls", user=ALICE)["names"][0]["name"] == "w"

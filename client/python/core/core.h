@@ -108,8 +108,8 @@ void object_free(void *object);
 
 /* ---- session.c ---- */
 
-/* Counts the sessions that this process has had. A tensor dies with its own. */
-extern uint64_t session_number;
+/* Counts the sessions that this process has lost. A tensor dies with its own. */
+uint64_t session_number(void);
 
 /* Waits to connect if need be. */
 gpuc_client *session_client(void);

@@ -24,7 +24,6 @@ bool job_give(Job *job, size_t output, Value *value) {
             return false;
         gpuc_tensor_free(value->tensor);
         value->tensor = tensor;
-        value->session = session_number;
     }
     if (value->function || value->buffer)
         job->outputs[output].value = NEW_REF(value);

@@ -88,7 +88,7 @@ PyObject *program_new(struct trace *trace, const gpuc_node *parameters, size_t c
         program->device = program->device ? program->device : output->device;
     }
     program->captured = Py_NewRef(trace->captured);
-    program->session = session_number;
+    program->session = session_number();
     program->draws = trace->draws;
     program->reads_names = trace->reads_names;
     program->saw_rows = trace->saw_rows;
@@ -104,7 +104,7 @@ PyObject *program_new(struct trace *trace, const gpuc_node *parameters, size_t c
 
 bool program_is_stale(PyObject *self) {
     Program *program = (Program *)self;
-    if (program->was_refused || program->session != session_number)
+    if (program->was_refused || program->session != session_number())
         return true;
     if (program->write_count == write_count)
         return false;

@@ -2,8 +2,6 @@
  */
 #include "core.h"
 
-uint64_t session_number;
-
 static gpuc_client *client;
 /* Every device name that has been accepted, to itself. */
 static PyObject *device_names;
@@ -24,9 +22,21 @@ static bool warn_if_on_cpu(void) {
            0;
 }
 
+/* libgpuc would do this by itself, but perhaps in a call that holds the GIL. */
+static bool reconnect_if_over(void) {
+    static uint64_t connected;
+    uint64_t number = session_number();
+    if (number == connected)
+        return true;
+    if (!succeeded(UNTIL_SIGNAL(gpuc_reconnect(client))))
+        return false;
+    connected = number;
+    return warn_if_on_cpu();
+}
+
 gpuc_client *session_client(void) {
     if (client)
-        return client;
+        return reconnect_if_over() ? client : NULL;
     gpuc_client *made = NULL;
     if (!succeeded(UNTIL_SIGNAL(gpuc_connect(NULL, &made))))
         return NULL;
@@ -37,13 +47,8 @@ gpuc_client *session_client(void) {
     return client == made && !warn_if_on_cpu() ? NULL : client;
 }
 
-/* The next call then connects again. Threads that wait may be using the old client, so what little
- * is left of it is never freed. */
-static void forget_client_if_over(void) {
-    if (client && gpuc_dispatch(client) != GPUC_OK) {
-        client = NULL;
-        session_number++;
-    }
+uint64_t session_number(void) {
+    return gpuc_session_number(client);
 }
 
 /* ---- Errors ---- */
@@ -56,8 +61,6 @@ void *fail_lost(void) {
 void *fail_with(gpuc_status status, const char *message) {
     OWNED PyObject *text = PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
     OWNED PyObject *error = text ? PyObject_CallMethod(support, "error", "iO", status, text) : NULL;
-    if (status == GPUC_UNAVAILABLE)
-        forget_client_if_over();
     if (error)
         PyErr_SetObject(OBJECT(Py_TYPE(error)), error);
     return NULL;
@@ -270,18 +273,19 @@ static PyObject *restore_generator(UNUSED PyObject *module, PyObject *bytes) {
 
 static PyObject *descriptor(UNUSED PyObject *module, UNUSED PyObject *nothing) {
     int fd;
-    if (!session_client() || !succeeded(gpuc_descriptor(client, &fd)))
+    if ((!client && !session_client()) || !succeeded(gpuc_descriptor(client, &fd)))
         return NULL;
     return PyLong_FromLong(fd);
 }
 
 static PyObject *dispatch(UNUSED PyObject *module, UNUSED PyObject *nothing) {
-    forget_client_if_over();
+    if (client)
+        gpuc_dispatch(client); /* If the session is over, its jobs say so themselves. */
     return NEW_REF(Py_None);
 }
 
 static PyObject *get_session_number(UNUSED PyObject *module, UNUSED PyObject *nothing) {
-    return PyLong_FromUnsignedLongLong(session_number);
+    return PyLong_FromUnsignedLongLong(session_number());
 }
 
 PyMethodDef session_functions[] = {

@@ -37,7 +37,6 @@ Value *value_from_tensor(gpuc_tensor *tensor, PyObject *device) {
         return NULL;
     }
     value->tensor = tensor;
-    value->session = session_number;
     value->burden = type_bytes(&value->type);
     return value;
 }

@@ -19,7 +19,6 @@ struct Value {
 
     /* The elements are in either or both, or will be when the job has ended. */
     gpuc_tensor *tensor;
-    uint64_t session;    /* the tensor's */
     gpuc_buffer *buffer; /* at most SMALL_BYTES */
     Job *job;
     size_t output;     /* of the job */
@@ -67,7 +66,7 @@ static inline bool value_draws(const Value *value) {
 }
 
 static inline bool value_has_tensor(const Value *value) {
-    return value->tensor && value->session == session_number;
+    return value->tensor && !gpuc_tensor_is_lost(value->tensor);
 }
 
 static inline bool value_is_small(const Value *value) {

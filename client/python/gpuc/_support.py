@@ -51,6 +51,7 @@ def error(status: int, message: str) -> BaseException:
         11: NotFound,
         12: PermissionError,
         13: OSError,
+        14: TensorLost,
     }
     # The numbers of nodes mean nothing to a caller who never sees a graph.
     return classes.get(status, Error)(re.sub(r"^node \d+ \((\w+)\)", r"\1", message))
