@@ -17,9 +17,16 @@ struct arena_chunk {
     alignas(max_align_t) char bytes[];
 };
 
+/* For the fuzzers each piece is an allocation of its own, whose ends the sanitizer watches. */
+#ifdef FUZZING
+#define SHARES_CHUNKS false
+#else
+#define SHARES_CHUNKS true
+#endif
+
 static bool add_chunk(struct arena *arena, size_t needed) {
     size_t usual = arena->chunks ? LATER_CHUNK + arena->size / 4 : FIRST_CHUNK;
-    size_t capacity = needed > usual ? needed : usual;
+    size_t capacity = needed < usual && SHARES_CHUNKS ? usual : needed;
     if (arena->limit && capacity > arena->limit - arena->size)
         return false;
     struct arena_chunk *chunk = malloc(sizeof *chunk + capacity);
@@ -41,7 +48,7 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
         return exhausted(arena);
-    bytes = round_up(bytes, alignof(max_align_t));
+    bytes = round_up(bytes, SHARES_CHUNKS ? alignof(max_align_t) : 1);
     bool fits = arena->chunks && bytes <= arena->chunks->capacity - arena->chunks->used;
     if (!fits && !add_chunk(arena, bytes))
         return exhausted(arena);
