@@ -60,10 +60,12 @@ static const struct key keys[] = {
     {"placement", "accelerator_threshold", "1G", FIELD(accelerator_threshold), parse_size},
     {"cache", "programs", "1024", FIELD(cached_programs), parse_count, 0, INT32_MAX, AT_START},
     {"cache", "kernels", "1024", FIELD(cached_kernels), parse_count, 0, INT32_MAX, AT_START},
+    {"cache", "memory", "256M", FIELD(cache_memory), parse_size, AT_START},
     {"cache", "disk", "1G", FIELD(disk_cache), parse_size, AT_START},
     {USERS, "device_memory", "75%", LIMIT(device_memory), parse_amount},
     {USERS, "shared_memory", "25%", LIMIT(shared_memory), parse_amount},
     {USERS, "message_memory", "10%", LIMIT(message_memory), parse_amount},
+    {USERS, "program_memory", "10%", LIMIT(program_memory), parse_amount},
     {USERS, "disk", "50%", LIMIT(disk), parse_amount},
     {USERS, "jobs", "65536", LIMIT(jobs), parse_count_limit},
     {USERS, "sessions", "4096", LIMIT(sessions), parse_count_limit},
@@ -226,8 +228,8 @@ const struct grant *config_find_grant(const struct config *config, const struct 
 struct limits config_limits(const struct config *config, uid_t user) {
     struct limits limits = config->default_limits;
     if (user == geteuid())
-        limits.device_memory = limits.shared_memory = limits.message_memory = limits.disk =
-            limits.jobs = limits.sessions = UNLIMITED;
+        limits.device_memory = limits.shared_memory = limits.message_memory =
+            limits.program_memory = limits.disk = limits.jobs = limits.sessions = UNLIMITED;
     apply_rules(config, EVERYONE, &limits);
     apply_rules(config, user, &limits);
     return limits;

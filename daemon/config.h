@@ -25,7 +25,7 @@ enum { BACKEND_CUDA = 1, BACKEND_OPENCL = 2 };
 
 /* What one user may have. */
 struct limits {
-    int64_t device_memory, shared_memory, message_memory, disk; /* amounts */
+    int64_t device_memory, shared_memory, message_memory, program_memory, disk; /* amounts */
     int64_t jobs, sessions;
     int64_t job_time; /* seconds */
     int64_t weight;
@@ -54,7 +54,7 @@ struct config {
     int64_t idle_release;                          /* seconds */
     int64_t gpu_threshold, accelerator_threshold;
     int64_t cached_programs, cached_kernels;
-    int64_t disk_cache; /* bytes */
+    int64_t cache_memory, disk_cache; /* bytes */
     char key_file[CONFIG_TEXT_SIZE];
     int64_t lease; /* seconds */
     struct grant *grants;

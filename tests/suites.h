@@ -7,7 +7,7 @@
 /* clang-format off */
 #define DEVICE_SUITES(X)                                                                           \
     X(elementwise) X(types) X(views) X(reductions) X(matmul) X(pitfalls) X(determinism)            \
-    X(random) X(random_graphs) X(fusion) X(caches) X(jobs)                                         \
+    X(random) X(random_graphs) X(fusion) X(caches) X(jobs) X(eviction) X(exhaustion)               \
     X(indexing) X(scans) X(sorting) X(top_k) X(scale) X(large_kernels)                            \
     X(composing) X(prepared) X(host_map) X(several_devices) X(batching) X(slices) X(following) \
     X(restart)

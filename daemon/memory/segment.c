@@ -1,6 +1,7 @@
 #include "daemon/memory/segment.h"
 
 #include "daemon/config.h"
+#include "proto/wire.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -227,19 +228,42 @@ static gpuc_status add_segment(struct segment_pool *pool, size_t size, int *memo
     return GPUC_OK;
 }
 
+static size_t segment_size(const struct segment_pool *pool, size_t wanted) {
+    return wanted <= pool->source->pool_limit ? size_class(wanted) : wanted;
+}
+
+static struct segment *find_idle(const struct segment_pool *pool, size_t size) {
+    struct segment *idle = TAILQ_FIRST(&pool->idle);
+    while (idle && (idle->size < size || idle->size / 2 >= size))
+        idle = TAILQ_NEXT(idle, link);
+    return idle;
+}
+
 gpuc_status segment_acquire(struct segment_pool *pool, size_t wanted, struct task *waiter,
                             struct segment **out) {
-    struct segment_source *source = pool->source;
-    size_t size = wanted <= source->pool_limit ? size_class(wanted) : wanted;
-    struct segment *idle;
-    TAILQ_FOREACH(idle, &pool->idle, link) {
-        if (idle->size >= size && idle->size / 2 < size) {
-            source->statistics.reused++;
-            *out = take_idle(pool, idle);
-            return GPUC_OK;
-        }
-    }
-    return add_segment(pool, size, &(int){-1}, waiter, out);
+    size_t size = segment_size(pool, wanted);
+    struct segment *idle = find_idle(pool, size);
+    if (!idle)
+        return add_segment(pool, size, &(int){-1}, waiter, out);
+    pool->source->statistics.reused++;
+    *out = take_idle(pool, idle);
+    return GPUC_OK;
+}
+
+/* A segment has a descriptor at least until its client has been lent it. */
+static bool has_descriptors(const struct segment_source *source) {
+    return wire_may_keep_descriptor(source->statistics.live);
+}
+
+enum scarcity segment_scarcity(const struct segment_pool *pool, size_t wanted) {
+    const struct segment_owner *owner = pool->owner;
+    size_t size = segment_size(pool, wanted);
+    if (size > pool->source->pool_limit || size > owner->quota.limit || find_idle(pool, size))
+        return NO_SCARCITY;
+    if (pool->bytes - pool->idle_bytes > pool->source->pool_limit - size)
+        return SCARCE_IN_SESSION;
+    bool fits = owner->quota.used - owner->idle_bytes <= owner->quota.limit - size;
+    return fits && has_descriptors(pool->source) ? NO_SCARCITY : SCARCE_FOR_USER;
 }
 
 gpuc_status segment_adopt(struct segment_pool *pool, const struct segment *other,
@@ -265,7 +289,8 @@ bool segment_pool_is_roomy(const struct segment_pool *pool, size_t size) {
     return pool->bytes - pool->idle_bytes + size <= pool->source->pool_limit / 2 &&
            owner->quota.used - owner->idle_bytes + size <= owner->quota.limit / 2 &&
            (owner->count < MAX_SEGMENTS / 2 || owner->quota.limit == UNLIMITED) &&
-           table_count(&pool->segments) - pool->idle_count < MAX_HOMES;
+           table_count(&pool->segments) - pool->idle_count < MAX_HOMES &&
+           has_descriptors(pool->source);
 }
 
 gpuc_status segment_wrap(struct segment *segment, struct device *device, void **slab) {

@@ -9,8 +9,8 @@
 #include "base/table.h"
 #include "daemon/device/device.h"
 #include "daemon/engine/promise.h"
+#include "daemon/engine/quota.h"
 #include "daemon/engine/workers.h"
-#include "daemon/memory/quota.h"
 
 /* What all pools have in common. */
 struct segment_source {
@@ -27,6 +27,7 @@ struct segment_owner {
     struct quota quota;
     size_t count, idle_bytes;
     LIST_HEAD(, segment_pool) pools;
+    LIST_HEAD(, job) carriers; /* the unfinished jobs that hold any, the latest first */
 };
 
 struct segment {
@@ -86,6 +87,9 @@ MUST_CHECK gpuc_status segment_acquire(struct segment_pool *pool, size_t size, s
  * its descriptor. */
 MUST_CHECK gpuc_status segment_adopt(struct segment_pool *pool, const struct segment *other,
                                      struct task *waiter, struct segment **segment);
+/* What a new segment of this size lacks that the end of some job could give it. */
+enum scarcity { NO_SCARCITY, SCARCE_IN_SESSION, SCARCE_FOR_USER };
+enum scarcity segment_scarcity(const struct segment_pool *pool, size_t size);
 /* Borrows the segment that the client holds under this id. */
 MUST_CHECK gpuc_status segment_find_leased(const struct segment_pool *pool, uint64_t id,
                                            struct segment **segment);

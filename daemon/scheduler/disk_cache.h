@@ -9,12 +9,15 @@
 #include <stdatomic.h>
 
 struct disk_cache {
-    char folder[PATH_MAX - 128];
-    int64_t limit;                 /* bytes */
+    char folder[PATH_MAX - 128], drivers_folder[PATH_MAX - 128];
+    int parent;    /* the folder of both, on which every daemon that uses it has a shared lock */
+    int64_t limit; /* bytes */
     atomic_int_least64_t headroom; /* bytes to write before the folder's size is looked at again */
 };
 
 void disk_cache_init(struct disk_cache *cache, const char *cache_dir, int64_t limit);
+/* For when the devices are closed. Holds the drivers' own files to the limit too. */
+void disk_cache_done(struct disk_cache *cache);
 /* False if the file is missing or damaged. */
 bool disk_cache_read(const struct disk_cache *cache, const struct digest *key,
                      struct binary *binary);

@@ -16,6 +16,7 @@
 static gpuc_status load_binary(struct routine *routine, struct binary *binary) {
     struct device *device = routine->builder->device;
     gpuc_status status = device->ops->load(device, routine->step, binary, &routine->loaded);
+    routine->image_bytes = binary->size;
     free(binary->bytes);
     return status;
 }
@@ -56,6 +57,7 @@ static void loaded(struct task *task) {
     routine->requester->may_request++;
     if (task->outcome.status == GPUC_OK && needs_compiling(routine->step))
         ++*(routine->was_on_disk ? &routine->builder->from_disk : &routine->builder->compiled);
+    cached_resize(&routine->cached, sizeof *routine + routine->image_bytes);
     cached_settle(&routine->cached, error_raise(&task->outcome));
 }
 
@@ -215,6 +217,22 @@ static gpuc_status request_routines(struct executable *executable) {
     return GPUC_OK;
 }
 
+/* A plan keeps its routines loaded, so each counts as a part of it, once. */
+static void count_routines(struct executable *executable) {
+    struct routine **end = executable->routines + executable->requested;
+    size_t bytes = executable->cached.bytes;
+    for (struct routine **each = executable->routines; each < end; each++) {
+        if (*each && !(*each)->is_counted) {
+            bytes += (*each)->cached.bytes;
+            (*each)->is_counted = true;
+        }
+    }
+    for (struct routine **each = executable->routines; each < end; each++)
+        if (*each)
+            (*each)->is_counted = false;
+    cached_resize(&executable->cached, bytes);
+}
+
 /* Waits for every routine that it has asked for, even after one has failed, since they borrow the
  * plan's steps. */
 static void load_routines(struct task *task) {
@@ -233,6 +251,7 @@ static void load_routines(struct task *task) {
     }
     if (task->outcome.status == GPUC_OK && executable->requested < executable->plan->step_count)
         error_save(&task->outcome, FAIL(GPUC_CANCELLED, "no job wants the plan any more"));
+    count_routines(executable);
     cached_settle(&executable->cached, error_raise(&task->outcome));
 }
 
@@ -244,7 +263,7 @@ static void planned(struct task *task) {
         cached_settle(&executable->cached, error_raise(&task->outcome));
         return;
     }
-    executable->cached.weight += executable->plan->arena.size / BYTES_PER_WEIGHT;
+    cached_resize(&executable->cached, sizeof *executable + executable->plan->arena.size);
     task->resume = load_routines;
     loop_post(task); /* behind the jobs, which may be refused */
 }

@@ -27,7 +27,9 @@ struct routine {
     /* Both borrowed while it loads. */
     const struct step *step;
     struct executable *requester;
+    size_t image_bytes;
     bool was_on_disk;
+    bool is_counted; /* only within count_routines */
 };
 
 struct executable {

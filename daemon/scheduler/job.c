@@ -9,8 +9,18 @@
 
 /* ---- The stages before the queue. One that is PENDING runs again, from `job->cursor`. ---- */
 
+/* For a graph or plan that nobody else is paying for. */
+static gpuc_status pay_for(struct job *job, struct cached *item) {
+    struct quota *quota = &job->account->user->program_memory;
+    if (!item->payer)
+        TRY(program_check_room(quota, item->bytes));
+    cached_charge(item, quota);
+    return GPUC_OK;
+}
+
 static gpuc_status await_program(struct job *job) {
     TRY(promise_await(&job->program->cached.ready, &job->task));
+    TRY(pay_for(job, &job->program->cached));
     const struct graph *graph = job->program->graph;
     if (job->argument_count != graph->input_count)
         return FAIL(GPUC_INVALID, "the program takes %zu arguments, not %zu", graph->input_count,
@@ -98,6 +108,7 @@ static gpuc_status find_executable(struct job *job) {
 /* A job that is refused here has had nothing compiled. */
 static gpuc_status await_plan(struct job *job) {
     TRY(promise_await(&job->executable->planned, &job->task));
+    TRY(pay_for(job, &job->executable->cached));
     return admission_check_guess(job);
 }
 
@@ -117,6 +128,7 @@ static gpuc_status await_kernels(struct job *job) {
 
 static gpuc_status await_executable(struct job *job) {
     TRY(await_kernels(job));
+    TRY(pay_for(job, &job->executable->cached));
     const struct plan *plan = job->executable->plan;
     size_t count = job->argument_count;
     while (count < (size_t)plan->buffer_count && plan->buffers[count].role == BUFFER_OUTPUT)
@@ -239,6 +251,9 @@ static gpuc_status enrol(struct job *job) {
     job->arrival = account->arrivals++;
     job->arrived_at = now_ns();
     promise_init(&job->ended);
+    for (size_t i = 0; i < job->argument_count && !job->has_rested; i++)
+        if (job->arguments[i].segment)
+            job_carry_segments(job);
     if (job->policy.line)
         TAILQ_INSERT_TAIL(&job->policy.line->jobs, job, in_line);
     if (job->policy.timeout)
@@ -297,6 +312,9 @@ static void withdraw(struct job *job) {
     }
     if (job->policy.line)
         TAILQ_REMOVE(&job->policy.line->jobs, job, in_line);
+    if (job->is_carrier)
+        LIST_REMOVE(job, among_carriers);
+    job->is_carrier = false;
     loop_clear_alarm(&job->deadline);
     promise_settle(&job->ended, GPUC_OK);
 }

@@ -107,7 +107,10 @@ struct job {
     bool is_reserved, brings_tensors, holds_more_than_homes;
     bool has_rested;
     bool has_asked_for_room; /* for its kernels */
-    bool runs_alone;         /* there was no memory for a batch */
+    bool is_carrier;         /* of segments */
+    LIST_ENTRY(job) among_carriers;
+    int64_t lacks_segment_since;
+    bool runs_alone; /* there was no memory for a batch */
 
     struct batch *batch;    /* once it has started */
     struct region *regions; /* for each of the plan's buffers */
@@ -152,6 +155,14 @@ bool job_could_fit(const struct job *job, size_t room);
 gpuc_status job_find_homes(struct job *job);
 gpuc_status job_find_result_segments(struct job *job);
 gpuc_status job_await_segments(struct job *job);
+/* Until it ends, those who lack a segment may wait for the job. */
+void job_carry_segments(struct job *job);
+/* PENDING while there is no room for a segment of `bytes`, and a job holds one that may make room.
+ * `job` is the one that asks, or NULL. Only jobs count that came before the time `*since`, which
+ * starts as 0, so the wait ends. */
+MUST_CHECK gpuc_status account_await_segment(const struct account *account, size_t bytes,
+                                             struct task *waiter, const struct job *job,
+                                             int64_t *since);
 
 static inline size_t job_result_bytes(const struct job *job, size_t result) {
     return type_bytes(graph_output_type(job->program->graph, result));

@@ -1,5 +1,7 @@
 #include "daemon/scheduler/program.h"
 
+#include "daemon/memory/spare.h"
+
 static void destroy(struct cached *item) {
     struct program *program = (struct program *)item;
     graph_free(program->graph);
@@ -17,11 +19,35 @@ static gpuc_status check(struct task *task) {
     return status;
 }
 
+gpuc_status program_check_room(const struct quota *quota, size_t bytes) {
+    if (!quota_has_room(quota, bytes))
+        spares_release_remembered();
+    return quota_has_room(quota, bytes) ? GPUC_OK : FAIL_OVER_QUOTA(quota, bytes, "program_memory");
+}
+
+void program_settle(struct program *program, gpuc_status status) {
+    struct cached *cached = &program->cached;
+    size_t graph_bytes = program->graph ? program->graph->arena.size : 0;
+    cached_resize(cached, sizeof *program);
+    if (status == GPUC_OK && cached->payer)
+        status = program_check_room(cached->payer, graph_bytes);
+    if (status == GPUC_OK)
+        cached_resize(cached, sizeof *program + graph_bytes);
+    else
+        graph_free(TAKE(program->graph));
+    cached_settle(cached, status);
+}
+
 static void checked(struct task *task) {
-    struct program *program = CONTAINER_OF(task, struct program, task);
-    if (program->graph)
-        program->cached.weight += program->graph->arena.size / BYTES_PER_WEIGHT;
-    cached_settle(&program->cached, error_raise(&task->outcome));
+    program_settle(CONTAINER_OF(task, struct program, task), error_raise(&task->outcome));
+}
+
+/* A failure leaves the table at once, so any digest that no graph has will do. */
+gpuc_status program_new_failure(struct cache *programs, gpuc_status status, struct program **out) {
+    void *item;
+    TRY(cache_get(programs, &(struct digest){0}, sizeof **out, &item, &(bool){false}));
+    program_settle(*out = item, status);
+    return GPUC_OK;
 }
 
 gpuc_status program_get(struct cache *programs, struct workers *workers,
@@ -34,6 +60,7 @@ gpuc_status program_get(struct cache *programs, struct workers *workers,
     if (is_new) {
         program->bytes = bytes;
         program->message = *message;
+        cached_resize(item, sizeof *program + message->size);
         *message = (struct arena){0};
         workers_submit(workers, &program->task, check, checked);
     }

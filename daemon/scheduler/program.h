@@ -22,5 +22,10 @@ MUST_CHECK gpuc_status program_get(struct cache *programs, struct workers *worke
                                    const struct digest *digest, ProtobufCBinaryData bytes,
                                    struct arena *message, struct program **program);
 
-/* A program or plan weighs one in its cache, and one more for each of this many bytes. */
-#define BYTES_PER_WEIGHT (128 * KIB)
+/* Ends the making of a program. It fails after all if its payer has no room for the graph. */
+void program_settle(struct program *program, gpuc_status status);
+/* A reference to a program that has failed with `status` and this thread's message. */
+MUST_CHECK gpuc_status program_new_failure(struct cache *programs, gpuc_status status,
+                                           struct program **program);
+/* Fails unless a user's `program_memory` has room, once remembered jobs have let go of theirs. */
+MUST_CHECK gpuc_status program_check_room(const struct quota *quota, size_t bytes);

@@ -1,7 +1,10 @@
-#include "daemon/scheduler/recording.h"
+#include "daemon/scheduler/executable.h"
 
 /* Enough for every size of batch on every stream of the default pool, twice. */
 #define MOST_RECORDINGS 512
+#define MOST_BYTES (64 * MIB)
+/* A guess, since drivers do not tell. */
+#define BYTES_PER_LAUNCH (4 * KIB)
 
 static void forget(struct table *recordings, struct recording *recording) {
     table_remove(recordings, &recording->entry);
@@ -21,10 +24,33 @@ static bool make_room(struct table *recordings) {
     return table_count(recordings) < MOST_RECORDINGS;
 }
 
+static size_t estimate_bytes(const struct plan *plan, uint32_t jobs) {
+    size_t launches = 3; /* the shuttle both ways, and the signal */
+    for (int i = 0; i < plan->step_count; i++)
+        launches += plan->steps[i].kind == STEP_KERNEL ? 1 : jobs;
+    return launches * BYTES_PER_LAUNCH;
+}
+
+/* A recording counts as part of its plan, in the cache and for the plan's payer. */
+static bool book_memory(struct table *recordings, struct recording *recording) {
+    struct executable *executable = CONTAINER_OF(recordings, struct executable, recordings);
+    struct cached *cached = &executable->cached;
+    size_t bytes = estimate_bytes(executable->plan, recording->key.jobs), total = bytes;
+    for (struct table_entry *entry = recordings->first; entry; entry = table_next(entry))
+        total += CONTAINER_OF(entry, struct recording, entry)->bytes;
+    if (total > MOST_BYTES || (cached->payer && !quota_has_room(cached->payer, bytes)))
+        return false;
+    recording->bytes = bytes;
+    cached_resize(cached, cached->bytes + bytes);
+    return true;
+}
+
 struct recording *recording_find(struct table *recordings, const struct recording_key *key) {
     struct recording *found =
         TABLE_OWNER(table_find(recordings, key, sizeof *key), struct recording);
     if (found) {
+        if (found->state == RECORDING_SEEN && !book_memory(recordings, found))
+            return NULL;
         found->state = found->state == RECORDING_SEEN ? RECORDING_WANTED : RECORDING_TRIED;
         return found;
     }

@@ -53,6 +53,8 @@ static gpuc_status add_device(struct scheduler *scheduler, struct device *device
         .planners = scheduler->chores, .compilers = scheduler->compilers, .disk = &scheduler->disk};
     builder_init(&executor->builder, (size_t)config->cached_programs,
                  (size_t)config->cached_kernels);
+    executor->builder.executables.most_bytes = executor->builder.routines.most_bytes =
+        (size_t)config->cache_memory;
     TRY(executor_init(executor, device, config));
 
     scheduler->placer.devices[scheduler->placer.device_count++] = &device->info;
@@ -81,6 +83,7 @@ gpuc_status scheduler_new(const struct config *config, const char *cache_dir,
         return FAIL_NO_MEMORY();
     scheduler->config = config;
     program_cache_init(&scheduler->programs, (size_t)config->cached_programs);
+    scheduler->programs.most_bytes = (size_t)config->cache_memory;
     disk_cache_init(&scheduler->disk, cache_dir, config->disk_cache);
     TRY(workers_new("chores", CHORE_THREADS, &scheduler->chores));
     TRY(workers_new("compiler", (int)min64(workers_usable_cores(), MAX_COMPILE_THREADS),
@@ -120,6 +123,7 @@ void scheduler_free(struct scheduler *scheduler) {
     workers_free(scheduler->compilers);
     for (int i = 0; i < scheduler->executor_count; i++)
         executor_done(&scheduler->executors[i]);
+    disk_cache_done(&scheduler->disk);
     for (struct user *user; (user = SLIST_FIRST(&scheduler->users)); free(user))
         SLIST_REMOVE_HEAD(&scheduler->users, link);
     free(scheduler);

@@ -6,6 +6,43 @@
  */
 #include "daemon/scheduler/scheduler.h"
 
+/* ---- Waiting for segments ---- */
+
+void job_carry_segments(struct job *job) {
+    if (!job->is_carrier)
+        LIST_INSERT_HEAD(&job->account->user->segments.carriers, job, among_carriers);
+    job->is_carrier = true;
+}
+
+/* A job can be waiting for an earlier one in many ways, and for a later one through its pool. */
+static bool ends_without(const struct job *carrier, const struct job *job) {
+    return !job || carrier->state != JOB_PREPARING ||
+           (carrier->arrived_at < job->arrived_at && (!job->is_charged || carrier->is_charged));
+}
+
+gpuc_status account_await_segment(const struct account *account, size_t bytes, struct task *waiter,
+                                  const struct job *job, int64_t *since) {
+    enum scarcity scarcity = segment_scarcity(account->segments, bytes);
+    if (scarcity == NO_SCARCITY)
+        return GPUC_OK;
+    *since = *since ?: now_ns();
+    struct job *carrier, *oldest = NULL;
+    LIST_FOREACH(carrier, &account->user->segments.carriers, among_carriers)
+        if ((scarcity == SCARCE_FOR_USER || carrier->account == account) &&
+            carrier->arrived_at < *since && ends_without(carrier, job))
+            oldest = carrier;
+    return oldest ? promise_await(&oldest->ended, waiter) : GPUC_OK;
+}
+
+static gpuc_status acquire(struct job *job, size_t bytes, struct segment **segment) {
+    TRY(account_await_segment(job->account, bytes, &job->task, job, &job->lacks_segment_since));
+    TRY(segment_acquire(job->account->segments, bytes, &job->task, segment));
+    job_carry_segments(job);
+    return GPUC_OK;
+}
+
+/* ---- The stages ---- */
+
 static bool is_unified(const struct job *job) {
     return job->account->segments && job_executor(job)->device->unified;
 }
@@ -21,7 +58,7 @@ static gpuc_status find_result_home(struct job *job, size_t position) {
     if (argument && argument->segment && result->sharing == GPUC__SHARING__SHARE)
         holding->home = segment_ref(argument->segment);
     else if (segment_pool_is_roomy(job->account->segments, bytes))
-        TRY(segment_acquire(job->account->segments, bytes, &job->task, &holding->home));
+        TRY(acquire(job, bytes, &holding->home));
     return GPUC_OK;
 }
 
@@ -95,7 +132,7 @@ static gpuc_status find_result_segment(struct job *job, size_t position) {
         return GPUC_OK;
     bool fits_inline = job->inline_bytes + bytes <= WIRE_MAX_MESSAGE;
     if (job->account->segments && (bytes > WIRE_INLINE_BYTES || !fits_inline))
-        return segment_acquire(job->account->segments, bytes, &job->task, &result->segment);
+        return acquire(job, bytes, &result->segment);
     if (!fits_inline)
         return FAIL(GPUC_OVER_LIMIT, "output %zu: without a side socket, a job can read %zu bytes",
                     position, WIRE_MAX_MESSAGE);

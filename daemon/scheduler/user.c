@@ -13,7 +13,7 @@ gpuc_status user_get(struct scheduler *scheduler, uid_t id, struct user **out) {
     struct user *user = malloc(sizeof *user);
     if (!user)
         return FAIL_NO_MEMORY();
-    *user = (struct user){.id = id, .segments.quota.user = id};
+    *user = (struct user){.id = id, .program_memory.user = id, .segments.quota.user = id};
     for (int device = 0; device < scheduler->executor_count; device++) {
         user->devices[device].usage.parent = &scheduler->executors[device].queue.everyone;
         user->device_memory[device].user = id;
@@ -26,6 +26,7 @@ gpuc_status user_get(struct scheduler *scheduler, uid_t id, struct user **out) {
 
 void user_take_limits(struct user *user, const struct scheduler *scheduler) {
     struct limits limits = user->limits = config_limits(scheduler->config, user->id);
+    user->program_memory.limit = (size_t)amount_of_ram(limits.program_memory);
     user->segments.quota.limit = (size_t)amount_of_ram(limits.shared_memory);
     for (int device = 0; device < scheduler->executor_count; device++) {
         int64_t memory = (int64_t)scheduler->executors[device].allocator.statistics.limit;

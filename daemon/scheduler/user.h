@@ -21,6 +21,7 @@ struct user {
     struct limits limits;
     struct standing devices[DEVICE_LIMIT];
     struct quota device_memory[DEVICE_LIMIT];
+    struct quota program_memory;
     struct segment_owner segments;
     int64_t quiet_until; /* the log has been told of a refusal, and wants no more until then */
     SLIST_ENTRY(user) link;

@@ -6,16 +6,19 @@ struct lease {
     struct session *session;
     struct request *request;
     struct segment *segment;
+    int64_t short_since;
 };
 
 static gpuc_status grant(struct lease *lease) {
     struct session *session = lease->session;
     TRY(account_check_open(&session->account));
     const Gpuc__Lease *message = lease->request->message->lease;
-    if (!lease->segment)
-        TRY(segment_acquire(&session->segments,
-                            message->rings ? sizeof(struct rings) : message->size, &lease->task,
-                            &lease->segment));
+    size_t size = message->rings ? sizeof(struct rings) : message->size;
+    if (!lease->segment) {
+        TRY(account_await_segment(&session->account, size, &lease->task, NULL,
+                                  &lease->short_since));
+        TRY(segment_acquire(&session->segments, size, &lease->task, &lease->segment));
+    }
     TRY(promise_await(&lease->segment->ready, &lease->task));
     if (message->rings && session->channel.rings)
         return FAIL(GPUC_INVALID, "the session already has rings");
@@ -48,7 +51,7 @@ gpuc_status lending_start(struct session *session, struct request **request) {
     if (!lease)
         return FAIL_NO_MEMORY();
     TRY(session_begin_request(session));
-    *lease = (struct lease){{.resume = answer_lease}, session, TAKE(*request), NULL};
+    *lease = (struct lease){{.resume = answer_lease}, session, TAKE(*request), NULL, 0};
     answer_lease(&lease->task);
     return GPUC_OK;
 }

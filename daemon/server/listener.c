@@ -1,5 +1,6 @@
 #include "daemon/server/listener.h"
 
+#include "daemon/server/descriptors.h"
 #include "daemon/server/side.h"
 
 #include <errno.h>
@@ -84,7 +85,8 @@ static gpuc_status open_socket(struct listener *listener, int kind, gid_t group)
 }
 
 void listener_accept(struct listener *listener) {
-    for (int fd; (fd = accept4(listener->side.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;)
+    for (int fd; descriptors_allow_session() &&
+                 (fd = accept4(listener->side.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;)
         side_open(listener->server, fd);
 }
 

@@ -11,6 +11,7 @@ struct recipe {
     struct arena arena;
     Gpuc__Define message;
     struct digest digest;
+    struct quota *payer;
 };
 
 /* A program being made on a worker. */
@@ -23,11 +24,12 @@ struct making {
 };
 
 gpuc_status recipe_new(const Gpuc__Define *message, const struct digest *digest,
-                       struct arena *arena, struct recipe **out) {
+                       struct arena *arena, struct quota *payer, struct recipe **out) {
     struct recipe *recipe = malloc(sizeof *recipe);
     if (!recipe)
         return FAIL_NO_MEMORY();
-    *recipe = (struct recipe){1, *arena, *message, *digest};
+    *recipe = (struct recipe){1, *arena, *message, *digest, payer};
+    payer->used += arena->size;
     *arena = (struct arena){0};
     *out = recipe;
     return GPUC_OK;
@@ -41,6 +43,7 @@ struct recipe *recipe_ref(struct recipe *recipe) {
 void recipe_unref(struct recipe *recipe) {
     if (--recipe->references > 0)
         return;
+    recipe->payer->used -= recipe->arena.size;
     arena_done(&recipe->arena);
     free(recipe);
 }
@@ -58,10 +61,7 @@ static gpuc_status make(struct task *task) {
 
 static void made(struct task *task) {
     struct making *making = CONTAINER_OF(task, struct making, task);
-    struct program *program = making->program;
-    if (program->graph)
-        program->cached.weight += program->graph->arena.size / BYTES_PER_WEIGHT;
-    cached_settle(&program->cached, error_raise(&task->outcome));
+    program_settle(making->program, error_raise(&task->outcome));
     recipe_unref(making->recipe);
     free(making);
 }

@@ -11,7 +11,7 @@ struct recipe;
 
 /* Takes over `arena`, which holds what the message points to. `digest` is that of its graph. */
 MUST_CHECK gpuc_status recipe_new(const Gpuc__Define *message, const struct digest *digest,
-                                  struct arena *arena, struct recipe **recipe);
+                                  struct arena *arena, struct quota *payer, struct recipe **recipe);
 struct recipe *recipe_ref(struct recipe *recipe);
 void recipe_unref(struct recipe *recipe);
 

@@ -61,9 +61,10 @@ static json_t *device_status(const struct executor *executor) {
     for (int i = 0; i < executor->stream_count; i++)
         streams = append(streams, json_integer((json_int_t)executor->streams[i].jobs));
     json_t *kernels =
-        json_pack("{sI sI sI}", NUMBER("loaded", table_count(&builder->routines.entries)),
+        json_pack("{sI sI sI sI}", NUMBER("idle_bytes", builder->routines.unused_bytes),
+                  NUMBER("loaded", table_count(&builder->routines.entries)),
                   NUMBER("compiled", builder->compiled), NUMBER("from_disk", builder->from_disk));
-    return json_pack("{ss so sI so sI sI sI sI sI sI sI so so}", "name",
+    return json_pack("{ss so sI so sI sI sI sI sI sI sI sI so so}", "name",
                      executor->device->info.name, "activity", activity_status(executor),
                      NUMBER("jobs", executor->statistics.jobs), "stream_jobs", streams,
                      NUMBER("batches", executor->statistics.batches),
@@ -72,8 +73,9 @@ static json_t *device_status(const struct executor *executor) {
                      NUMBER("replays", executor->statistics.replays),
                      NUMBER("uploaded_bytes", executor->statistics.uploaded_bytes),
                      NUMBER("downloaded_bytes", executor->statistics.downloaded_bytes),
-                     NUMBER("plans", builder->executables.misses), "kernels", kernels, "memory",
-                     memory_status(&executor->allocator.statistics));
+                     NUMBER("plans", builder->executables.misses),
+                     NUMBER("idle_plan_bytes", builder->executables.unused_bytes), "kernels",
+                     kernels, "memory", memory_status(&executor->allocator.statistics));
 }
 
 gpuc_status report_status(const struct server *server, char **json) {
@@ -92,7 +94,8 @@ gpuc_status report_status(const struct server *server, char **json) {
     json_t *rings = json_pack("{sI sI}", NUMBER("active", server->switchboard.active_count),
                               NUMBER("requests", server->statistics.ring_requests));
     json_t *programs = json_pack(
-        "{sI sI sI}", NUMBER("cached", table_count(&scheduler->programs.entries)),
+        "{sI sI sI sI}", NUMBER("cached", table_count(&scheduler->programs.entries)),
+        NUMBER("idle_bytes", scheduler->programs.unused_bytes),
         NUMBER("hits", scheduler->programs.hits), NUMBER("misses", scheduler->programs.misses));
     json_t *results = json_pack("{sI sI}", NUMBER("inline", server->statistics.inline_results),
                                 NUMBER("shared", server->statistics.shared_results));

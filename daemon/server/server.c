@@ -2,12 +2,13 @@
 
 #include "daemon/engine/log.h"
 #include "daemon/server/chunk.h"
+#include "daemon/server/definition.h"
+#include "daemon/server/descriptors.h"
 #include "daemon/server/entangled.h"
 #include "daemon/server/lending.h"
 #include "daemon/server/listing.h"
 #include "daemon/server/opening.h"
 #include "daemon/server/publish.h"
-#include "daemon/server/recipe.h"
 #include "daemon/server/report.h"
 #include "daemon/server/run.h"
 
@@ -30,6 +31,7 @@ static gpuc_status greet(struct server *server, const struct request *request) {
         return FAIL(GPUC_BUSY, "the daemon is stopping");
     if (!request->caller && request->peer.uid == NO_USER) /* It would escape its user's limits. */
         return FAIL(GPUC_INVALID, "the client's user is unknown: it needs ZeroMQ 4 or later");
+    TRY(descriptors_check_session());
     struct session *session;
     TRY(request->caller ? remote_open_session(server, request, &session)
                         : session_open(server, &request->key, &request->peer, &session));
@@ -62,21 +64,6 @@ static gpuc_status greet(struct server *server, const struct request *request) {
     reply.welcome = &welcome;
     server_answer(server, request, GPUC_OK, &reply);
     return GPUC_OK;
-}
-
-static gpuc_status define(struct session *session, struct request *request) {
-    struct scheduler *scheduler = session->server->scheduler;
-    Gpuc__Define message = *request->message->define;
-    request->message = NULL; /* The program may take the arena that it is in. */
-    if (message.n_names > 0) {
-        struct recipe *recipe;
-        TRY(recipe_new(&message, &request->digest, &request->arena, &recipe));
-        return session_add_handle(session, message.program, HANDLE_RECIPE, recipe);
-    }
-    struct program *program;
-    TRY(program_get(&scheduler->programs, scheduler->chores, &request->digest, message.graph,
-                    &request->arena, &program));
-    return session_add_handle(session, message.program, HANDLE_PROGRAM, program);
 }
 
 static gpuc_status new_stream(struct session *session, const Gpuc__NewStream *message) {
@@ -133,7 +120,7 @@ static gpuc_status serve(struct server *server, struct request **request) {
 
     switch (message->body_case) {
     case GPUC__REQUEST__BODY_DEFINE:
-        return define(session, *request);
+        return definition_take(session, *request);
     case GPUC__REQUEST__BODY_RUN:
         return session->is_entangled ? entangled_run_start(session, request)
                                      : run_start(session, request);

@@ -2,6 +2,7 @@
 #include "tests/reference/array.h"
 #include "tests/suites.h"
 
+#include <errno.h>
 #include <ftw.h>
 #include <stdio.h>
 
@@ -67,6 +68,56 @@ START_TEST(idle_memory_is_given_back) {
     ASSERT_EVENTUALLY(on_device("memory.reserved") == 0 && counter(client, "segments.live") == 0);
 }
 
+/* Each is a program of its own, and is left to the caches when its session ends. */
+static void run_distinct_programs(int count) {
+    for (int i = 0; i < count; i++) {
+        ck_assert(read_number(g, triangle(g, 100 + i)) == triangle_value(100 + i));
+        reconnect();
+    }
+}
+
+START_TEST(caches_keep_to_their_bytes) {
+    use_own_daemon("[cache]\nmemory = 64K\n");
+    run_distinct_programs(40);
+    ck_assert_int_lt(counter(client, "programs.cached"), 40);
+    ck_assert_int_gt(counter(client, "programs.idle_bytes"), 32 * KIB);
+    ck_assert_int_le(counter(client, "programs.idle_bytes"), 64 * KIB);
+    ck_assert_int_le(on_device("idle_plan_bytes"), 64 * KIB);
+    ck_assert_int_le(on_device("kernels.idle_bytes"), 64 * KIB);
+
+    int64_t plans = on_device("plans");
+    run_distinct_programs(1);
+    ck_assert_int_eq(on_device("plans"), plans + 1);
+}
+
+static int64_t bytes_found;
+
+static int add_size(UNUSED const char *path, const struct stat *status, int kind) {
+    bytes_found += kind == FTW_F ? status->st_size : 0;
+    return 0;
+}
+
+static int64_t bytes_under(const char *folder) {
+    bytes_found = 0;
+    ck_assert(ftw(daemon_path(&own_daemon, folder).text, add_size, 4) == 0 || errno == ENOENT);
+    return bytes_found;
+}
+
+START_TEST(kernels_on_disk_keep_to_their_bytes) {
+    use_own_daemon("");
+    run_scaled_sum(100, 2.5);
+    int64_t limit = bytes_under("cache/kernels") * 3 / 2;
+    ck_assert(daemon_stop(&own_daemon));
+    use_own_daemon(label_of("[cache]\ndisk = %ld\n", limit));
+    run_scaled_sum(100, 2.5);
+    run_distinct_programs(1);
+    ck_assert(read_number(g, total(g, filled(g, GPUC_FLOAT32, GPUC_SHAPE(7), 1))) == 7);
+    ck_assert_int_ge(on_device("kernels.compiled"), 3);
+    ck_assert_int_le(bytes_under("cache/kernels"), limit);
+    ck_assert(daemon_stop(&own_daemon));
+    ck_assert_int_le(bytes_under("cache/pocl"), limit);
+}
+
 /* Only gpucd's own files: a driver's are the driver's to check. */
 static void damage_kernel_files(int (*damage)(const char *, const struct stat *, int)) {
     ck_assert_int_eq(ftw(daemon_path(&own_daemon, "cache/kernels").text, damage, 4), 0);
@@ -113,6 +164,9 @@ void caches_tests(TCase *tests) {
         return; /* the rest start daemons that the wrapper would not see */
     tcase_add_loop_test(tests, a_repeated_job_allocates_and_compiles_nothing, 0, 2);
     tcase_add_test(tests, idle_memory_is_given_back);
-    if (!on_host())
-        tcase_add_test(tests, kernels_outlast_a_restart_unless_damaged);
+    tcase_add_test(tests, caches_keep_to_their_bytes);
+    if (on_host())
+        return;
+    tcase_add_test(tests, kernels_outlast_a_restart_unless_damaged);
+    tcase_add_test(tests, kernels_on_disk_keep_to_their_bytes);
 }
