@@ -332,6 +332,7 @@ void server_tick(struct server *server, int64_t idle_since) {
             server_send(server, &session->key, &(Gpuc__Reply)GPUC__REPLY__INIT);
     }
     remote_tick(server);
+    heap_tick(server, idle_since);
     tokens_expire(&server->tokens, now_ns());
     struct session *closed;
     LIST_FOREACH(closed, &server->closed_sessions, closed)

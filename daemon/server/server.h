@@ -4,6 +4,7 @@
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/server/backlog.h"
 #include "daemon/server/channel.h"
+#include "daemon/server/heap.h"
 #include "daemon/server/names.h"
 #include "daemon/server/remote.h"
 #include "daemon/server/side.h"
@@ -27,6 +28,7 @@ struct server {
     struct workers *bells;
     struct switchboard switchboard;
     struct names names;
+    struct heap heap;
     uint64_t names_checked; /* their epoch, when sessions last forgot their jobs */
     bool is_draining;
     int64_t started_at, visited_at;
