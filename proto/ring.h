@@ -25,18 +25,21 @@
 /* A processor fetches its cache lines in pairs. */
 #define RING_APART alignas(128)
 
+/* Not a bool, which must not hold whatever the other side has written. */
+typedef _Atomic uint8_t ring_flag;
+
 /* Positions count bytes from the start, modulo 2^32. */
 struct ring {
     RING_APART _Atomic uint32_t written;
     _Atomic uint32_t sent_by_socket; /* for replies: all that the session has had that way */
     RING_APART _Atomic uint32_t read;
-    RING_APART atomic_bool wants_bell;
+    RING_APART ring_flag wants_bell;
     RING_APART uint8_t bytes[RING_BYTES];
 };
 
 struct rings {
     struct ring requests, replies;
-    RING_APART atomic_bool is_crowded; /* more clients are busy than there are processors */
+    RING_APART ring_flag is_crowded; /* more clients are busy than there are processors */
     _Atomic uint64_t names_epoch;      /* never 0; it changes before a Publish is answered */
     /* The client's to lay out: see Place in gpuc.proto. */
     alignas(RING_PLACE_ALIGNMENT) uint8_t places[RING_PLACES_BYTES];
