@@ -37,7 +37,12 @@ Value *array_value(Array *array) {
     struct trace *trace = trace_current();
     if (trace && !trace_note_array(trace, base))
         return NULL;
+    if (array->parked && !array_unpark(array))
+        return NULL;
     if (array->version != base->version) {
+        OWNED Array *held = NEW_REF(base); /* the view may be detached while this waits */
+        if (!array_unpark(held))
+            return NULL;
         uint64_t version = base->version;
         OWNED Value *source = NEW_REF(base->value);
         OWNED PyObject *steps = steps_to(array, NULL);
@@ -126,13 +131,14 @@ static void replace_value(Array *base, Value *value) {
     base->version++;
     write_count++;
     SET_REF(base->value, value);
+    Py_CLEAR(base->parked);
 }
 
 /* Recording may wait, so it is repeated if another thread has written meanwhile. */
 static bool write_through(Array *array, PyObject *last_step, PyObject *values) {
-    Array *base = base_of(array);
+    OWNED Array *base = NEW_REF(base_of(array));
     OWNED PyObject *steps = check_writable(base) ? steps_to(array, last_step) : NULL;
-    while (steps) {
+    while (steps && array_unpark(base)) {
         OWNED Value *old = NEW_REF(base->value);
         OWNED Value *written = RECORD(&assign_function, OBJECT(old), steps, values);
         if (!written)

@@ -39,6 +39,7 @@ struct Array {
     uint64_t version; /* counts the writes to a base. In a view, the base's when `value` was made */
     Array *base;      /* NULL unless this is a view; never a view itself */
     PyObject *path;   /* of a view: (the path before it or None, the last step) */
+    PyObject *parked; /* a NumPy array of the elements, when `value` is only a type and a device */
     PyObject *weak_references;
 };
 
@@ -61,6 +62,13 @@ MUST_CHECK bool array_write(Array *array, PyObject *values);
 
 PyObject *array_subscript(PyObject *self, PyObject *key);
 int array_assign_subscript(PyObject *self, PyObject *key, PyObject *values);
+
+/* ---- park.c ---- */
+
+/* May wait. */
+MUST_CHECK bool array_unpark(Array *array);
+
+extern PyMethodDef park_functions[];
 
 /* ---- array_type.c ---- */
 

@@ -151,6 +151,17 @@ static PyObject *get_is_number(PyObject *self, UNUSED void *closure) {
     return PyBool_FromLong(((Array *)self)->value->is_weak);
 }
 
+static PyObject *get_parked(PyObject *self, UNUSED void *closure) {
+    return Py_NewRef(((Array *)self)->parked ? ((Array *)self)->parked : Py_None);
+}
+
+static PyObject *copy_to_host(Array *array) {
+    if (array->parked)
+        return PyObject_CallMethod(array->parked, "copy", NULL);
+    OWNED Value *value = array_value(array);
+    return value ? value_to_host(value, false) : NULL;
+}
+
 static PyObject *to_numpy(PyObject *self, PyObject *args, PyObject *kwargs) {
     static char *keywords[] = {"dtype", "copy", NULL};
     PyObject *dtype = Py_None, *copy = Py_None;
@@ -158,8 +169,7 @@ static PyObject *to_numpy(PyObject *self, PyObject *args, PyObject *kwargs) {
         return NULL;
     if (copy == Py_False)
         return PyErr_Format(PyExc_ValueError, "a gpuc array cannot reach NumPy without a copy");
-    OWNED Value *value = array_value((Array *)self);
-    OWNED PyObject *array = value ? value_to_host(value, false) : NULL;
+    OWNED PyObject *array = copy_to_host((Array *)self);
     if (!array || dtype == Py_None)
         return TAKE(array);
     return PyObject_CallMethod(array, "astype", "OssOO", dtype, "C", "unsafe", Py_True, Py_False);
@@ -173,6 +183,7 @@ static void array_dealloc(PyObject *self) {
     Py_XDECREF(OBJECT(array->value));
     Py_XDECREF(OBJECT(array->base));
     Py_XDECREF(array->path);
+    Py_XDECREF(array->parked);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF(type);
 }
@@ -184,6 +195,7 @@ static PyGetSetDef attributes[] = {
     {"base", get_base, NULL, "The array that this is a view of, or None.", NULL},
     {"_device", get_device, NULL, NULL, NULL},
     {"_is_number", get_is_number, NULL, NULL, NULL},
+    {"_parked", get_parked, NULL, NULL, NULL},
     {"_is_traced", get_is_traced, NULL, NULL, NULL},
     {0},
 };

@@ -42,8 +42,9 @@ static bool add_types(PyObject *module) {
 }
 
 static bool add_functions(PyObject *module) {
-    PyMethodDef *lists[] = {own_functions,  session_functions,  table_functions, job_functions,
-                            host_functions, evaluate_functions, names_functions, dlpack_functions};
+    PyMethodDef *lists[] = {own_functions,   session_functions, table_functions,
+                            job_functions,   host_functions,    evaluate_functions,
+                            names_functions, dlpack_functions,  park_functions};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         if (PyModule_AddFunctions(module, lists[i]) < 0)
             return false;

@@ -119,6 +119,14 @@ static PyObject *list_uuids(UNUSED PyObject *module, UNUSED PyObject *nothing) {
     return describe_devices(uuid_of);
 }
 
+static PyObject *daemon_status(UNUSED PyObject *module, UNUSED PyObject *nothing) {
+    gpuc_client *asked = session_client();
+    AUTO(free) char *json = NULL;
+    return asked && succeeded(UNTIL_SIGNAL(gpuc_daemon_status(asked, &json)))
+               ? PyUnicode_FromString(json)
+               : NULL;
+}
+
 bool device_parse(PyObject *name, PyObject **device) {
     *device = NULL;
     if (name == Py_None)
@@ -290,6 +298,7 @@ static PyObject *get_session_number(UNUSED PyObject *module, UNUSED PyObject *no
 
 PyMethodDef session_functions[] = {
     {"session_number", get_session_number, METH_NOARGS, NULL},
+    {"daemon_status", daemon_status, METH_NOARGS, NULL},
     {"device_uuids", list_uuids, METH_NOARGS, NULL},
     {"check_device", check_device, METH_O, NULL},
     {"devices", list_devices, METH_NOARGS, NULL},

@@ -32,8 +32,8 @@ def _spread(items: tuple[Any, ...]) -> Any:
 
 
 def _restore(values: Any, device: str | None) -> "Array":
-    """The array may be loaded on a machine that lacks its device."""
-    return _core.from_host(values, device if device in _core.devices() else None)
+    """It may be loaded on a machine that lacks its device, or only passes it on."""
+    return _core.new_parked(values, device if device and device in _core.devices() else None)
 
 
 @_core.set_array_class
@@ -43,6 +43,7 @@ class Array(_core.ArrayBase):
     __slots__ = ()
     __module__ = "gpuc"
     __hash__ = None  # type: ignore[assignment]
+    __array_priority__ = 1.0  # above NumPy's arrays, and below the types that wrap arrays
 
     # ---- Attributes ----
 
@@ -72,6 +73,7 @@ class Array(_core.ArrayBase):
         return self.transpose()
 
     mT = property(FUNCTIONS["matrix_transpose"], doc="A view with the last two axes exchanged.")
+    flat = property(FUNCTIONS["ravel"], doc="A view with one axis, to iterate over or to index.")
     real = property(FUNCTIONS["real"], doc="The real parts, as a new array.")
     imag = property(FUNCTIONS["imag"], doc="The imaginary parts, as a new array.")
 
@@ -183,6 +185,20 @@ class Array(_core.ArrayBase):
         rounded = nearest(self * scale) / scale if decimals > 0 else nearest(self / scale) * scale
         return rounded.astype(self.dtype)
 
+    def take(
+        self, indices: Any, axis: int | None = None, mode: str = "fail", fill_value: Any = None
+    ) -> "Array":
+        """gpuc.take with this array first, and also NumPy's modes: "raise", "clip" and "wrap"."""
+        if mode in ("raise", "clip", "wrap"):
+            length = self.size if axis is None else self.shape[axis]
+            if mode == "clip":
+                indices = FUNCTIONS["clip"](indices, 0, length - 1)
+            elif mode == "wrap":
+                indices = FUNCTIONS["remainder"](indices, np.int64(length))
+            mode = "fail"
+        taken: Array = FUNCTIONS["take"](self, indices, axis, mode, fill_value)
+        return taken
+
     def fill(self, value: Any) -> None:
         """Sets every element."""
         self[...] = value
@@ -222,7 +238,6 @@ class Array(_core.ArrayBase):
     std = _method("std")
     sum = _method("sum")
     swapaxes = _method("swapaxes")
-    take = _method("take")
     var = _method("var")
 
     # ---- Protocols ----
@@ -232,6 +247,9 @@ class Array(_core.ArrayBase):
 
     def __deepcopy__(self, memo: Any) -> "Array":
         return self.copy()
+
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + self.nbytes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.__array__(), self._device)
