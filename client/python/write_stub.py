@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy
 
+from gpuc import linalg as linalg
+from gpuc import special as special
 from gpuc._future import Future as Future
 
 __version__: str

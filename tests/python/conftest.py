@@ -7,6 +7,7 @@ import pytest
 from python_driver import BUILD, Daemon
 
 sys.path.insert(0, str(BUILD / "python"))
+os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it when it is imported
 
 
 @pytest.fixture(scope="session", autouse=True)

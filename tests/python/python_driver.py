@@ -9,6 +9,8 @@ import textwrap
 import time
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "tests/support"))
 from over_tcp import OVER_TCP, make_route  # noqa: E402, F401
@@ -28,6 +30,12 @@ def wait_until(condition):
 def own_status():
     """Of this process's daemon."""
     return json.loads(subprocess.check_output([BUILD / "bin/gpuctl", "status", "--json"]))
+
+
+def copies(status):
+    """The bytes that a daemon has uploaded and downloaded, and how many results have been read."""
+    moved = [sum(d[f"{way}loaded_bytes"] for d in status["devices"]) for way in ("up", "down")]
+    return np.array([*moved, sum(status["results"].values())])
 
 
 class Daemon:

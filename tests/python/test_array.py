@@ -262,12 +262,12 @@ def test_numpy_functions_stay_on_the_device(text):
 @pytest.mark.parametrize(
     "text",
     [
-        "np.median(x)",
+        "np.nanquantile(x, 0.5)",
         "np.append(v, v)",
         "np.pad(v, 2, mode='symmetric')",
         "np.sum(x, where=mask)",
         "np.sort(v, kind='stable')",
-        "np.cbrt(v)",
+        "np.i0(v)",
         "np.add.outer(v, v)",
         "np.linalg.norm(v)",
         "np.shape(x)",
@@ -283,5 +283,11 @@ def test_numpy_writes_are_not_lost():
     np.add.at(x, [0, 0], 1)
     total += x
     assert total.tolist() == [5, 3, 3]
+    assert np.clip(x, 3, None, out=x) is x
+    assert x.tolist() == [4, 3, 3]
+    assert np.nanvar(xp.eye(3) * 3, 0, out=x) is x  # by NumPy
+    assert np.maximum.accumulate(xp.asarray([1, 0, 7]) + x, out=x) is x
+    x.flat[1] = 0
+    assert x.tolist() == [3, 0, 9]
     with pytest.raises(ValueError, match="read-only"):
         np.put(x, [0], [9])

@@ -39,6 +39,8 @@ from gpuc._jobs import eval, submit
 from gpuc._manipulation import (
     astype,
     dot,
+    put,
+    put_along_axis,
     reshape,
     round,
     top_k,
@@ -83,4 +85,8 @@ def __getattr__(name: str) -> Any:
         from gpuc._future import Future
 
         return Future
+    if name in ("linalg", "special"):
+        from importlib import import_module
+
+        return import_module(f"gpuc.{name}")
     raise AttributeError(f"module 'gpuc' has no attribute {name!r}")

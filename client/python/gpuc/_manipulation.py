@@ -39,6 +39,18 @@ def round(x: Any, /, decimals: int = 0) -> Array:
     return asarray(x).round(decimals)
 
 
+def put(x: Any, indices: Any, values: Any, axis: int | None = None, mode: str = "fail") -> Any:
+    """Writes values where take would read, and returns x. The other mode is "drop"."""
+    x[...] = FUNCTIONS["put"](x, indices, values, axis, mode)
+    return x
+
+
+def put_along_axis(x: Any, indices: Any, values: Any, axis: int = -1, mode: str = "fail") -> Any:
+    """Writes values where take_along_axis would read, and returns x."""
+    x[...] = FUNCTIONS["put_along_axis"](x, indices, values, axis, mode)
+    return x
+
+
 @overload
 def where(condition: Any, /) -> tuple[Array, ...]: ...
 @overload

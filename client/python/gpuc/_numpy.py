@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 
 from gpuc import _core
-from gpuc._table import ROWS
+from gpuc._table import FUNCTIONS, ROWS
 
 _SYNONYMS = {"amax": "max", "amin": "min", "around": "round"}
 _KEYWORDS = {"a_min": "min", "a_max": "max", "newshape": "shape"}
-# NumPy's puts write in place, and the other two promote otherwise.
-_ALIKE = {*ROWS, "dot"} - {"put", "put_along_axis", "ldexp", "reciprocal"}
+# NumPy's put repeats its values, and the other two promote otherwise.
+_ALIKE = {*ROWS, "dot"} - {"put", "ldexp", "reciprocal"}
+# Their result is like their argument or it is an error, by which callers learn what a type lacks.
+_LIKE = (np.empty_like, np.full_like, np.ones_like, np.zeros_like)
+# These ask only about shapes and dtypes.
+_QUESTIONS = (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.can_cast)
 _REDUCTIONS = {
     np.add: "sum",
     np.multiply: "prod",
@@ -34,7 +38,7 @@ def _own(name: str) -> Callable[..., Any] | None:
 def _on_host(value: Any) -> Any:
     """Read-only, so that a function that would write to the copy fails instead."""
     if isinstance(value, _core.ArrayBase):
-        return _core.peek(value)
+        return _core.peek(value) if 0 not in value.shape else np.empty(value.shape, value.dtype)
     if isinstance(value, dict):
         return {key: _on_host(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -42,11 +46,60 @@ def _on_host(value: Any) -> Any:
     return value
 
 
-def _store(result: Any, out: Any) -> Any:
+def _call_on_host(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A gpuc array that is given as `out` is lent as a copy, and then takes that copy's values."""
+    out = kwargs.get("out")
+    outs = out if isinstance(out, tuple) else (out,)
+    if not any(isinstance(x, _core.ArrayBase) for x in outs):
+        return function(*_on_host(args), **_on_host(kwargs))
+    lent = tuple(np.asarray(x) if isinstance(x, _core.ArrayBase) else x for x in outs)
+    options = _on_host(kwargs | {"out": lent if out is outs else lent[0]})
+    result = function(*_on_host(args), **options)
+    stored = tuple(map(_store, result if len(outs) > 1 else [result], outs))
+    return stored if len(outs) > 1 else stored[0]
+
+
+def _store(result: Any, out: Any, where: Any = True) -> Any:
+    if out is None:
+        return result
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"a result of {result.dtype} cannot be stored in {out.dtype}")
-    out[...] = result
+    out[...] = result if where is True else FUNCTIONS["where"](where, result.astype(out.dtype), out)
     return out
+
+
+# ---- Ufuncs ----
+
+
+def _promoted_as(x: Any) -> Any:
+    """The dtype, or for a Python number its type, as ufunc.resolve_dtypes takes them."""
+    if getattr(x, "_is_number", False):
+        return {"i": int, "f": float, "c": complex}.get(x.dtype.kind, x.dtype)
+    if type(x) in (int, float, complex):
+        return type(x)
+    return x.dtype if hasattr(x, "dtype") else np.asarray(x).dtype
+
+
+def _call_elementwise(ufunc: np.ufunc, inputs: Any, options: dict[str, Any]) -> Any:
+    """None if it is left to NumPy."""
+    own = _own(ufunc.__name__)
+    if own and not options:
+        return own(*inputs)
+    from gpuc._numpy_ufuncs import COMPOSED
+
+    own = own or COMPOSED.get(ufunc.__name__)
+    if own is None or not options.keys() <= {"dtype", "casting"}:
+        return None
+    wanted = np.dtype(options["dtype"]) if "dtype" in options else None
+    try:
+        dtypes = ufunc.resolve_dtypes(
+            (*map(_promoted_as, inputs), *[None] * ufunc.nout),
+            signature=(*[None] * ufunc.nin, *[wanted] * ufunc.nout),
+            casting=options.get("casting", "same_kind"),
+        )
+        return own(*map(FUNCTIONS["asarray"], inputs, dtypes))
+    except TypeError:  # such as for a dtype that only NumPy has
+        return None
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
@@ -59,22 +112,27 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]
         inputs[0][...] = values
         return None
 
-    options = {key: value for key, value in kwargs.items() if key != "out"}
-    own = None
-    if method == "__call__" and not options and getattr(np, ufunc.__name__, None) is ufunc:
-        own = _own(ufunc.__name__)
+    options = {key: value for key, value in kwargs.items() if key != "dtype" or value is not None}
+    outs = options.pop("out", ())
+    result, where = None, True
+    if method == "__call__" and getattr(np, ufunc.__name__, None) is ufunc:
+        where = options.pop("where", True)
+        result = _call_elementwise(ufunc, inputs, options)
     elif method == "reduce" and ufunc in _REDUCTIONS and options.keys() <= {"axis", "keepdims"}:
-        own = _own(_REDUCTIONS[ufunc])
-        options.setdefault("axis", 0)
-    if own is None:
-        return getattr(ufunc, method)(*_on_host(inputs), **_on_host(kwargs))
-    result = own(*inputs, **options)
-    return _store(result, *kwargs["out"]) if "out" in kwargs else result
+        result = FUNCTIONS[_REDUCTIONS[ufunc]](*inputs, **{"axis": 0} | options)
+    if result is None:
+        return _call_on_host(getattr(ufunc, method), inputs, kwargs)
+    if outs and ufunc.nout > 1:
+        return tuple(_store(part, out, where) for part, out in zip(result, outs, strict=True))
+    return _store(result, outs[0], where) if outs else result
+
+
+# ---- Functions ----
 
 
 @functools.cache
-def _parameters(function: Any) -> tuple[list[str], int] | None:
-    """The names of the positional parameters and how many are required, if they have names."""
+def _signature(function: Any) -> tuple[list[str], int, dict[str, Any]] | None:
+    """The names of the positional parameters, how many are required, and the defaults."""
     try:
         given = list(inspect.signature(function).parameters.values())
     except ValueError:
@@ -83,31 +141,45 @@ def _parameters(function: Any) -> tuple[list[str], int] | None:
         return None
     named = [parameter for parameter in given if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
     required = sum(p.default is p.empty or p.kind == p.POSITIONAL_ONLY for p in named)
-    return [parameter.name for parameter in named], required
+    return [parameter.name for parameter in named], required, {p.name: p.default for p in given}
+
+
+def _says_nothing(key: str, value: Any, default: Any) -> bool:
+    if key in ("out", "dtype"):
+        return value is None
+    if key in ("order", "subok", "casting", "overwrite_input"):
+        return bool(value == default) or (key == "order" and value in ("C", None))
+    return False
 
 
 def _translate(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Optional arguments go by name, since their order is not NumPy's."""
-    names, required = _parameters(function) or ([], len(args))
+    names, required, defaults = _signature(function) or ([], len(args), {})
     named = dict(zip(names[required:], args[required:], strict=False)) | kwargs
     return args[:required], {
         _KEYWORDS.get(key, key): value
         for key, value in named.items()
-        if value is not None or key not in ("out", "dtype")
+        if not _says_nothing(key, value, defaults.get(key))
     }
 
 
 def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    from gpuc._numpy_functions import COMPOSED
+
     name = function.__name__
-    if function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj):
+    if function in _QUESTIONS:
         return function._implementation(*args, **kwargs)
     is_top_level = getattr(np, name, None) is function or name == "sliding_window_view"
-    if is_top_level and (own := _own(name)):
+    if is_top_level and (own := COMPOSED.get(name) or _own(name)):
         positional, named = _translate(function, args, kwargs)
+        out = named.pop("out", None)
         try:
-            return own(*positional, **named)
+            result = own(*positional, **named)
+            if out is not None and out.shape != result.shape:
+                raise ValueError(f"a result of shape {result.shape} does not fit in {out.shape}")
+            return _store(result, out)
         except (TypeError, ValueError):
             # NumPy has options that gpuc lacks. It finds a real mistake again, and reports it.
-            if any(getattr(argument, "_is_traced", False) for argument in args):
+            if function in _LIKE or any(getattr(x, "_is_traced", False) for x in args):
                 raise
-    return function(*_on_host(args), **_on_host(kwargs))
+    return _call_on_host(function, args, kwargs)
