@@ -33,7 +33,7 @@ wheel-files: python
 	scripts/pack $(BUILD)/wheel-pack $(BUILD)/bin/gpucd $(BUILD)/bin/gpuctl
 	mv $(BUILD)/wheel-pack/bin $(BUILD)/wheel-pack/lib $(WHEEL_PACKAGE)
 	cp $(PYTHON_FILES_BUILT) $(WHEEL_PACKAGE)
-	cp client/python/_gpuc_programs.py $(BUILD)/wheel-files
+	cp client/python/_gpuc_*.py $(BUILD)/wheel-files
 	strip $(WHEEL_PACKAGE)/_core.abi3.so
 	patchelf --set-rpath '$$ORIGIN/lib' $(WHEEL_PACKAGE)/_core.abi3.so
 

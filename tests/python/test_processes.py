@@ -1,6 +1,7 @@
 """Forked and spawned workers, tokens, and an installed wheel."""
 
 import http.client
+import importlib.util
 import json
 import os
 import signal
@@ -131,6 +132,15 @@ def test_wheel_starts_its_own_daemon(tmp_path, own_daemon):
     try:
         assert total == "6"
         assert f"{site}/gpuc/lib/libzmq" in maps
+        if importlib.util.find_spec("dask"):
+            script = """if True:
+                import sys, dask.sizeof, dask.array as da
+                assert "gpuc" not in sys.modules
+                import gpuc
+                print(dask.sizeof.sizeof(gpuc.ones(5)), "gpuc.dask" in sys.modules)
+                print(dask.backends.detect_entrypoints("dask.array.backends")["gpuc"].load().__name__)
+            """
+            assert run(sys.executable, "-c", script, env=env) == "40 True\nBackend\n"
         assert Path(f"/proc/{pid}/exe").resolve() == site / "gpuc/bin/gpucd"
     finally:
         os.kill(pid, signal.SIGTERM)

@@ -26,9 +26,21 @@ class Generator:
         samples: Array = FUNCTIONS[name](*args, device=device, generator=self._handle)
         return samples
 
-    def random(self, size: Any = None, dtype: Any = None, *, device: str | None = None) -> Array:
+    def random(
+        self,
+        size: Any = None,
+        dtype: Any = None,
+        out: Array | None = None,
+        *,
+        device: str | None = None,
+    ) -> Array:
         """Uniform floats from 0 up to but not including 1, by default float64."""
-        return self._draw("random", size, dtype, device=device)
+        if out is None:
+            return self._draw("random", size, dtype, device=device)
+        out[...] = self.random(
+            out.shape if size is None else size, dtype or out.dtype, device=device
+        )
+        return out
 
     def uniform(
         self,
