@@ -67,21 +67,56 @@ bool wire_may_keep_descriptor(size_t segments) {
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 && segments < limit.rlim_cur / 4;
 }
 
-static void *allocate(void *arena, size_t size) {
-    return arena_alloc(arena, size, 1);
+struct unpacking {
+    struct arena *arena;
+    size_t refused; /* if not 0, about the size of a piece that there was no room for */
+};
+
+static void *allocate(void *context, size_t size) {
+    struct unpacking *unpacking = context;
+    void *piece = arena_alloc(unpacking->arena, size, 1);
+    unpacking->refused = piece ? unpacking->refused : size + 1;
+    return piece;
 }
 
-static void leave_to_arena(UNUSED void *arena, UNUSED void *piece) {
+static void leave_to_arena(UNUSED void *context, UNUSED void *piece) {
 }
 
 gpuc_status wire_unpack(const ProtobufCMessageDescriptor *descriptor, const void *bytes,
                         size_t size, struct arena *arena, void **message) {
     arena->limit = (size_t)min64((int64_t)(64 * KIB + UNPACKED_PER_BYTE * size), UNPACKED_AT_MOST);
-    ProtobufCAllocator allocator = {allocate, leave_to_arena, arena};
+    struct unpacking unpacking = {arena, 0};
+    ProtobufCAllocator allocator = {allocate, leave_to_arena, &unpacking};
     *message = protobuf_c_message_unpack(descriptor, &allocator, size, bytes);
-    if (!*message)
+    if (*message)
+        return GPUC_OK;
+    if (!unpacking.refused)
         return FAIL(GPUC_INVALID, "a %s message of %zu bytes is truncated or malformed",
                     descriptor->short_name, size);
+    /* An arena grows by less than its size, unless by the piece itself. */
+    if (2 * (arena->size + unpacking.refused) < arena->limit)
+        return FAIL_NO_MEMORY();
+    return FAIL(GPUC_OVER_LIMIT,
+                "a %s message of %zu bytes has too many parts: it would unpack to over %zu bytes",
+                descriptor->short_name, size, arena->limit);
+}
+
+gpuc_status wire_check_count(size_t count, const char *whole, const char *items) {
+    if (count > WIRE_MAX_NODES)
+        return FAIL(GPUC_OVER_LIMIT, "%s has at most %d %s, not %zu", whole, WIRE_MAX_NODES, items,
+                    count);
+    return GPUC_OK;
+}
+
+gpuc_status wire_check_graph(const Gpuc__Graph *graph) {
+    TRY(wire_check_count(graph->n_nodes, "a graph", "nodes"));
+    TRY(wire_check_count(graph->n_outputs, "a graph", "outputs"));
+    size_t operands = 0;
+    for (size_t i = 0; i < graph->n_nodes; i++)
+        operands += graph->nodes[i]->n_operands;
+    if (operands > WIRE_MAX_OPERANDS)
+        return FAIL(GPUC_OVER_LIMIT, "the nodes of a graph have at most %d operands, not %zu",
+                    WIRE_MAX_OPERANDS, operands);
     return GPUC_OK;
 }
 

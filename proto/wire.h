@@ -34,12 +34,13 @@
 #define WIRE_CHUNK_BYTES (512 * KIB) /* of one Write or Read */
 /* Of a remote session's unfinished requests and unread replies. Beyond it, the session is ended. */
 #define WIRE_MAX_HELD (256 * MIB)
-#define WIRE_MAX_FORKS 4096 /* of a remote session, that are not over */
-#define WIRE_MAX_NODES (1 << 20)
-#define WIRE_MAX_HANDLES (1 << 20) /* of one session */
-#define WIRE_MAX_PENDING 1024      /* requests of one session whose replies it has not read */
-#define WIRE_MAX_MEMBERS (1 << 16) /* of a published group */
-#define WIRE_MAX_TOKENS 4096       /* unclaimed, of one user */
+#define WIRE_MAX_FORKS 4096         /* of a remote session, that are not over */
+#define WIRE_MAX_NODES (1 << 20)    /* of a graph; and its outputs, and any list of a request */
+#define WIRE_MAX_OPERANDS (1 << 22) /* of all its nodes together */
+#define WIRE_MAX_HANDLES (1 << 20)  /* of one session */
+#define WIRE_MAX_PENDING 1024       /* requests of one session whose replies it has not read */
+#define WIRE_MAX_MEMBERS (1 << 16)  /* of a published group */
+#define WIRE_MAX_TOKENS 4096        /* unclaimed, of one user */
 
 struct wire_segment {
     uint64_t id;
@@ -72,6 +73,10 @@ MUST_CHECK gpuc_status wire_side_address(const char *endpoint, struct sockaddr_u
  * otherwise be made to spend quadratic time and memory. */
 MUST_CHECK gpuc_status wire_unpack(const ProtobufCMessageDescriptor *descriptor, const void *bytes,
                                    size_t size, struct arena *arena, void **message);
+
+/* Each fails with GPUC_OVER_LIMIT for too many: of some `items`, or of anything in the graph. */
+MUST_CHECK gpuc_status wire_check_count(size_t count, const char *whole, const char *items);
+MUST_CHECK gpuc_status wire_check_graph(const Gpuc__Graph *graph);
 
 /* The message borrows the type's lengths. */
 Gpuc__Type wire_type(const gpuc_type *type);

@@ -157,9 +157,7 @@ gpuc_status graph_check_outputs(const gpuc_graph *g, const gpuc_output *outputs,
     TRY(gpuc_graph_status(g));
     if (count == 0 || !outputs)
         return FAIL(GPUC_INVALID, "a job needs at least one output");
-    if (count > WIRE_MAX_NODES)
-        return FAIL(GPUC_OVER_LIMIT, "a job has at most %d outputs, not %zu", WIRE_MAX_NODES,
-                    count);
+    TRY(wire_check_count(count, "a job", "outputs"));
     for (size_t i = 0; i < count; i++) {
         if (outputs[i].flags == 0 || outputs[i].flags & ~known)
             return FAIL(GPUC_INVALID,
@@ -177,9 +175,7 @@ gpuc_status graph_encode(gpuc_graph *g, const gpuc_output *outputs, size_t count
     if (walk.follows_names)
         lengths_pin_names(g);
     walk_graph(g, outputs, count, &walk);
-    if (walk.nodes > WIRE_MAX_NODES)
-        return FAIL(GPUC_OVER_LIMIT, "a job has at most %d nodes, not %zu", WIRE_MAX_NODES,
-                    walk.nodes);
+    TRY(wire_check_count(walk.nodes, "a job", "nodes"));
     *encoded = (struct encoded_graph){0};
     TRY(serialise(g, &walk, outputs, count, arena, &encoded->graph));
     TRY(gather_values(g, &walk, arena, encoded));

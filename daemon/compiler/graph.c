@@ -90,11 +90,9 @@ gpuc_status graph_new(const void *bytes, size_t size, struct graph **out) {
     void *wire;
     TRY(wire_unpack(&gpuc__graph__descriptor, bytes, size, &graph->arena, &wire));
     graph->wire = wire;
-    size_t count = graph->wire->n_nodes;
-    if (count > WIRE_MAX_NODES)
-        return FAIL(GPUC_OVER_LIMIT, "a graph has at most %d nodes, not %zu", WIRE_MAX_NODES,
-                    count);
+    TRY(wire_check_graph(graph->wire));
 
+    size_t count = graph->wire->n_nodes;
     graph->arena.limit = 0;
     graph->types = ARENA_NEW(&graph->arena, gpuc_type, count);
     graph->inputs = ARENA_NEW(&graph->arena, uint32_t, count);

@@ -203,6 +203,7 @@ static gpuc_status take_policy(struct session *session, const Gpuc__Run *message
                                struct policy *policy) {
     if (message->priority < -1 || message->priority > 1)
         return FAIL(GPUC_INVALID, "a priority is -1, 0 or 1, not %d", message->priority);
+    TRY(wire_check_count(message->n_after, "a job", "others to come after"));
     *policy = (struct policy){
         .device = message->device,
         .may_fall_back = !message->forbid_fallback,
@@ -272,6 +273,8 @@ static gpuc_status take_outputs(struct run *run, const Gpuc__Run *message) {
 gpuc_status run_start(struct session *session, struct request **request) {
     struct arena *arena = &(*request)->arena;
     const Gpuc__Run *message = (*request)->message->run;
+    TRY(wire_check_count(message->n_arguments, "a job", "arguments"));
+    TRY(wire_check_count(message->n_outputs, "a job", "outputs"));
     struct run *run = ARENA_NEW(arena, struct run, 1);
     struct argument *arguments = ARENA_NEW(arena, struct argument, message->n_arguments);
     struct result *results = ARENA_NEW(arena, struct result, message->n_outputs);
