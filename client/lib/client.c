@@ -89,7 +89,8 @@ static gpuc_status keep_devices(gpuc_client *client, struct request *hello) {
         .arena = hello->arena,
         .older = client->roster,
     };
-    client->session->roster = client->roster = roster;
+    client->roster = roster;
+    client->session->roster = roster;
     hello->arena = (struct arena){0};
     return GPUC_OK;
 }

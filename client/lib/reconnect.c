@@ -24,7 +24,8 @@ static gpuc_status take_over(gpuc_client *client, gpuc_client *fresh) {
 
     struct roster *roster = atomic_exchange(&fresh->roster, NULL);
     roster->older = client->roster;
-    session->roster = client->roster = roster;
+    client->roster = roster;
+    session->roster = roster;
     session->number = client->session_number;
     session_drop_reader(client->session);
     client->session = session;

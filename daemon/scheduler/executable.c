@@ -121,7 +121,8 @@ static gpuc_status find_streamed(struct executable *executable) {
     AUTO(free) int *uses = calloc((size_t)plan->buffer_count + 1, sizeof *uses);
     if (!uses)
         return FAIL_NO_MEMORY();
-    for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+    for (int s = 0; s < plan->step_count; s++) {
+        const struct step *step = &plan->steps[s];
         for (int i = 0; i < step->buffer_count; i++)
             uses[step->buffers[i]]++;
         for (int i = 0; step->kind == STEP_KERNEL && i < step->kernel.instruction_count; i++) {

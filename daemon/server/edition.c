@@ -129,8 +129,9 @@ int64_t edition_disk_bytes(const struct edition *edition) {
     if (!edition || edition->transient)
         return 0;
     size_t bytes = 0;
-    for (const struct member *member = edition->members; member < edition->members + edition->count;
-         member++)
+    for (size_t i = 0; i < edition->count; i++) {
+        const struct member *member = &edition->members[i];
         bytes += HEADER_PER_MEMBER + strlen(member->name) + type_bytes(&member->type);
+    }
     return (int64_t)round_up(bytes, DISK_BLOCK);
 }
