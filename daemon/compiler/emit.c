@@ -82,7 +82,7 @@ static void put_operation(struct emitter *e, int number) {
     if (instruction->adds_a_term && put_square_term(e, number, operands))
         return;
     if (has_shared_divisor(e, instruction)) {
-        put(e, " = divide_by(");
+        put(e, " = %s_by(", ops[instruction->op].name);
         put_value(e, operands[0], number);
         put(e, ", d%d[r]);\n", number);
         return;
@@ -136,7 +136,7 @@ static void put_stage(struct emitter *e, int stage) {
         if (!has_shared_divisor(e, instruction) ||
             instruction_at(e, instruction->operands[1])->stage != stage)
             continue;
-        put(e, "SHARE_DIVISOR(d%d, ", i);
+        put(e, "SHARE_DIVISOR(%s, d%d, ", type_of(e, i), i);
         put_value(e, instruction->operands[1], i);
         put(e, ");\n");
     }
@@ -208,7 +208,7 @@ static void put_step(struct emitter *e, const bool *selected, int pass) {
         put(e, "AWAIT_PRODUCTS();\n");
     put_loop(e, selected, LOOP_PRODUCT);
     put_loop(e, selected, LOOP_COMPUTE);
-    if (e->scan < count) {
+    if (e->scan < count && selected[e->scan]) {
         const struct instruction *scan = instruction_at(e, e->scan);
         put(e, "TEAM_SCAN(%s, %s_%s, v%d, v%d, v%d);\n", type_of(e, e->scan), ops[scan->op].name,
             type_of(e, e->scan), e->scan, scan->operands[0], scan->operands[1]);

@@ -45,7 +45,10 @@ static inline const char *type_of(const struct emitter *e, int number) {
 /* See kernels/dialect/cuda_divisor.h. */
 static inline bool has_shared_divisor(const struct emitter *e,
                                       const struct instruction *instruction) {
-    return e->dialect == DIALECT_CUDA && e->tiling->shares_divisors &&
-           instruction->op == OP_divide && instruction->dtype == GPUC_FLOAT32 &&
+    enum op op = instruction->op;
+    bool divides = dtypes[instruction->dtype].kind < KIND_FLOAT
+                       ? op == OP_floor_divide || op == OP_remainder
+                       : op == OP_divide && instruction->dtype == GPUC_FLOAT32;
+    return e->dialect == DIALECT_CUDA && e->tiling->shares_divisors && divides &&
            instruction->inner && !instruction_at(e, instruction->operands[1])->inner;
 }

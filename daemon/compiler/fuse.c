@@ -8,8 +8,6 @@
 #define DEAR 1000
 /* So many values before a stored one are searched for its companions. */
 #define NEARBY 128
-/* Of a join, in one kernel. */
-#define MOST_PARTS 4
 
 struct fuser {
     struct compiler *c;
@@ -32,7 +30,8 @@ static void count_uses(struct fuser *f) {
         const struct value *value = f->c->ir.values[id];
         if (f->facts[id].uses == 0 && !f->facts[id].stored)
             continue;
-        f->facts[id].stored |= has_own_step(value);
+        bool may_fuse = value->is.kind == VALUE_SCAN && f->facts[id].slices == 0;
+        f->facts[id].stored |= has_own_step(value) && !may_fuse;
         for (int i = 0; i < value_arity(value); i++) {
             f->facts[value->is.operands[i]->id].uses++;
             f->facts[value->is.operands[i]->id].slices +=
@@ -44,11 +43,18 @@ static void count_uses(struct fuser *f) {
 
 static void estimate_cost(struct fuser *f, const struct value *value) {
     struct facts *facts = &f->facts[value->id];
+    for (int i = 0; i < value_arity(value) && !value->is.layout; i++)
+        if (!facts->scan && value->is.operands[i]->is.size == value->is.size &&
+            !f->facts[value->is.operands[i]->id].stored)
+            facts->scan = f->facts[value->is.operands[i]->id].scan;
     if (facts->stored) {
         facts->cost = LOAD_COST;
     } else if (value->is.kind == VALUE_REDUCE) {
         facts->cost = DEAR;
         facts->reduction = value;
+    } else if (value->is.kind == VALUE_SCAN) {
+        facts->cost = DEAR;
+        facts->scan = value;
     } else if (value->is.kind == VALUE_SKINNY) {
         facts->cost = DEAR;
     } else if (!is_generated(value) && !is_broadcast(value)) {
@@ -64,8 +70,11 @@ static void estimate_cost(struct fuser *f, const struct value *value) {
     /* What is dear and sliced in several ways will be stored. Knowing that now makes what follows
      * from the slices cheap. */
     if (facts->cost > CHEAP && facts->slices > 1 && value->is.kind != VALUE_VIEW)
-        *facts = (struct facts){
-            .uses = facts->uses, .cost = LOAD_COST, .stored = true, .buffer = facts->buffer};
+        *facts = (struct facts){.uses = facts->uses,
+                                .cost = LOAD_COST,
+                                .stored = true,
+                                .buffer = facts->buffer,
+                                .scan = facts->scan};
 }
 
 static void trace_source(struct fuser *f, const struct value *value) {
@@ -161,10 +170,12 @@ static void add_write(struct fuser *f, const struct value *write, int buffer) {
         f->facts[values->id].stored &= !scans_in_place;
         grow_store(f->grower, values, scans_in_place, buffer, write->is.layout);
     }
-    if (base && is_free_to_place(f, base))
+    if (base && is_free_to_place(f, base)) {
         f->facts[base->id].buffer = buffer;
-    else if (base)
+        f->facts[base->id].stored = true;
+    } else if (base) {
         grow_store(f->grower, base, false, buffer, NULL);
+    }
 }
 
 static void add_matmul(struct fuser *f, const struct value *product, int buffer) {

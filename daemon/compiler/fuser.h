@@ -19,6 +19,7 @@ struct facts {
     int buffer; /* once a step has needed it */
     bool has_step;
     const struct value *reduction; /* one that feeds it with no broadcast between */
+    const struct value *scan;      /* one that does with no view between */
     const struct value *source;    /* the largest stored value that does */
     const struct layout *order;    /* of the last view on the way from there */
     int feeds;                     /* see `find_companions` */

@@ -80,6 +80,8 @@ static bool should_compute(const struct grower *g, const struct value *value) {
     if (value->is.kind == VALUE_REDUCE)
         return should_write_out(g, value) ||
                (requests == 1 && reduction_fits(g, facts->requests, value));
+    if (value->is.kind == VALUE_SCAN)
+        return requests == 1 && scan_fits(g, facts->requests, value);
     if (value->is.kind == VALUE_SKINNY) /* The kernel's first access walks its points in order. */
         return requests == 1 && !g->length && value->is.size == g->product_size &&
                memcmp(facts->requests->access, g->accesses, sizeof(struct access)) == 0;
@@ -132,6 +134,8 @@ static void compute(struct grower *g, const struct value *value, bool is_root) {
     int copies = writes_out ? requests * (int)value->is.length : facts->copies;
     if (folds && g->reductions++ == 0)
         open_rows(g, facts->requests->access, value->is.length);
+    if (value->is.kind == VALUE_SCAN)
+        g->has_scanned = g->domain.rigid_rows = true;
     if (value->is.kind == VALUE_SKINNY) {
         g->product_size = 0;
         g->may_reduce = false;
@@ -170,20 +174,23 @@ static void grow(struct grower *g, const struct value *root) {
 
 /* ---- The two kinds of kernel ---- */
 
-/* Starts a kernel over the elements of `value`, and returns the access that walks them in order. */
-static const struct access *open_kernel(struct grower *g, const struct value *value, bool scans) {
+/* Starts a kernel over the elements of `value`, and returns the access that walks them in order.
+ * `scan` is NULL, or one of the same size that it hopes to compute. */
+static const struct access *open_kernel(struct grower *g, const struct value *value,
+                                        const struct value *scan) {
     g->request_count = g->visited_count = g->operations = g->reductions = g->possible_loads = 0;
-    g->length = scans ? value->is.length : 0;
-    g->stores_points = false;
-    g->may_reduce = !scans;
+    g->length = scan ? scan->is.length : 0;
+    g->stores_points = g->has_scanned = false;
+    g->scan = scan;
+    g->may_reduce = !scan;
     g->product_size = 0;
     gpuc_shape shape = {1, {value->is.size}};
-    if (scans)
+    if (scan)
         shape = (gpuc_shape){
-            3, {value->is.size / g->length / value->is.stride, g->length, value->is.stride}};
+            3, {value->is.size / g->length / scan->is.stride, g->length, scan->is.stride}};
     const struct access *in_order =
         domain_init(&g->domain, &shape, g->accesses, COUNT_OF(g->accesses));
-    g->domain.rigid_rows = g->domain.inner[shape.dims[0] > 1] = scans;
+    g->domain.rigid_rows = g->domain.inner[shape.dims[0] > 1] = scan != NULL;
     return in_order;
 }
 
@@ -201,7 +208,10 @@ static struct ending store_of(struct grower *g, const struct value *value, int b
 }
 
 void grow_stores(struct grower *g, const struct value *const *values, int count) {
-    const struct access *in_order = open_kernel(g, values[0], values[0]->is.kind == VALUE_SCAN);
+    const struct value *scan =
+        values[0]->is.kind == VALUE_SCAN ? values[0] : g->facts[values[0]->id].scan;
+    bool is_stored = scan && scan != values[0] && g->facts[scan->id].stored;
+    const struct access *in_order = open_kernel(g, values[0], is_stored ? NULL : scan);
     struct ending endings[MOST_STORED_TOGETHER];
     g->product_size = values[0]->is.size;
     for (int i = 0; i < count; i++) {
@@ -219,7 +229,7 @@ void grow_stores(struct grower *g, const struct value *const *values, int count)
 
 void grow_store(struct grower *g, const struct value *value, bool scans, int buffer,
                 const struct layout *layout) {
-    const struct access *in_order = open_kernel(g, value, scans);
+    const struct access *in_order = open_kernel(g, value, scans ? value : NULL);
     const struct access *place = layout ? domain_through(&g->domain, in_order, layout) : in_order;
     if (!place) { /* The layout cuts across the scan's rows. */
         g->facts[value->id].stored = true;
@@ -233,7 +243,7 @@ void grow_store(struct grower *g, const struct value *value, bool scans, int buf
 }
 
 void grow_parts(struct grower *g, const struct value *const *writes, int count, int buffer) {
-    const struct access *in_order = open_kernel(g, writes[0]->is.operands[0], false);
+    const struct access *in_order = open_kernel(g, writes[0]->is.operands[0], NULL);
     struct ending endings[MOST_STORED_TOGETHER];
     for (int i = 0; i < count; i++)
         endings[i] = store_of(g, writes[i]->is.operands[0], buffer,
@@ -244,7 +254,7 @@ void grow_parts(struct grower *g, const struct value *const *writes, int count, 
 
 void grow_scatter(struct grower *g, const struct value *write, int buffer) {
     const struct value *values = write->is.operands[0], *positions = write->is.operands[2];
-    const struct access *in_order = open_kernel(g, values, false);
+    const struct access *in_order = open_kernel(g, values, NULL);
     struct ending ending = {
         {INSTR_SCATTER, GPUC_INT64, write->is.op, .operand_count = 2,
          .access = domain_through(&g->domain, in_order, write->is.layout),

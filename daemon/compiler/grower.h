@@ -34,6 +34,8 @@ struct grower {
     int possible_loads; /* requests that are loaded or undecided */
     int64_t length;     /* of a row; 0 until the first reduction */
     bool may_reduce;
+    const struct value *scan; /* the one whose axis its rows were laid along, or NULL */
+    bool has_scanned;
     int64_t product_size; /* of the skinny product that it could compute, or 0 */
     bool stores_points;   /* the stored value runs along the rows, so it needs a second pass */
 };
@@ -66,6 +68,8 @@ bool is_often_repeated(const struct grower *g, const struct value *value);
 /* Whether the kernel can fold `reduction` once for each of the elements that `request` touches. */
 bool reduction_fits(const struct grower *g, const struct request *request,
                     const struct value *reduction);
+/* Whether the kernel can compute the scan along its rows. */
+bool scan_fits(const struct grower *g, const struct request *request, const struct value *scan);
 /* Whether the reduction is better as one operation for each term, which needs no rows. */
 bool should_write_out(const struct grower *g, const struct value *reduction);
 /* The first reduction gives the kernel its rows. */

@@ -42,7 +42,8 @@ static bool needs_wide_index(const struct kernel *kernel) {
     int64_t reach = max64(kernel->rows * kernel->splits, kernel->length + kernel->span);
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct access *access = kernel->instructions[i].access;
-        int64_t travel = 0;
+        const struct lookup *lookup = &kernel->instructions[i].lookup;
+        int64_t travel = lookup->length * max64(llabs(lookup->stride), 1);
         for (int axis = 0; access && axis < kernel->rank; axis++)
             travel += llabs(access->strides[axis]) * kernel->extents[axis];
         reach = max64(reach, travel);
@@ -145,8 +146,18 @@ static void put_strides(struct emitter *e, int number) {
         else
             put(e, "const idx p%d_s%d = WORD(%d);\n", number, axis, word);
     }
-    if (looks_up(instruction))
-        put(e, "OPEN_LOOKUP(p%d, %d);\n", number, word + 1);
+}
+
+/* Copies of one lookup read the same words, so that what they check is checked once. */
+static void put_lookup_words(struct emitter *e, int number) {
+    const struct lookup *own = &instruction_at(e, number)->lookup;
+    const struct instruction *twin = instruction_at(e, 0);
+    while (!looks_up(twin) || !lookup_equal(&twin->lookup, own))
+        twin++;
+    int word = twin->word + 1;
+    for (int axis = 0; axis < e->kernel->rank; axis++)
+        word += !stride_is_literal(twin->access->strides[axis]);
+    put(e, "OPEN_LOOKUP(p%d, %d);\n", number, word);
 }
 
 static void put_route(struct emitter *e, int number) {
@@ -181,6 +192,8 @@ static void put_arguments(struct emitter *e) {
             put(e, "GLOBAL u64 *const ledger = ADDRESS(u64, %d, %d);\n", i, word);
         if (instruction->access)
             put_strides(e, i);
+        if (looks_up(instruction))
+            put_lookup_words(e, i);
         if (is_load_or_store(instruction))
             put_route(e, i);
         else if (e->routes[i].chunk > 1)

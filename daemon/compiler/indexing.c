@@ -1,4 +1,4 @@
-/* Joining arrays, and reading and writing them at positions that are known only at run time. */
+/* Reading and writing arrays at positions that are known only at run time. */
 #include "daemon/compiler/passes.h"
 
 #include <math.h>
@@ -7,24 +7,6 @@
 /* A gather of at most one element in this many goes back through so many elementwise steps. */
 #define SPARSE 8
 #define MOST_SPARSE_STEPS 8
-
-struct value *lower_concat(struct compiler *c, const struct lowering *node) {
-    const gpuc_type *type = &node->outcome.type;
-    struct along whole = along_axis(&type->shape, node->outcome.axis);
-    struct value *joined = NULL;
-    int64_t filled = 0;
-    for (size_t i = 0; i < node->operand_count; i++) {
-        struct value *part = lower_convert(c, node->operands[i].value, type->dtype);
-        int64_t length = node->operands[i].shape->dims[node->outcome.axis];
-        struct layout place = along_range(whole, filled, length);
-        if (length == whole.length)
-            return part;
-        if (length > 0)
-            joined = ir_join(&c->ir, joined, shape_size(&type->shape), &place, part);
-        filled += length;
-    }
-    return joined;
-}
 
 /* ---- Lookups ---- */
 

@@ -85,7 +85,7 @@ static int write_instruction(struct grower *g, struct nest *nest, const struct r
 }
 
 void close_kernel(struct grower *g, const struct ending *endings, int count) {
-    struct nest nest = nest_start(g->c, &g->domain, g->length > 0);
+    struct nest nest = nest_start(g->c, &g->domain, g->reductions > 0 || g->has_scanned);
     while (g->visited_count > 0) {
         struct facts *facts = &g->facts[g->visited[--g->visited_count]->id];
         for (struct request *request = TAKE(facts->requests); request; request = request->next)

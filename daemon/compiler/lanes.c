@@ -63,7 +63,12 @@ int choose_whole_lanes(struct compiler *c, const struct kernel *kernel, int most
     return lanes_within_axis(c, kernel, most, false);
 }
 
-/* A map whose large arrays are all in order can move them as vectors, whatever its axes are. */
+static bool takes_neighbouring_bytes(const struct kernel *map, const struct instruction *load) {
+    return dtypes[load->dtype].size == 1 && llabs(load->access->strides[map->rank - 1]) <= 1;
+}
+
+/* A map whose large arrays are all in order can move them as vectors, whatever its axes are. That
+ * is worth fetching some bytes one by one. */
 static int lanes_across_axes(const struct compiler *c, const struct kernel *map, int most) {
     int64_t lanes = most;
     if (map->schedule != SCHEDULE_MAP || !is_worth_unrolling(c->target, map->length))
@@ -75,7 +80,8 @@ static int lanes_across_axes(const struct compiler *c, const struct kernel *map,
         if (is_load_or_store(instruction) && is_in_order(map, instruction->access) &&
             (instruction->kind == INSTR_LOAD || instruction->access->offset == 0))
             lanes = min64(lanes, VECTOR_BYTES / (int64_t)dtypes[instruction->dtype].size);
-        else if (instruction->kind != INSTR_LOAD || !is_reused(map, instruction))
+        else if (instruction->kind != INSTR_LOAD ||
+                 !(is_reused(map, instruction) || takes_neighbouring_bytes(map, instruction)))
             return 1;
     }
     while (lanes > 1 && lanes > map->extents[map->rank - 1]) /* They cross at most once. */

@@ -49,74 +49,6 @@ gpuc_dtype working_dtype(enum op op, gpuc_dtype dtype) {
     return op_is_defined_for(op, dtype) ? dtype : GPUC_FLOAT32;
 }
 
-/* The position of the first largest of each run. */
-static struct value *arg_maximum(struct compiler *c, struct value *a, int64_t reduced) {
-    struct ir *ir = &c->ir;
-    struct layout along_runs = {{2, {a->is.size / reduced, reduced}}, {0, 1}, 0};
-    struct layout across_runs = {along_runs.shape, {1, 0}, 0};
-    struct value *position = ir_view(ir, ir_iota(ir, reduced), &along_runs);
-    struct value *key = ir_unary(ir, OP_order_key, a);
-
-    if (dtypes[a->is.dtype].size <= 4 && reduced <= UINT32_MAX) {
-        /* One pass: the key above, and the position counted backwards below. */
-        struct value *below = ir_binary(ir, OP_subtract, ir_integer_like(ir, key, UINT32_MAX),
-                                        lower_convert(c, position, GPUC_UINT64));
-        struct value *above =
-            ir_binary(ir, OP_bitwise_left_shift, key, ir_integer_like(ir, key, 32));
-        struct value *best =
-            ir_reduce(ir, OP_maximum, ir_binary(ir, OP_bitwise_or, above, below), reduced);
-        return lower_convert(
-            c, ir_unary(ir, OP_bitwise_invert, lower_convert(c, best, GPUC_UINT32)), GPUC_INT64);
-    }
-    struct value *best = ir_view(ir, ir_reduce(ir, OP_maximum, key, reduced), &across_runs);
-    struct value *candidates = ir_apply(ir, OP_where, ir_binary(ir, OP_equal, key, best), position,
-                                        ir_integer_like(ir, position, INT64_MAX));
-    return ir_reduce(ir, OP_minimum, candidates, reduced);
-}
-
-#define LEAST_ARG_BLOCK ((int64_t)512)
-
-/* Of a type and order in which argmax or argmin wants the largest. NaN stays on top. */
-static struct value *ranked(struct compiler *c, enum op op, gpuc_dtype dtype, struct value *a) {
-    enum op reverse = dtypes[dtype].kind == KIND_FLOAT ? OP_negative : OP_bitwise_invert;
-    a = lower_convert(c, a, dtype);
-    return op == OP_argmin ? ir_unary(&c->ir, reverse, a) : a;
-}
-
-/* The host finds a maximum several times as fast as its position. So it finds the first block that
- * has the extreme, and reads only that one again. Blocks overlap, so as to be equally long. */
-static struct value *arg_by_blocks(struct compiler *c, enum op op, gpuc_dtype dtype,
-                                   struct value *a, int64_t reduced) {
-    struct ir *ir = &c->ir;
-    int64_t rows = a->is.size / reduced, step = LEAST_ARG_BLOCK;
-    while (step < 16 * (reduced / step))
-        step *= 2;
-    int64_t count = reduced / step;
-    step = reduced / count;
-    int64_t length = step + reduced % count;
-
-    struct layout blocks = {{3, {rows, count, length}}, {reduced, step, 1}, 0};
-    struct value *maxima =
-        ir_reduce(ir, OP_maximum, ranked(c, op, dtype, ir_view(ir, a, &blocks)), length);
-    struct value *best = arg_maximum(c, maxima, count);
-
-    struct layout first = {{2, {rows, length}}, {reduced, 1}, 0};
-    struct value *which = ir_view(ir, best, &(struct layout){first.shape, {1, 0}, 0});
-    struct value *block = ir_gather(ir, a, &first, (struct lookup){count, step, .check = -1}, which,
-                                    ir_repeat(ir, ir_constant(ir, a->is.dtype, 0), rows * length));
-    return ir_binary(ir, OP_add, ir_binary(ir, OP_multiply, best, ir_integer_like(ir, best, step)),
-                     arg_maximum(c, ranked(c, op, dtype, block), length));
-}
-
-static struct value *lower_arg_extreme(struct compiler *c, enum op op, gpuc_dtype dtype,
-                                       struct value *a, const struct op_outcome *outcome) {
-    if (c->target->dialect == DIALECT_NONE && outcome->reduced >= 16 * LEAST_ARG_BLOCK &&
-        a->is.kind == VALUE_INPUT && ir_view(&c->ir, a, &outcome->layout) == a)
-        return arg_by_blocks(c, op, dtype, a, outcome->reduced);
-    a = ir_view(&c->ir, ranked(c, op, dtype, a), &outcome->layout);
-    return arg_maximum(c, a, outcome->reduced);
-}
-
 static struct value *lower_reduction(struct compiler *c, enum op op, struct value *a,
                                      const struct op_outcome *outcome) {
     static const enum op folds[] = {
@@ -134,44 +66,34 @@ static struct value *lower_reduction(struct compiler *c, enum op op, struct valu
     return ir_reduce(&c->ir, folds[op], a, outcome->reduced);
 }
 
-static struct value *lower_elementwise(struct compiler *c, const struct lowering *node) {
+struct value *lower_operand(struct compiler *c, const struct lowering *node, size_t position,
+                            struct value *a) {
     gpuc_dtype dtype = node->outcome.operand_dtype;
-    struct value *values[OP_MAX_ARITY] = {0};
-    for (size_t i = 0; i < node->operand_count; i++) {
-        struct value *value = node->operands[i].value;
-        if (i == 0 && ops[node->op].result == RESULT_CHOICE)
-            value = lower_convert(c, value, GPUC_BOOL);
-        else
-            value =
-                lower_convert(c, lower_convert(c, value, dtype), working_dtype(node->op, dtype));
-        struct layout broadcast =
-            layout_broadcast(node->operands[i].shape, &node->outcome.type.shape);
-        values[i] = ir_view(&c->ir, value, &broadcast);
-    }
-    /* NVIDIA's assembler forgets to wrap a negated int16 that is then widened. It cannot see that
-     * this zero is one. */
-    if (node->op == OP_negative && dtype == GPUC_INT16)
-        return ir_binary(&c->ir, OP_subtract, ir_integer_like(&c->ir, values[0], 0), values[0]);
-    return ir_apply(&c->ir, node->op, values[0], values[1], values[2]);
+    if (node->op == OP_astype)
+        return a;
+    if (position == 0 && ops[node->op].result == RESULT_CHOICE)
+        return lower_convert(c, a, GPUC_BOOL);
+    return lower_convert(c, lower_convert(c, a, dtype), working_dtype(node->op, dtype));
 }
 
-/* A join of a few parts that is then narrowed is better made of narrowed parts. Anything else is
- * returned as it is. */
-static struct value *narrow_join(struct compiler *c, struct value *a, gpuc_dtype to) {
-    if (dtypes[to].size >= dtypes[a->is.dtype].size)
-        return a;
-    const struct value *parts[SHORT_AXIS], *rest = a;
-    int count = 0;
-    for (; rest && count < SHORT_AXIS && rest->is.kind == VALUE_WRITE && rest->is.op == OP_concat;
-         rest = rest->is.operands[1])
-        parts[count++] = rest;
-    if (rest)
-        return a;
-    struct value *joined = NULL;
-    while (count-- > 0)
-        joined = ir_join(&c->ir, joined, a->is.size, parts[count]->is.layout,
-                         lower_convert(c, parts[count]->is.operands[0], to));
-    return joined;
+struct value *lower_apply(struct compiler *c, const struct lowering *node,
+                          struct value *const *values) {
+    /* NVIDIA's assembler forgets to wrap a negated int16 that is then widened. It cannot see that
+     * this zero is one. */
+    if (node->op == OP_negative && node->outcome.operand_dtype == GPUC_INT16)
+        return ir_binary(&c->ir, OP_subtract, ir_integer_like(&c->ir, values[0], 0), values[0]);
+    return node->op == OP_astype ? values[0]
+                                 : ir_apply(&c->ir, node->op, values[0], values[1], values[2]);
+}
+
+static struct value *lower_elementwise(struct compiler *c, const struct lowering *node) {
+    struct value *values[OP_MAX_ARITY] = {0};
+    for (size_t i = 0; i < node->operand_count; i++) {
+        struct layout broadcast =
+            layout_broadcast(node->operands[i].shape, &node->outcome.type.shape);
+        values[i] = ir_view(&c->ir, lower_operand(c, node, i, node->operands[i].value), &broadcast);
+    }
+    return lower_by_parts(c, node, values) ?: lower_apply(c, node, values);
 }
 
 static struct value *lower_operation(struct compiler *c, const struct lowering *node) {
@@ -179,7 +101,7 @@ static struct value *lower_operation(struct compiler *c, const struct lowering *
     const struct operand *a = &node->operands[0], *b = &node->operands[1];
     if (shape_size(&outcome->type.shape) == 0)
         return ir_repeat(&c->ir, ir_constant(&c->ir, outcome->type.dtype, 0), 0);
-    if (ops[node->op].kind == OP_ELEMENTWISE)
+    if (is_pointwise(node->op))
         return lower_elementwise(c, node);
     if (ops[node->op].kind == OP_REDUCTION)
         return lower_reduction(c, node->op, a->value, outcome);
@@ -187,8 +109,6 @@ static struct value *lower_operation(struct compiler *c, const struct lowering *
     switch (node->op) {
     case OP_iota:
         return ir_iota(&c->ir, outcome->type.shape.dims[0]);
-    case OP_astype:
-        return narrow_join(c, a->value, outcome->type.dtype);
     case OP_matmul:
         return lower_matmul(c, lower_convert(c, a->value, outcome->operand_dtype), a->shape,
                             lower_convert(c, b->value, outcome->operand_dtype), b->shape,
@@ -216,6 +136,7 @@ static struct value *lower_operation(struct compiler *c, const struct lowering *
 void lower_graph(struct compiler *c) {
     const Gpuc__Graph *wire = c->graph->wire;
     struct value **values = ARENA_NEW(&c->scratch, struct value *, wire->n_nodes);
+    find_prospects(c);
     int inputs = 0, scalars = 0;
     for (uint32_t position = 0; position < wire->n_nodes; position++) {
         const Gpuc__Node *message = wire->nodes[position];
@@ -235,6 +156,9 @@ void lower_graph(struct compiler *c) {
             values[position] = ir_scalar(&c->ir, scalars++, type->dtype);
         else
             values[position] = lower_convert(c, lower_operation(c, &node), type->dtype);
+        for (size_t i = 0; i < node.operand_count; i++)
+            if (values[position] == node.operands[i].value) /* as after a reshape */
+                c->prospects[position].is_private &= c->prospects[message->operands[i]].is_private;
     }
 
     c->outputs = ARENA_NEW(&c->scratch, struct value *, wire->n_outputs);

@@ -14,6 +14,7 @@ struct compiler {
     struct plan *plan;    /* what it points to is in its own arena */
     struct arena scratch; /* for everything that the plan does not keep */
     struct ir ir;
+    struct prospect *prospects; /* by node */
     struct value **outputs;
 };
 
@@ -39,6 +40,34 @@ struct lowering {
     struct op_outcome outcome;
 };
 
+static inline bool is_pointwise(enum op op) {
+    return ops[op].kind == OP_ELEMENTWISE || op == OP_astype;
+}
+
+/* For a pointwise node: `a` in the type of the operand at `position`, and the op on such values. */
+struct value *lower_operand(struct compiler *c, const struct lowering *node, size_t position,
+                            struct value *a);
+struct value *lower_apply(struct compiler *c, const struct lowering *node,
+                          struct value *const *values);
+
+/* What will become of a node's result. */
+struct prospect {
+    bool is_private; /* one node alone uses its value */
+    /* The fewest bytes of an element, of it and of the pointwise results that follow one by one
+     * from it alone. 0 if the last of those is stored anyway. */
+    size_t cheapest_store;
+};
+
+/* Of a join, in one kernel. */
+#define MOST_PARTS 4
+
+/* join.c */
+struct value *lower_concat(struct compiler *c, const struct lowering *node);
+void find_prospects(struct compiler *c);
+/* A pointwise node with these operands as a join of its parts, or NULL if that would not pay. */
+struct value *lower_by_parts(struct compiler *c, const struct lowering *node,
+                             struct value *const *values);
+
 /* A shape seen from one of its axes. */
 struct along {
     int64_t before, length, after;
@@ -51,8 +80,10 @@ struct layout along_range(struct along along, int64_t first, int64_t count);
 /* product.c: `a` and `b` have the result's element type. */
 struct value *lower_matmul(struct compiler *c, struct value *a, const gpuc_shape *a_shape,
                            struct value *b, const gpuc_shape *b_shape, const gpuc_shape *shape);
+/* extremes.c: `op` is argmax or argmin, computed in `dtype`. */
+struct value *lower_arg_extreme(struct compiler *c, enum op op, gpuc_dtype dtype, struct value *a,
+                                const struct op_outcome *outcome);
 /* indexing.c */
-struct value *lower_concat(struct compiler *c, const struct lowering *node);
 struct value *lower_take(struct compiler *c, const struct lowering *node);
 struct value *lower_put(struct compiler *c, const struct lowering *node);
 struct value *lower_add_at(struct compiler *c, const struct lowering *node);
@@ -217,6 +248,10 @@ static inline bool is_reused(const struct kernel *kernel, const struct instructi
 
 static inline bool looks_up(const struct instruction *instruction) {
     return instruction->kind == INSTR_GATHER || instruction->kind == INSTR_SCATTER;
+}
+
+static inline bool lookup_equal(const struct lookup *a, const struct lookup *b) {
+    return a->length == b->length && a->stride == b->stride && a->check == b->check;
 }
 
 static inline bool writes_memory(const struct instruction *instruction) {

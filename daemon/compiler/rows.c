@@ -1,12 +1,17 @@
 /* How a growing kernel takes in a reduction: along its rows, or written out term by term. */
 #include "daemon/compiler/grower.h"
 
+#include <string.h>
+
 /* No more than the INBOXES of kernels/dialect/cuda_cluster.h. */
 #define MAX_REDUCTIONS 8
 /* So many terms are written out if they are made of smaller arrays, which stay in the cache, and
  * so many otherwise. */
 #define MOST_TERMS 32
 #define MOST_STREAMED_TERMS 16
+
+/* One group holds a row of this length, however much it does with each point. */
+#define LONGEST_REDUCED_SCAN 1024
 
 /* A further launch takes about as long as a slow op on so many times the points that fill a device.
  */
@@ -64,6 +69,25 @@ bool reduction_fits(const struct grower *g, const struct request *request,
     }
     return same_rows && g->may_reduce && g->reductions < MAX_REDUCTIONS &&
            (!second_pass || suits_several_passes(g, reduction));
+}
+
+/* Whether each row of the kernel is one whole run of the accessed value, and no two the same. */
+static bool follows_runs(const struct grower *g, const struct access *access) {
+    bool follows = access->offset % g->length == 0;
+    for (int axis = 0; axis < g->domain.rank; axis++) {
+        int64_t stride = access->strides[axis];
+        follows &= g->domain.inner[axis] ? stride == 1 && g->domain.extents[axis] == g->length
+                                         : stride != 0 && stride % g->length == 0;
+    }
+    return follows;
+}
+
+bool scan_fits(const struct grower *g, const struct request *request, const struct value *scan) {
+    if (g->scan)
+        return scan == g->scan && memcmp(request->access, g->accesses, sizeof *g->accesses) == 0;
+    return !g->has_scanned && g->c->target->dialect != DIALECT_NONE && scan->is.stride == 1 &&
+           scan->is.length == g->length && g->length <= LONGEST_REDUCED_SCAN &&
+           follows_runs(g, request->access);
 }
 
 /* The values that one term of a reduction is made of, back to those that are loaded or broadcast.

@@ -72,6 +72,8 @@ static bool is_too_long_for_columns(const struct target *target, const struct ke
 }
 
 static enum schedule choose_schedule(const struct target *target, const struct kernel *kernel) {
+    if (kernel_has(kernel, INSTR_SCAN) && kernel_has(kernel, INSTR_REDUCE))
+        return SCHEDULE_ROW;
     if (kernel_has(kernel, INSTR_SCAN)) { /* Its store comes last, and follows memory. */
         const struct access *store = kernel->instructions[kernel->instruction_count - 1].access;
         return llabs(store->strides[kernel->rank - 1]) > 1 && kernel->outer_rank > 0 &&

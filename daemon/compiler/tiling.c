@@ -10,7 +10,8 @@
 #define WARP 32
 /* At least this many neighbours share a row, so that they read whole sectors together. */
 #define SMALLEST_TEAM 4
-/* Items of a step. More if each is one element, and the kernel has few instructions. */
+/* Items of a step. More if each is one element, and the kernel has few instructions and no
+ * scan along its rows. */
 #define MOST_ITEMS 8
 #define MOST_SINGLE_ITEMS 16
 #define LIGHT_INSTRUCTIONS 10
@@ -155,11 +156,21 @@ static int64_t team_of_small_row(const struct tiler *t, int64_t largest) {
                                                      : largest;
 }
 
+static bool holds_single_words(const struct kernel *kernel) {
+    int loads = 0;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *instruction = &kernel->instructions[i];
+        loads +=
+            instruction->inner && instruction->kind == INSTR_LOAD ? (int)words_of(instruction) : 0;
+    }
+    return loads == 1;
+}
+
 /* A row that leaves some of its team idle is better with fewer threads that hold more. */
 static int64_t items_of_thread(const struct tiler *t) {
     int64_t items = items_of_row(t);
     return t->revisits && items < ceil_pow2(items) - ceil_pow2(items) / 8
-               ? min64(most_held(t), MOST_SINGLE_ITEMS)
+               ? min64(most_held(t), holds_single_words(t->kernel) ? MOST_SINGLE_ITEMS : MOST_ITEMS)
                : t->tiling.unroll;
 }
 
@@ -179,16 +190,6 @@ static void share_row(struct tiler *t) {
             (int)(t->is_small ? t->target->max_cluster : min64(groups, t->target->max_cluster));
 }
 
-static bool holds_single_words(const struct kernel *kernel) {
-    int loads = 0;
-    for (int i = 0; i < kernel->instruction_count; i++) {
-        const struct instruction *instruction = &kernel->instructions[i];
-        loads +=
-            instruction->inner && instruction->kind == INSTR_LOAD ? (int)words_of(instruction) : 0;
-    }
-    return loads == 1;
-}
-
 /* Decides whether a row, or each part of one that is scanned, stays in registers. */
 static void hold_row(struct tiler *t) {
     struct tiling *tiling = &t->tiling;
@@ -201,7 +202,8 @@ static void hold_row(struct tiler *t) {
     if (kernel_has(t->kernel, INSTR_SCAN) && t->kernel->schedule == SCHEDULE_ROW) {
         /* Its team meets at barriers, so it cannot be in a loop that some threads leave. */
         int64_t part = min64((int64_t)SCAN_BOOST * tiling->unroll, MOST_SINGLE_ITEMS);
-        bool may_split = t->target->groups_start_in_order && tiling->team == tiling->group_size;
+        bool may_split = t->target->groups_start_in_order && tiling->team == tiling->group_size &&
+                         !kernel_has(t->kernel, INSTR_REDUCE);
         tiling->resident = true;
         tiling->steps = 1;
         tiling->unroll = (int)min64(held, may_split ? part : max64(part, whole_row));
@@ -233,8 +235,9 @@ struct tiling choose_tiling(struct compiler *c, const struct kernel *kernel) {
     /* Whether several rows are aligned would depend on their exact length. */
     bool stays_single = t->is_small && kernel->schedule == SCHEDULE_ROW && kernel->rows > 1;
     choose_lanes(c, kernel, stays_single ? 1 : most_lanes(t), &t->tiling);
-    bool is_light =
-        t->tiling.lanes == 1 && kernel->instruction_count <= LIGHT_INSTRUCTIONS && !t->is_small;
+    bool is_light = t->tiling.lanes == 1 && kernel->instruction_count <= LIGHT_INSTRUCTIONS &&
+                    !t->is_small &&
+                    !(kernel_has(kernel, INSTR_SCAN) && kernel->schedule == SCHEDULE_ROW);
     t->tiling.unroll =
         (int)min64(t->points / t->tiling.lanes, is_light ? MOST_SINGLE_ITEMS : MOST_ITEMS);
 

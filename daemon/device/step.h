@@ -14,8 +14,9 @@ enum instruction_kind {
     INSTR_REDUCE, /* operands[0], an inner value, folded with `op`, starting from operands[1] */
     INSTR_STORE,  /* operands[0] into the accessed element of `buffer` */
     /* The fold with `op` of operands[0], an inner value, up to each point of the row. operands[1]
-     * is the op's identity. A kernel with a scan has no other fold, and one inner axis. It is
-     * split only where groups start in order, and its parts then add up in `buffer`. */
+     * is the op's identity. A kernel has at most one scan, and then one inner axis. It is
+     * split only where groups start in order, and its parts then add up in `buffer`. One that is
+     * split, or is the host's, has no reduction. */
     INSTR_SCAN,
     /* These two move the access by operands[0], an int64 position along an axis of `buffer`: see
      * `struct lookup`. */

@@ -1,5 +1,11 @@
-/* Dividing many float32 numbers by one, to the bit. What depends on the divisor alone is done once,
- * and a zero, for which CUDA's own division takes its slow path, is as quick as any number. */
+/* Dividing many numbers by one, to the bit. What depends on the divisor alone is done once. */
+
+#define SHARE_DIVISOR(T, name, value)                                                              \
+    decltype(divisor_of(T())) name[ROW_LANES];                                                     \
+    EACH_ROW_LANE name[r] = divisor_of(value)
+
+/* ---- float32. A zero, for which CUDA's own division takes its slow path, is as quick as any. ----
+ */
 
 struct divisor {
     f32 value, inverse;
@@ -28,6 +34,39 @@ INLINE f32 divide_by(f32 a, const divisor &b) {
     return (fabs(quotient) >= b.least) | (a == b.zero) ? quotient : divide_slowly(a, b.value);
 }
 
-#define SHARE_DIVISOR(name, value)                                                                 \
-    divisor name[ROW_LANES];                                                                       \
-    EACH_ROW_LANE name[r] = divisor_of(value)
+/* ---- Integers ---- */
+
+template <typename Word> struct whole_divisor {
+    Word value, size;
+    Word inverse; /* the largest word over `size`, which makes a quotient at most 1 too small */
+    bool is_negative;
+};
+
+template <int bytes> struct word_of { typedef u32 type; };
+
+template <> struct word_of<8> { typedef u64 type; };
+
+INLINE u32 high_product(u32 a, u32 b) {
+    return __umulhi(a, b);
+}
+
+INLINE u64 high_product(u64 a, u64 b) {
+    return __umul64hi(a, b);
+}
+
+template <typename T, typename Word = typename word_of<sizeof(T)>::type>
+INLINE whole_divisor<Word> divisor_of(T b) {
+    const Word size = b < 0 ? -(Word)b : (Word)b;
+    return {(Word)b, size, ~(Word)0 / (size + !size), b < 0};
+}
+
+/* Below zero, the floor of -n / d is the complement of that of (n - 1) / d. */
+template <typename T, typename Word> INLINE T floor_divide_by(T a, const whole_divisor<Word> &b) {
+    const Word sign = -(Word)(b.is_negative ? a > 0 : a < 0);
+    const Word size = (a < 0 ? -(Word)a : (Word)a) + sign, guess = high_product(size, b.inverse);
+    return b.size ? (T)((guess + (size - guess * b.size >= b.size)) ^ sign) : 0;
+}
+
+template <typename T, typename Word> INLINE T remainder_by(T a, const whole_divisor<Word> &b) {
+    return b.size ? (T)((Word)a - (Word)floor_divide_by(a, b) * b.value) : 0;
+}

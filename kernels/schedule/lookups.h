@@ -1,31 +1,33 @@
 /* Gathers and scatters, the only accesses whose place depends on data. Part of loops.h. */
 
 struct lookup {
-    i64 length, stride; /* of the axis */
-    i64 check;          /* the word that fails the job, counted from `arguments` */
+    idx length, stride; /* of the axis */
 };
 
-/* A position counted from the start. One that is out of range is not below the length. */
-INLINE u64 resolve(struct lookup lookup, i64 position) {
-    return (u64)position + (position < 0 ? (u64)lookup.length : 0);
+/* A negative position counts from the end. */
+INLINE bool lies_within(struct lookup lookup, i64 position) {
+    return (u64)position + (uidx)lookup.length < (u64)(2 * (uidx)lookup.length);
+}
+
+INLINE idx offset_of(struct lookup lookup, idx position) {
+    return (idx)(((uidx)position + (position < 0 ? lookup.length : 0)) * (uidx)lookup.stride);
 }
 
 /* Whether a position of the lookup has been out of range. A store at once would keep the compiler
- * from starting later loads. */
+ * from starting later loads. The third word says which one fails the job. */
 #define OPEN_LOOKUP(p, word)                                                                       \
-    const struct lookup p##_in = {SCALAR(i64, word), SCALAR(i64, word + 1),                        \
-                                  SCALAR(i64, word + 2)};                                          \
+    enum { p##_WORD = word };                                                                      \
+    const struct lookup p##_in = {WORD(word), WORD(word + 1)};                                     \
     bool p##_missed = false
 /* A thread beyond the last row has reduced no points, so its positions may be anything. */
 #define FAIL_JOB_IF_MISSED(p)                                                                      \
     if (p##_missed && me.end > 0)                                                                  \
-    ((GLOBAL u64 *)arguments)[p##_in.check] = 1
+    ((GLOBAL u64 *)arguments)[SCALAR(i64, p##_WORD + 2)] = 1
 
 #define LOOK_UP(p, position, action)                                                               \
     do {                                                                                           \
-        const u64 resolved = resolve(p##_in, position);                                            \
-        const bool is_inside = resolved < (u64)p##_in.length;                                      \
-        const i64 offset = is_inside ? (i64)(resolved * (u64)p##_in.stride) : 0;                   \
+        const bool is_inside = lies_within(p##_in, position);                                      \
+        const idx offset = is_inside ? offset_of(p##_in, (idx)position) : 0;                       \
         p##_missed |= !is_inside;                                                                  \
         action;                                                                                    \
     } while (0)

@@ -94,6 +94,20 @@ START_TEST(a_narrowed_join_is_written_once) {
     assert_one_kernel(gpuc_astype(g, gpuc_concat(g, parts, 2, 1), GPUC_FLOAT16), "map");
 }
 
+START_TEST(so_is_one_that_more_work_follows) {
+    gpuc_node x = blank(GPUC_SHAPE(4096, 256));
+    gpuc_node parts[] = {gpuc_abs(g, x), gpuc_negative(g, x)};
+    gpuc_node joined = gpuc_reshape(g, gpuc_concat(g, parts, 2, 1), GPUC_SHAPE(64, 64, 512));
+    assert_one_kernel(gpuc_tanh(g, gpuc_add(g, joined, blank(GPUC_SHAPE(64, 1, 512)))), "map");
+}
+
+START_TEST(a_scan_is_one_kernel_with_the_work_after_it) {
+    gpuc_node paths = gpuc_exp(g, gpuc_cumulative_sum(g, blank(GPUC_SHAPE(4096, 253)), 1, false));
+    assert_one_kernel(paths, "row");
+    if (!on_host())
+        assert_one_kernel(gpuc_sum(g, paths, GPUC_AXES(1), false), "row");
+}
+
 START_TEST(a_slow_function_of_a_small_array_is_not_repeated) {
     gpuc_node y =
         gpuc_multiply(g, blank(GPUC_SHAPE(16384, 1024)), gpuc_cos(g, blank(GPUC_SHAPE(1024))));
@@ -209,6 +223,8 @@ void fusion_tests(TCase *tests) {
     tcase_add_test(tests, a_transpose_and_a_stencil_are_tiles);
     tcase_add_test(tests, several_reductions_share_one_pass);
     tcase_add_test(tests, a_narrowed_join_is_written_once);
+    tcase_add_test(tests, so_is_one_that_more_work_follows);
+    tcase_add_test(tests, a_scan_is_one_kernel_with_the_work_after_it);
     tcase_add_test(tests, a_slow_function_of_a_small_array_is_not_repeated);
     tcase_add_test(tests, views_are_not_copied);
     tcase_add_test(tests, a_library_reads_a_transpose_in_place);

@@ -115,6 +115,37 @@ START_TEST(quotients_by_a_shared_divisor_are_exact) {
     EXPECT(apply(OP_divide, any_floats(shape), divisors));
 }
 
+/* Of every size, with the special values first. */
+static array any_integers(gpuc_dtype dtype, gpuc_shape shape) {
+    array digits = noise(dtype, shape), special = special_values(dtype);
+    number *values = TEST_NEW(number, digits->size);
+    int64_t length = shape.dims[1] > 1 ? shape.dims[1] : digits->size;
+    int bits = 8 * (int)dtypes[dtype].size;
+    for (int64_t i = 0; i < digits->size; i++)
+        values[i] = i % length < special->size
+                        ? special->at[i % length].value
+                        : truncl(ldexpl(creall(digits->at[i].value), -(int)random_below(bits)));
+    return input(dtype, shape, values);
+}
+
+START_TEST(so_are_those_of_integers) {
+    const gpuc_dtype types[] = {GPUC_INT64, GPUC_UINT64, GPUC_INT32, GPUC_UINT32,
+                                GPUC_INT16, GPUC_UINT16, GPUC_INT8,  GPUC_UINT8};
+    gpuc_shape shape = GPUC_SHAPE(large(2201), 256), column = GPUC_SHAPE(shape.dims[0], 1);
+    array x = any_integers(types[_i], shape);
+    array divisors =
+        reduce(OP_max, broadcast(any_integers(types[_i], column), shape), GPUC_AXES(1), true);
+    EXPECT(apply(OP_floor_divide, x, divisors));
+    EXPECT(apply(OP_remainder, x, divisors));
+}
+
+START_TEST(cropped_bytes) {
+    array x = noise(GPUC_UINT8, GPUC_SHAPE(large(4001), 141));
+    poison_memory();
+    EXPECT(cast(slice(x, 1, RANGE(9, -5, 1)), GPUC_FLOAT16));
+    EXPECT(add(flip(slice(x, 1, FROM(2)), 1), slice(x, 1, RANGE(0, -2, 1))));
+}
+
 START_TEST(gathers_of_rows_and_of_few_elements) {
     array table = whole_numbers(GPUC_FLOAT16, GPUC_SHAPE(500, 72));
     array bags =
@@ -199,7 +230,20 @@ START_TEST(parts_of_a_join_in_one_kernel) {
     poison_memory();
     EXPECT(CONCAT(1, both, last, first));
     EXPECT(cast(CONCAT(1, both, x), GPUC_BOOL));
+    EXPECT(apply(OP_multiply, slice(x, 0, RANGE(0, 1, 1)), add(CONCAT(1, both, last, first), x)));
     EXPECT(CONCAT(1, x, both, first, last, both, both));
+}
+
+START_TEST(work_around_a_scan) {
+    const gpuc_shape shapes[] = {GPUC_SHAPE(large(5003), 253), GPUC_SHAPE(large(1031), 1024),
+                                 GPUC_SHAPE(3, 1000), GPUC_SHAPE(large(40003), 37)};
+    array x = whole_numbers(_i % 2 ? GPUC_INT64 : GPUC_FLOAT32, shapes[_i]);
+    array below = apply(OP_subtract, x, reduce(OP_max, x, GPUC_AXES(1), true));
+    array before = apply(OP_subtract, scan(OP_add, x, 1), x);
+    EXPECT(before);
+    EXPECT(reduce(OP_min, before, GPUC_AXES(1), false));
+    array running = scan(OP_add, below, 1);
+    EXPECT(add(running, sum_along(running, 1, true)));
 }
 
 START_TEST(long_rows_gone_over_twice) {
@@ -228,6 +272,8 @@ void large_kernels_tests(TCase *tests) {
     tcase_add_loop_test(tests, broadcasts_over_odd_axes, 0, size_count());
     tcase_add_test(tests, lookups_beside_a_ragged_end);
     tcase_add_test(tests, quotients_by_a_shared_divisor_are_exact);
+    tcase_add_loop_test(tests, so_are_those_of_integers, 0, on_cuda() ? 8 : 0);
+    tcase_add_test(tests, cropped_bytes);
     tcase_add_test(tests, gathers_of_rows_and_of_few_elements);
     tcase_add_loop_test(tests, a_gather_of_few_elements_checks_them, 0, 2);
     tcase_add_loop_test(tests, lookups_at_a_reduced_position, 0, 2);
@@ -238,6 +284,7 @@ void large_kernels_tests(TCase *tests) {
     tcase_add_test(tests, forces_between_pairs);
     tcase_add_loop_test(tests, several_results_of_one_pass, 0, 2);
     tcase_add_loop_test(tests, parts_of_a_join_in_one_kernel, 0, size_count());
+    tcase_add_loop_test(tests, work_around_a_scan, 0, is_thorough() || on_cuda() ? 4 : 1);
     tcase_add_loop_test(tests, long_rows_gone_over_twice, 0, on_cuda() ? 4 : is_slow ? 0 : 1);
     tcase_add_loop_test(tests, long_scans, 0, on_cuda() ? 2 : 0);
 }

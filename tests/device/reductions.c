@@ -84,6 +84,25 @@ START_TEST(the_first_extreme_of_a_long_row) {
            reduce(OP_argmin, input(GPUC_INT64, shape, lows), GPUC_AXES(1), false));
 }
 
+/* These are the longest rows whose positions share a word with the value, and one more. The extreme
+ * comes last, and wins by as little as it can. */
+START_TEST(a_narrow_extreme_beside_its_position) {
+    static const struct {
+        gpuc_dtype dtype;
+        int64_t length;
+        real step;
+    } rows[] = {{GPUC_FLOAT16, 1 << 13, 0x1p-10},
+                {GPUC_BFLOAT16, 1 << 16, 0x1p-7},
+                {GPUC_INT16, 1 << 16, 1}};
+    int64_t length = rows[_i / 2].length + _i % 2;
+    number *values = TEST_NEW(number, 2 * length);
+    for (int64_t i = 0; i < 2 * length; i++)
+        values[i] = (i < length ? 1 : -1) * (1 + (i % length == length - 1) * rows[_i / 2].step);
+    array x = input(rows[_i / 2].dtype, GPUC_SHAPE(2, length), values);
+    EXPECT(reduce(OP_argmax, flip(x, 0), GPUC_AXES(1), false),
+           reduce(OP_argmin, flip(x, 0), GPUC_AXES(1), false));
+}
+
 START_TEST(sums_carry_infinities_and_nan) {
     array x =
         reshape(VECTOR(GPUC_FLOAT32, 1, INFINITY, 2, INFINITY, 1, -INFINITY, NAN, 1, 2, 1, 2, 3),
@@ -155,6 +174,8 @@ void reductions_tests(TCase *tests) {
     tcase_add_test(tests, any_set_of_axes);
     tcase_add_test(tests, whole_arrays);
     tcase_add_test(tests, the_first_extreme_of_a_long_row);
+    tcase_add_loop_test(tests, a_narrow_extreme_beside_its_position, 0,
+                        on_host() || on_cuda() || is_thorough() ? 6 : 1);
     tcase_add_test(tests, sums_carry_infinities_and_nan);
     tcase_add_test(tests, empty_and_zero_dimensional);
     tcase_add_test(tests, reductions_feed_reductions);
