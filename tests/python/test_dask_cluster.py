@@ -20,8 +20,8 @@ da = pytest.importorskip("dask.array")
 pytest.importorskip("gpuc.dask")
 
 LIMIT = 32 << 20
-# Two and a half times the limit, in chunks of 1 MiB.
-SHAPE, CHUNKS = (20480, 512), (512, 256)
+# Two and a half times the limit, in chunks of 2 MiB.
+SHAPE, CHUNKS = (20480, 512), (1024, 256)
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 
 
@@ -111,12 +111,21 @@ def test_work_on_one_worker_stays_on_its_device(cluster):
     with dask.config.set({"array.backend": "gpuc"}):
         x = da.random.default_rng(1).random((240, 256), chunks=(10, 256))
     before = copies(cluster.daemons[0].status())
-    tall = x.rechunk((240, 8))  # so many pieces that Dask would by itself choose to pickle them
+    tall = x.rechunk((240, 8))  # so many pieces that Dask would by itself choose p2p
     results = [tall, (x * x[::-1]).std(0), x[:20] @ x[20:40].T, x[:30].map_overlap(np.exp, depth=1)]
     kept = cluster.client.persist(results, workers="w0")
     distributed.wait(kept, TIMEOUT_S)
     assert all(future.status == "finished" for future in distributed.futures_of(kept))
     assert not (copies(cluster.daemons[0].status()) - before).any()
+
+
+def test_other_work_goes_on_as_before(cluster):
+    async def coroutine():
+        return 5
+
+    x = da.arange(64, chunks=16).reshape(8, 8).rechunk((8, 2), method="p2p")
+    assert x.compute().ravel().tolist() == list(range(64))
+    assert cluster.client.submit(coroutine, workers="w0").result(TIMEOUT_S) == 5
 
 
 def test_example(cluster):
@@ -143,7 +152,7 @@ def test_more_data_than_both_devices_hold_and_a_killed_worker(cluster, expected)
     gate = distributed.Event("killed")  # holds back one chunk, so that the work cannot end
 
     def held(block, block_id):
-        if block_id == (39, 1):
+        if block_id == (19, 1):
             with distributed.worker_client():
                 gate.wait()
         return block * 1

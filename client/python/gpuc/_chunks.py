@@ -53,6 +53,9 @@ class Residents:
         )
         _core.watch_unparking(self._note)
 
+    def __contains__(self, array: Array) -> bool:
+        return id(array) in self._entries
+
     def _forget(self, key: int) -> None:
         with self._lock:
             self._bytes -= self._entries.pop(key, (None, 0))[1]

@@ -53,7 +53,7 @@ def _start_locally(graph: MutableMapping[Any, Any]) -> None:
 
 def _sizeof(array: Array) -> int:
     """A worker asks this as a task ends, so one that lacks the plugin can get it here."""
-    if "distributed" in sys.modules:
+    if "distributed" in sys.modules and array._parked is None and array not in residents:
         from gpuc._dask_worker import adopt_worker
 
         if adopt_worker():
@@ -89,5 +89,5 @@ dispatch.to_numpy_dispatch.register(Array, np.asarray)
 normalize_token.register(Array, _token)
 sizeof.register(Array, _sizeof)
 Callback(start=_start_locally).register()
-# Dask's other method, p2p, pickles every piece.
+# Dask's other method, p2p, takes only chunks that are in host memory.
 dask.config.update_defaults({"array": {"rechunk": {"method": "tasks"}}})
