@@ -106,11 +106,12 @@ gpuc_status report_status(const struct server *server, char **json) {
                   NUMBER("reused", scheduler->segments.statistics.reused));
     return to_text(
         json_pack(
-            "{ss sI sI sI sI sI sI sI so so so so so so}", "version", GPUC_VERSION,
+            "{ss sI sI sI sI sI sI sI sI so so so so so so}", "version", GPUC_VERSION,
             NUMBER("pid", getpid()), NUMBER("uptime_s", (now_ns() - server->started_at) / SECOND),
             NUMBER("sessions", table_count(&server->sessions)), NUMBER("handles", handles),
             NUMBER("forks", table_count(&server->bequests)),
             NUMBER("chunks", server->statistics.chunks),
+            NUMBER("heap_at_rest", heap_at_rest(server)),
             NUMBER("tokens", table_count(&server->tokens.by_text)), "jobs", jobs, "rings", rings,
             "programs", programs, "results", results, "segments", segments, "devices", devices),
         json);
