@@ -1,6 +1,7 @@
 /* Running totals along an axis, and the differences that undo them. */
 #include "client/lib/along.h"
 #include "client/lib/elementwise.h"
+#include "proto/wire.h"
 
 /* One value as an array that can be joined to one of this type along an axis. */
 static gpuc_node layer_of(gpuc_graph *g, gpuc_node value, gpuc_type type, int axis) {
@@ -75,6 +76,7 @@ gpuc_node gpuc_diff(gpuc_graph *g, gpuc_node x, int64_t axis, int64_t order, gpu
     int64_t length = type.shape.dims[along];
     if (order > length_now(g, length) + 1 && order > length_pinned(g, length))
         return slice_along(g, x, along, 0, 0);
+    TRY_BUILD(g, "diff", wire_check_count(3 * (size_t)order, "a job", "nodes"));
 
     enum op difference = type.dtype == GPUC_BOOL ? OP_not_equal : OP_subtract;
     for (int64_t i = 0; i < order && graph_is_sound(g); i++) {

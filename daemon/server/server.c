@@ -80,6 +80,8 @@ static gpuc_status new_pool(struct session *session, const Gpuc__NewPool *messag
 
 /* Frees all that it can, and reports the last that it could not. */
 static gpuc_status free_all(struct session *session, const Gpuc__Free *message) {
+    TRY(wire_check_count(message->n_handles, "a Free", "handles"));
+    TRY(wire_check_count(message->n_segments, "a Free", "segments"));
     gpuc_status status = GPUC_OK;
     for (size_t i = 0; i < message->n_handles; i++)
         if (session_remove_handle(session, message->handles[i]) != GPUC_OK)

@@ -95,9 +95,7 @@ gpuc_status specialise(ProtobufCBinaryData recipe, const struct rows *rows, size
     TRY(wire_unpack(&gpuc__graph__descriptor, recipe.data, recipe.len, &arena, &message));
     arena.limit = 0;
     Gpuc__Graph *graph = message;
-    if (graph->n_nodes > WIRE_MAX_NODES)
-        return FAIL(GPUC_OVER_LIMIT, "a graph has at most %d nodes, not %zu", WIRE_MAX_NODES,
-                    graph->n_nodes);
+    TRY(wire_check_graph(graph));
     TRY(fill_graph(graph, rows, count, &arena));
     TRY(drop_unused(graph, &arena));
     uint8_t *bytes = arena_alloc(&arena, gpuc__graph__get_packed_size(graph), 1);

@@ -17,7 +17,7 @@ import pytest
 from gpuctl_driver import BIN, FAILED, MISUSED, Daemon, Gpuctl, read_screen
 
 ALICE, BOB, ADMINISTRATORS = 61001, 61002, 62001  # not expected to have names
-ENDLESS = "sum(sin(arange(2**40)))"
+ENDLESS = "sum(sin(arange(2**39)))"
 # Escapes for a terminal in 7 and 8 bits, a reordering mark, and what Prometheus and paths heed.
 TITLE = 'a\x1b[2J\x9b\u202e\n"}\\ 9 ../../é'.encode() + b"\xff"
 SHOWN = 'a [2J   "}\\ 9 ../../é?'

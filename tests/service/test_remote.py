@@ -86,7 +86,7 @@ def test_gpuctl_works_with_a_listed_key_and_no_other(site):
     assert site.json("run", "sum(w) + sum(arange(100000))", "w=@w") == 6 + 4999950000
     for command in ("health", "metrics", "top --count 1 --interval 0.1", "trace --duration 0.1"):
         assert output_of(site.gpuctl(*command.split()))
-    with site.spawn([site.folder / "bin/gpuctl", "run", "sum(sin(arange(2**40)))"]) as endless:
+    with site.spawn([site.folder / "bin/gpuctl", "run", "sum(sin(arange(2**39)))"]) as endless:
         (session,) = wait_until(
             lambda: [s for s in site.json("sessions")["sessions"] if s["running"]]
         )
