@@ -46,6 +46,7 @@ struct gpuc_client {
     uint64_t last_handle;
     size_t handle_count; /* in use */
     struct program_cache programs;
+    bool has_met_shortage;    /* of the daemon's memory, ever */
     struct table definitions; /* by handle */
 
     uint64_t runs;               /* sent so far */

@@ -22,6 +22,8 @@
 #define FLUSH_PAUSE (20 * MICROSECOND)
 /* The dealer, and both ends of a tunnel's events. */
 #define MOST_SOCKETS 3
+#define ZEROMQ_DESCRIPTORS (6 + MOST_SOCKETS) /* of a context with those, and one connection */
+#define BYTES_IN_FRAME 33                     /* that ZeroMQ holds without allocating */
 
 static gpuc_status fail_to_connect(const struct connection *connection) {
     return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot connect to %s", connection->address->endpoint);
@@ -72,13 +74,20 @@ static bool get_option(void *socket, int option, int *value) {
     return TEMP_FAILURE_RETRY(zmq_getsockopt(socket, option, value, &size)) == 0;
 }
 
+/* libzmq aborts if it cannot have the descriptors for its threads. */
+static bool has_descriptors(int count) {
+    AUTO(close) int probe = eventfd(0, EFD_CLOEXEC);
+    return probe >= 0 && (count == 1 || has_descriptors(count - 1));
+}
+
 static bool open_dealer(struct connection *connection) {
     if (TEMP_FAILURE_RETRY(getrandom(connection->key, WIRE_KEY_SIZE, 0)) != WIRE_KEY_SIZE)
         return false;
     connection->key[0] |= 1; /* ZeroMQ reserves the ids that start with zero */
 
     connection->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    connection->context = connection->wake_fd < 0 ? NULL : zmq_ctx_new();
+    connection->context =
+        connection->wake_fd >= 0 && has_descriptors(ZEROMQ_DESCRIPTORS) ? zmq_ctx_new() : NULL;
     if (!connection->context ||
         zmq_ctx_set(connection->context, ZMQ_MAX_SOCKETS, MOST_SOCKETS) != 0)
         return false;
@@ -183,6 +192,21 @@ void connection_recall_chunks(struct connection *connection) {
         TEMP_FAILURE_RETRY(zmq_recv(connection->dealer, NULL, 0, ZMQ_DONTWAIT));
 }
 
+/* A Free fits in the frame itself, so memory can be given back even when there is none left. */
+static gpuc_status pack(struct connection *connection, const Gpuc__Request *request, size_t size,
+                        zmq_msg_t *frame) {
+    void *packed = malloc(size);
+    if (packed && zmq_msg_init_data(frame, packed, size, release_packed, connection) == 0) {
+        connection->unsent++;
+    } else {
+        free(packed);
+        if (size > BYTES_IN_FRAME || zmq_msg_init_size(frame, size) != 0)
+            return FAIL_NO_MEMORY();
+    }
+    gpuc__request__pack(request, zmq_msg_data(frame));
+    return GPUC_OK;
+}
+
 gpuc_status connection_send(struct connection *connection, const Gpuc__Request *request,
                             struct chunk chunk) {
     bool must_ring = false;
@@ -196,13 +220,7 @@ gpuc_status connection_send(struct connection *connection, const Gpuc__Request *
         return FAIL(GPUC_OVER_LIMIT, "a request of %zu bytes is over the limit of %zu", size,
                     WIRE_MAX_MESSAGE);
     zmq_msg_t frame;
-    void *packed = malloc(size);
-    if (!packed || zmq_msg_init_data(&frame, packed, size, release_packed, connection) != 0) {
-        free(packed);
-        return FAIL_NO_MEMORY();
-    }
-    connection->unsent++;
-    gpuc__request__pack(request, packed);
+    TRY(pack(connection, request, size, &frame));
     int flags = ZMQ_DONTWAIT | (chunk.bytes ? ZMQ_SNDMORE : 0);
     if (TEMP_FAILURE_RETRY(zmq_msg_send(&frame, connection->dealer, flags)) >= 0) {
         connection->link.sent++;

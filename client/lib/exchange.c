@@ -16,9 +16,9 @@
 struct pending {
     struct table_entry entry;
     uint64_t id;
-    uint64_t stream;         /* a handle, or 0 */
-    struct request *request; /* NULL once abandoned */
-    struct plot plot;        /* of an abandoned one: the daemon may still write there */
+    uint64_t program, stream; /* handles, or 0 */
+    struct request *request;  /* NULL once abandoned */
+    struct plot plot;         /* of an abandoned one: the daemon may still write there */
     size_t bytes;
     bool is_read;
 };
@@ -120,7 +120,8 @@ void exchange_post_quietly(gpuc_client *client, Gpuc__Request *message) {
 
 void lease_end(gpuc_client *client, const struct session *session, uint64_t segment, bool exposed) {
     Gpuc__Free release = GPUC__FREE__INIT;
-    release.exposed = exposed;
+    /* The daemon never lends an exposed segment again. */
+    release.exposed = exposed || segments_could_not_map(&session->segments, segment);
     release.n_segments = 1;
     release.segments = &segment;
     if (session == client->session)
@@ -181,6 +182,8 @@ static gpuc_status deliver(gpuc_client *client, Gpuc__Reply *reply, struct arena
     if (pending->is_read && reply->status == GPUC_OK &&
         !(request && connection_receive_chunk(&client->connection, request->chunk)))
         return FAIL(GPUC_UNAVAILABLE, "the daemon sent a chunk that was not wanted");
+    if (reply->status == GPUC_OUT_OF_MEMORY || reply->status == GPUC_OVER_LIMIT)
+        handles_note_shortage(client, pending->program);
     forget_pending(client, pending);
     if (!request) {
         end_leases(client, client->session, reply);
@@ -406,14 +409,17 @@ gpuc_status request_send(struct request *request, gpuc_client *client, Gpuc__Req
 }
 
 gpuc_status request_send_now(struct request *request, gpuc_client *client, Gpuc__Request *message) {
-    if (client->session_number && message->body_case == GPUC__REQUEST__BODY_RUN)
+    if ((client->session_number || client->has_met_shortage) &&
+        message->body_case == GPUC__REQUEST__BODY_RUN)
         TRY(handles_restore(client, message->run));
     struct pending *pending = malloc(sizeof *pending);
     if (!pending)
         return FAIL_NO_MEMORY();
     *pending = (struct pending){.id = ++client->last_request, .request = request};
-    if (message->body_case == GPUC__REQUEST__BODY_RUN)
+    if (message->body_case == GPUC__REQUEST__BODY_RUN) {
+        pending->program = message->run->program;
         pending->stream = message->run->stream;
+    }
     gpuc_status status =
         table_add(&client->pending, &pending->entry, &pending->id, sizeof pending->id);
     if (status != GPUC_OK) {

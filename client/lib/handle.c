@@ -8,6 +8,7 @@ struct definition {
     struct table_entry entry;
     uint64_t handle;
     uint64_t session; /* the number of the last that was sent it */
+    bool is_doubted;  /* that one may hold only a refusal under the handle */
     size_t size;
     uint8_t message[]; /* a serialised Request */
 };
@@ -73,6 +74,13 @@ void handle_drop(gpuc_client *client) {
     client->handle_count--;
 }
 
+static Gpuc__Free release_of(uint64_t *handle) {
+    Gpuc__Free release = GPUC__FREE__INIT;
+    release.n_handles = 1;
+    release.handles = handle;
+    return release;
+}
+
 void handle_free(gpuc_client *client, uint64_t handle) {
     handle_drop(client);
     struct definition *definition = find_definition(client, handle);
@@ -82,14 +90,29 @@ void handle_free(gpuc_client *client, uint64_t handle) {
         forget(client, definition);
     if (!is_held)
         return;
-    if (client->is_dormant) {
+    Gpuc__Free release = release_of(&handle);
+    if (client->is_dormant)
         lineage_disclaim(&client->lineage, handle);
-        return;
-    }
-    Gpuc__Free release = GPUC__FREE__INIT;
-    release.n_handles = 1;
-    release.handles = &handle;
-    exchange_post_quietly(client, &MESSAGE(FREE, .free = &release));
+    else
+        exchange_post_quietly(client, &MESSAGE(FREE, .free = &release));
+}
+
+/* ---- After the daemon has lacked memory ---- */
+
+void handles_note_shortage(gpuc_client *client, uint64_t program) {
+    struct definition *definition = find_definition(client, program);
+    if (definition)
+        definition->is_doubted = true;
+    client->has_met_shortage = client->programs.is_stale = true;
+}
+
+static gpuc_status withdraw(gpuc_client *client, struct definition *definition) {
+    Gpuc__Free release = release_of(&definition->handle);
+    if (definition->session == client->session_number)
+        TRY(exchange_post(client, &MESSAGE(FREE, .free = &release)));
+    definition->session = NO_SESSION;
+    definition->is_doubted = false;
+    return GPUC_OK;
 }
 
 /* ---- After a session has been lost ---- */
@@ -129,6 +152,8 @@ gpuc_status handles_check(const gpuc_client *client, const Gpuc__Request *messag
 
 static gpuc_status restore(gpuc_client *client, uint64_t handle) {
     struct definition *definition = handle ? find_definition(client, handle) : NULL;
+    if (definition && definition->is_doubted)
+        TRY(withdraw(client, definition));
     if (!definition || definition->session == client->session_number)
         return GPUC_OK;
     __attribute__((cleanup(arena_done))) struct arena arena = {0};

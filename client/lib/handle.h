@@ -24,6 +24,9 @@ static inline bool handle_is_lost(const gpuc_client *client, uint64_t handle) {
 
 /* Fails with GPUC_LOST if the message uses a tensor or a portal that is. */
 MUST_CHECK gpuc_status handles_check(const gpuc_client *client, const Gpuc__Request *message);
+/* A Define has no reply, so a request that has failed for want of memory may mean that its program
+ * was refused. That is defined again before its next run, and the cached ones make room. */
+void handles_note_shortage(gpuc_client *client, uint64_t program);
 /* Sends the definitions that the Run needs and this session lacks. */
 MUST_CHECK gpuc_status handles_restore(gpuc_client *client, const Gpuc__Run *run);
 void handles_done(gpuc_client *client);

@@ -42,6 +42,12 @@ static void make_room(gpuc_client *client, size_t size) {
     }
 }
 
+void program_cache_review(gpuc_client *client) {
+    if (client->programs.is_stale)
+        make_room(client, MOST_BYTES);
+    client->programs.is_stale = false;
+}
+
 gpuc_status program_define(gpuc_client *client, ProtobufCBinaryData graph, Gpuc__NamedInput **names,
                            size_t name_count, uint64_t *handle) {
     Gpuc__Define define = GPUC__DEFINE__INIT;

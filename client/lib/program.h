@@ -11,10 +11,14 @@ struct program_cache {
     struct table by_graph;
     TAILQ_HEAD(, program) by_use; /* least recently used first */
     size_t bytes;                 /* of all the graphs */
+    bool is_stale;                /* the daemon is short of memory, so all go before the next Run */
 };
 
 void program_cache_init(struct program_cache *cache);
 void program_cache_done(struct program_cache *cache);
+
+/* Frees them all if they are stale. Call with the client's mutex held. */
+void program_cache_review(gpuc_client *client);
 
 /* The handle of a serialised Graph, which is defined if it is new. Call with the client's mutex
  * held; the handle is good until that is released. */

@@ -228,6 +228,7 @@ static gpuc_status name_and_send(struct draft *draft, struct job *job) {
     if (draft->eldest)
         TRY(buffer_check_lease(draft->eldest));
     const ProtobufCBinaryData *graph = &draft->encoded->graph;
+    program_cache_review(client);
     if (!draft->run.program)
         TRY(program_handle(client, graph->data, graph->len, &draft->run.program));
     for (size_t i = 0; i < job->count; i++)

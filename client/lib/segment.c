@@ -43,6 +43,11 @@ bool segments_contain(const struct table *segments, uint64_t id) {
     return find(segments, id) != NULL;
 }
 
+bool segments_could_not_map(const struct table *segments, uint64_t id) {
+    const struct segment *segment = find(segments, id);
+    return segment && segment->data == MAP_FAILED;
+}
+
 gpuc_status segments_find(const struct table *segments, uint64_t id, size_t bytes,
                           struct segment **out) {
     struct segment *segment = find(segments, id);

@@ -24,6 +24,7 @@ struct segment {
 MUST_CHECK gpuc_status segments_add(struct table *segments, const struct wire_segment *announced,
                                     int *fd);
 bool segments_contain(const struct table *segments, uint64_t id);
+bool segments_could_not_map(const struct table *segments, uint64_t id);
 /* Fails unless it has `bytes` that are mapped. */
 MUST_CHECK gpuc_status segments_find(const struct table *segments, uint64_t id, size_t bytes,
                                      struct segment **segment);

@@ -85,9 +85,8 @@ static gpuc_status open_socket(struct listener *listener, int kind, gid_t group)
 }
 
 void listener_accept(struct listener *listener) {
-    for (int fd; descriptors_allow_session() &&
-                 (fd = accept4(listener->side.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;)
-        side_open(listener->server, fd);
+    while (descriptors_allow_session() && side_accept(listener->server, listener->side.fd))
+        continue;
 }
 
 static void side_is_wanted(struct watch *side) {

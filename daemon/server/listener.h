@@ -30,7 +30,8 @@ struct listener {
 MUST_CHECK gpuc_status listener_claim(struct listener *listener, const struct endpoint *endpoint);
 /* Makes the missing sockets, for this user and the members of `group`, which may be NO_GROUP. */
 MUST_CHECK gpuc_status listener_open(struct listener *listener, struct server *server, gid_t group);
-/* Takes the waiting connections. It is called when they come, but may run out of descriptors. */
+/* Takes the waiting connections. It is called when they come, but may run out of descriptors or
+ * memory. */
 void listener_accept(struct listener *listener);
 /* Removes the paths that it has bound, so that no more clients come by them. */
 void listener_withdraw(struct listener *listener);

@@ -164,15 +164,17 @@ static void side_ready(struct watch *watch) {
         side_free(side);
 }
 
-void side_open(struct server *server, int fd) {
+bool side_accept(struct server *server, int listener) {
     struct side *side = malloc(sizeof *side);
-    if (!side) {
-        close(fd);
-        return;
+    int fd = side ? accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1;
+    if (fd < 0) {
+        free(side);
+        return false;
     }
     *side = (struct side){.watch = {fd, side_ready}, .server = server};
     STAILQ_INIT(&side->unsent);
     LIST_INSERT_HEAD(&server->sides, side, link);
     if (loop_watch(&side->watch, EPOLLIN | EPOLLOUT) != GPUC_OK)
         side_free(side);
+    return true;
 }

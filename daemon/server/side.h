@@ -17,8 +17,8 @@ struct side {
     bool is_ringing, must_ring_again, is_freed; /* a worker is using the descriptor */
 };
 
-/* Takes over a connection that has been accepted. */
-void side_open(struct server *server, int fd);
+/* Whether it took a waiting connection. Without the memory for one, that stays in the backlog. */
+bool side_accept(struct server *server, int listener);
 /* Takes over the descriptor, even on failure. */
 MUST_CHECK gpuc_status side_pass(struct side *side, struct wire_segment label, int fd);
 /* Passes the segment's descriptor to the client, unless that has been done. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sodium.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -20,6 +21,7 @@
  * peers in turn and makes one that floods wait. A large one counts as several. */
 #define MOST_UNSERVED 256
 #define BYTES_PER_WEIGHT (256 * KIB)
+#define MOST_LOSERS 64
 
 struct outgoing {
     struct outgoing *next;
@@ -42,6 +44,8 @@ struct transport {
 
     pthread_mutex_t lock; /* over the rest */
     struct outgoing *outbox, **outbox_end;
+    struct session_key losers[MOST_LOSERS]; /* of replies for which there was no memory */
+    size_t loser_count;
     bool stopping;
 };
 
@@ -130,14 +134,27 @@ static bool address(void *router, const void *peer, size_t size) {
     return zmq_send(router, peer, size, ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0;
 }
 
+/* It needs none of the daemon's own memory. */
+static void refuse(struct transport *transport, const void *peer, size_t peer_size,
+                   gpuc_status status, const char *why) {
+    Gpuc__Reply reply = GPUC__REPLY__INIT;
+    reply.status = status;
+    reply.error = (char *)why;
+    uint8_t bytes[128];
+    if (address(transport->router, peer, peer_size))
+        zmq_send(transport->router, bytes, gpuc__reply__pack(&reply, bytes), ZMQ_DONTWAIT);
+}
+
 /* The ids that ZeroMQ makes up can be guessed, so they cannot be session keys. */
 static void refuse_peer(struct transport *transport, zmq_msg_t *peer) {
-    Gpuc__Reply reply = GPUC__REPLY__INIT;
-    reply.status = GPUC_INVALID;
-    reply.error = "set the socket's routing id to 16 random bytes: it is the session key";
-    uint8_t bytes[128];
-    if (address(transport->router, zmq_msg_data(peer), zmq_msg_size(peer)))
-        zmq_send(transport->router, bytes, gpuc__reply__pack(&reply, bytes), ZMQ_DONTWAIT);
+    refuse(transport, zmq_msg_data(peer), zmq_msg_size(peer), GPUC_INVALID,
+           "set the socket's routing id to 16 random bytes: it is the session key");
+}
+
+/* Or the peer would wait for ever. */
+static void report_loss(struct transport *transport, const struct session_key *key) {
+    refuse(transport, key->bytes, WIRE_KEY_SIZE, GPUC_UNAVAILABLE,
+           "the daemon ran out of memory and lost a message, so the session is over");
 }
 
 static bool receive_frames(void *router, struct frames *frames) {
@@ -161,6 +178,8 @@ static void take_in(struct transport *transport, struct frames *frames) {
         if (request) {
             error_save(&request->task.outcome, decode(request, frames, &caller));
             post(transport, request);
+        } else {
+            report_loss(transport, &key);
         }
     }
 }
@@ -180,6 +199,18 @@ static bool receive_one(struct transport *transport) {
 
 /* ---- Replies ---- */
 
+/* If the list is full, the thread is about to empty it. */
+static void note_loser(struct transport *transport, const struct session_key *key) {
+    for (bool is_noted = false; !is_noted; sched_yield()) {
+        pthread_mutex_lock(&transport->lock);
+        is_noted = transport->loser_count < MOST_LOSERS;
+        if (is_noted)
+            transport->losers[transport->loser_count++] = *key;
+        pthread_mutex_unlock(&transport->lock);
+        eventfd_write(transport->wake, 1);
+    }
+}
+
 gpuc_status transport_send(struct transport *transport, const struct session_key *key,
                            const Gpuc__Reply *reply, struct attachment *attachment,
                            struct tally *tally, struct charge users_charge) {
@@ -189,6 +220,7 @@ gpuc_status transport_send(struct transport *transport, const struct session_key
         if (attachment)
             loop_post(&attachment->task);
         charge_release(users_charge);
+        note_loser(transport, key);
         return FAIL_NO_MEMORY();
     }
     *outgoing = (struct outgoing){
@@ -231,12 +263,16 @@ static bool wrap(zmq_msg_t *frame, void *bytes, size_t size, zmq_free_fn *releas
     return false;
 }
 
-static bool send_outgoing(void *router, const struct session_key *key, struct outgoing *taken) {
+static bool send_outgoing(struct transport *transport, const struct session_key *key,
+                          struct outgoing *taken) {
+    void *router = transport->router;
     struct attachment *extra = taken->attachment;
     zmq_msg_t body, second;
     bool is_whole = wrap(&body, taken->bytes, taken->size, outgoing_free, taken);
     if (extra)
         is_whole &= wrap(&second, extra->bytes, extra->size, give_back, extra);
+    if (!is_whole)
+        report_loss(transport, key);
     bool is_sent = is_whole && address(router, key->bytes, WIRE_KEY_SIZE) &&
                    zmq_msg_send(&body, router, ZMQ_DONTWAIT | (extra ? ZMQ_SNDMORE : 0)) >= 0 &&
                    (!extra || zmq_msg_send(&second, router, ZMQ_DONTWAIT) >= 0);
@@ -249,7 +285,7 @@ static bool send_outgoing(void *router, const struct session_key *key, struct ou
 /* A peer that misses a reply cannot be served any more. */
 static void deliver(struct transport *transport, struct outgoing *taken) {
     struct session_key key = taken->key;
-    if (send_outgoing(transport->router, &key, taken))
+    if (send_outgoing(transport, &key, taken))
         return;
     struct request *notice = request_new(transport, key);
     if (notice) {
@@ -264,6 +300,10 @@ static bool empty_outbox(struct transport *transport) {
     pthread_mutex_lock(&transport->lock);
     struct outgoing *outgoing = TAKE(transport->outbox);
     transport->outbox_end = &transport->outbox;
+    struct session_key losers[MOST_LOSERS];
+    size_t loser_count = transport->loser_count;
+    memcpy(losers, transport->losers, loser_count * sizeof *losers);
+    transport->loser_count = 0;
     bool stopping = transport->stopping;
     pthread_mutex_unlock(&transport->lock);
 
@@ -271,6 +311,8 @@ static bool empty_outbox(struct transport *transport) {
         next = outgoing->next;
         deliver(transport, outgoing);
     }
+    for (size_t i = 0; i < loser_count; i++)
+        report_loss(transport, &losers[i]);
     return !stopping;
 }
 

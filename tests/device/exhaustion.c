@@ -110,6 +110,25 @@ START_TEST(more_large_values_than_descriptors_all_work) {
     }
 }
 
+START_TEST(a_client_without_descriptors_gets_an_error) {
+    stay_local();
+    struct rlimit usual;
+    ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    gpuc_status status = GPUC_UNAVAILABLE;
+    for (rlim_t limit = 0; status != GPUC_OK; limit++) {
+        ck_assert_uint_lt(limit, usual.rlim_cur);
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, usual.rlim_max});
+        AUTO(gpuc_client_free) gpuc_client *own = NULL;
+        AUTO_BUFFER buffer = NULL;
+        status = gpuc_connect(shared_daemon.endpoint, &own)
+                     ?: gpuc_buffer_new(own, GPUC_INT64, GPUC_SHAPE(LARGE), &buffer);
+        setrlimit(RLIMIT_NOFILE, &usual);
+        REQUIRE(status == GPUC_OK || strstr(gpuc_error(), "Too many open files") ||
+                    strstr(gpuc_error(), "descriptors"),
+                "%s", gpuc_error());
+    }
+}
+
 /* ---- Graphs and plans ---- */
 
 /* Its graph takes some hundreds of KiB in the daemon, and its plan next to nothing. */
@@ -137,8 +156,22 @@ START_TEST(a_users_programs_are_limited) {
 
     for (int i = 0; i < count - 1; i++)
         gpuc_program_free(programs[i]);
-    ck_assert(read_number(g, wordy_sum(gpuc_iota(g, 10), 0)) == 45);
+    ck_assert(run_number(programs[count - 1]) == (_i ? 10 : 45));
     gpuc_program_free(programs[count - 1]);
+}
+
+/* The library keeps the graphs that it has sent, which must not stay in their own way. */
+START_TEST(a_job_that_was_refused_can_be_sent_again) {
+    use_own_daemon("[users]\nprogram_memory = 4M\n");
+    int refusals = 0;
+    for (int variant = 0; variant < 40; variant++) {
+        new_graph();
+        gpuc_node sum = wordy_sum(gpuc_iota(g, 10), variant);
+        AUTO_FUTURE future = submit(g, sum, GPUC_READ);
+        refusals += gpuc_wait(future) == GPUC_OVER_LIMIT;
+        ck_assert(read_number(g, sum) == 45);
+    }
+    ck_assert_int_gt(refusals, 0);
 }
 
 START_TEST(one_users_programs_do_not_count_for_another) {
@@ -162,7 +195,9 @@ void exhaustion_tests(TCase *tests) {
     if (!on_host())
         return; /* The rest do not depend on the device. */
     tcase_add_test(tests, more_connections_than_descriptors_do_no_harm);
+    tcase_add_test(tests, a_client_without_descriptors_gets_an_error);
     tcase_add_loop_test(tests, a_users_programs_are_limited, 0, 2);
+    tcase_add_test(tests, a_job_that_was_refused_can_be_sent_again);
     if (geteuid() == 0)
         tcase_add_test(tests, one_users_programs_do_not_count_for_another);
 }
