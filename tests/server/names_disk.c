@@ -4,7 +4,9 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sched.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -124,6 +126,39 @@ START_TEST(a_failed_write_keeps_the_old_version) {
     ck_assert(sum_of("w") == 10 && listed("w")->version == 1);
 }
 
+/* In a namespace that only this test and its daemon see. Returns false without the privilege. */
+static bool mount_small_disk(const char *folder) {
+    if (unshare(CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
+        return false;
+    REQUIRE(mount("tmpfs", folder, "tmpfs", 0, "size=1M") == 0, "cannot mount %s: %m", folder);
+    return true;
+}
+
+START_TEST(a_full_disk_refuses_a_change_until_there_is_room) {
+    if (!mount_small_disk(daemon_path(&own_daemon, "names").text))
+        return;
+    restart_own_daemon();
+    publish_copies("w", 1, 10, NULL);
+    AUTO_TENSOR small = copies_of(2, 10);
+    AUTO_TENSOR large = copies_of(3, MIB / sizeof(int64_t));
+    ASSERT_FAILS(gpuc_publish(client, "w", large, NULL), GPUC_STORAGE_FAILED, "No space left");
+
+    struct path filler = daemon_path(&own_daemon, "names/filler");
+    int fd = open(filler.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    while (write(fd, (char[KIB]){0}, KIB) > 0)
+        continue;
+    close(fd);
+    ASSERT_FAILS(gpuc_append(client, "w", small, NULL), GPUC_STORAGE_FAILED, "No space left");
+    ASSERT_FAILS(gpuc_publish(client, "new", small, NULL), GPUC_STORAGE_FAILED, "No space left");
+    ck_assert(sum_of("w") == 10 && !listed("new") && stored_files() == 1);
+    restart_own_daemon();
+    ck_assert(sum_of("w") == 10 && listed("w")->version == 1);
+
+    ck_assert_int_eq(unlink(filler.text), 0);
+    publish_copies("w", 2, 10, NULL);
+    ck_assert_int_eq(sum_of("w"), 20);
+}
+
 /* ---- Damage ---- */
 
 static void overwrite(int fd, off_t at, const char *text) {
@@ -203,12 +238,29 @@ START_TEST(a_repaired_file_is_not_served_under_its_damaged_header) {
 /* ---- Crashes and rivals ---- */
 
 #define CRASH_ROWS (1 << 17)
+#define CUTS_AT_A_TIME 20
 
-static _Atomic int64_t *acknowledged;
+/* How many changes of each name have been acknowledged. */
+static struct { _Atomic int64_t pair, log; } * acknowledged;
 
 static void publish_until_the_daemon_dies(void) {
-    while (publish_pair("pair", *acknowledged + 1, CRASH_ROWS, NULL) == GPUC_OK)
-        ++*acknowledged;
+    while (publish_pair("pair", acknowledged->pair + 1, CRASH_ROWS, NULL) == GPUC_OK)
+        acknowledged->pair++;
+}
+
+static void append_until_the_daemon_dies(void) {
+    AUTO_TENSOR row = NULL;
+    if (gpuc_upload(client, GPUC_INT64, GPUC_SHAPE(1), &(int64_t){1}, NULL, &row) == GPUC_OK)
+        while (gpuc_append(client, "log", row, NULL) == GPUC_OK)
+            acknowledged->log++;
+}
+
+/* The change that was cut short may have been made, but not twice. */
+static int64_t check_version(const char *name, _Atomic int64_t *known) {
+    int64_t version = (int64_t)listed(name)->version;
+    REQUIRE(version == *known || version == *known + 1, "%s has version %ld after %ld changes",
+            name, version, *known);
+    return *known = version;
 }
 
 static bool is_writing(void) {
@@ -220,22 +272,22 @@ START_TEST(a_killed_daemon_leaves_the_old_version_or_the_new) {
     acknowledged =
         mmap(NULL, sizeof *acknowledged, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     ck_assert_ptr_ne(acknowledged, MAP_FAILED);
-    for (int round = 0; round < 20; round++) {
-        int64_t before = *acknowledged;
+    for (int64_t round = 0; round < CUTS_AT_A_TIME; round++) {
+        int64_t pairs = acknowledged->pair, rows = acknowledged->log;
         pid_t publisher = fork_client(publish_until_the_daemon_dies);
-        ASSERT_EVENTUALLY(*acknowledged > before);
-        usleep((useconds_t)round * 700);
+        pid_t appender = fork_client(append_until_the_daemon_dies);
+        ASSERT_EVENTUALLY(acknowledged->pair > pairs && acknowledged->log > rows);
+        usleep((useconds_t)(round * 700 + _i * 13));
         ASSERT_EVENTUALLY(round % 2 || is_writing());
         daemon_kill(&own_daemon);
-        ck_assert_int_eq(wait_for_exit(publisher), 0);
-        restart_own_daemon();
+        ck_assert(wait_for_exit(publisher) == 0 && wait_for_exit(appender) == 0);
+        daemon_start(&own_daemon);
 
-        int64_t version = (int64_t)listed("pair")->version;
-        ck_assert(version == *acknowledged || version == *acknowledged + 1);
+        int64_t version = check_version("pair", &acknowledged->pair);
         ck_assert_int_eq(sum_of("pair/a"), version * CRASH_ROWS);
         ck_assert_int_eq(sum_of("pair/b"), version * CRASH_ROWS);
-        ck_assert_uint_eq(stored_files(), 1);
-        *acknowledged = version;
+        ck_assert_int_eq(sum_of("log"), check_version("log", &acknowledged->log));
+        ck_assert_uint_eq(stored_files(), 2);
     }
 }
 
@@ -307,10 +359,12 @@ void names_disk_tests(TCase *tests) {
     tcase_add_test(tests, what_is_transient_or_unpublished_does_not_come_back);
     tcase_add_test(tests, names_are_text_and_never_paths);
     tcase_add_test(tests, a_failed_write_keeps_the_old_version);
+    tcase_add_test(tests, a_full_disk_refuses_a_change_until_there_is_room);
     tcase_add_loop_test(tests, a_damaged_file_is_reported_and_never_served, 0, COUNT_OF(damages));
     tcase_add_test(tests, a_file_that_could_not_be_read_is_tried_again);
     tcase_add_test(tests, a_repaired_file_is_not_served_under_its_damaged_header);
-    tcase_add_test(tests, a_killed_daemon_leaves_the_old_version_or_the_new);
+    tcase_add_loop_test(tests, a_killed_daemon_leaves_the_old_version_or_the_new, 0,
+                        (int)ceil_div(setting("GPUC_TEST_CUTS", 1), CUTS_AT_A_TIME));
     tcase_add_test(tests, a_version_can_be_loaded_while_it_is_replaced);
     tcase_add_test(tests, an_idle_daemon_stays_for_what_is_not_on_disk);
     tcase_add_test(tests, one_daemon_at_a_time_has_the_files);
