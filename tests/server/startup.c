@@ -115,6 +115,17 @@ START_TEST(a_started_daemon_exits_when_idle_and_is_started_again) {
     stop_started_daemon(default_daemon());
 }
 
+START_TEST(the_next_call_replaces_a_started_daemon_that_has_died) {
+    become_a_new_user();
+    AUTO(gpuc_client_free) gpuc_client *session = NULL;
+    ASSERT_OK(gpuc_connect(NULL, &session));
+    pid_t first = (pid_t)counter(session, "pid");
+    kill(first, SIGKILL);
+    ck_assert_int_eq(wait_for_exit(first), 128 + SIGKILL);
+    ASSERT_EVENTUALLY(gpuc_session_number(session) == 1);
+    stop_started_daemon((pid_t)counter(session, "pid"));
+}
+
 START_TEST(racing_clients_get_one_daemon) {
     become_a_new_user();
     pid_t racers[8];
@@ -168,6 +179,7 @@ void startup_tests(TCase *tests) {
         return;
     }
     tcase_add_test(tests, a_started_daemon_exits_when_idle_and_is_started_again);
+    tcase_add_test(tests, the_next_call_replaces_a_started_daemon_that_has_died);
     tcase_add_test(tests, racing_clients_get_one_daemon);
     tcase_add_test(tests, a_started_daemon_keeps_nothing_of_its_caller);
     tcase_add_test(tests, starting_can_be_forbidden);
