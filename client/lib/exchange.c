@@ -497,12 +497,13 @@ gpuc_status request_wait_for_report(struct request *request, char **json) {
 }
 
 void request_done(struct request *request) {
-    if (request->client &&
-        (request_is_inherited(request) || request->session != request->client->session)) {
+    if (!request->client)
+        return; /* It was not sent, and has nothing. */
+    if (request_is_inherited(request) || request->session != request->client->session) {
         request->plot.size = 0; /* The list that it was in is gone. */
     } else if (request->answered) {
         end_leases(request->client, request->session, request->reply);
-    } else if (request->client) {
+    } else {
         struct pending *pending = find_pending(request->client, request->id);
         pending->request = NULL;
         plot_move(&pending->plot, &request->plot);
@@ -510,6 +511,5 @@ void request_done(struct request *request) {
     }
     plot_free(&request->plot);
     arena_done(&request->arena);
-    if (request->session)
-        session_drop_reader(TAKE(request->session));
+    session_drop_reader(request->session);
 }

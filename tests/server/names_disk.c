@@ -260,7 +260,8 @@ static int64_t check_version(const char *name, _Atomic int64_t *known) {
     int64_t version = (int64_t)listed(name)->version;
     REQUIRE(version == *known || version == *known + 1, "%s has version %ld after %ld changes",
             name, version, *known);
-    return *known = version;
+    *known = version;
+    return version;
 }
 
 static bool is_writing(void) {
@@ -277,7 +278,7 @@ START_TEST(a_killed_daemon_leaves_the_old_version_or_the_new) {
         pid_t publisher = fork_client(publish_until_the_daemon_dies);
         pid_t appender = fork_client(append_until_the_daemon_dies);
         ASSERT_EVENTUALLY(acknowledged->pair > pairs && acknowledged->log > rows);
-        usleep((useconds_t)(round * 700 + _i * 13));
+        usleep((useconds_t)(round * 700 + (int64_t)_i * 13));
         ASSERT_EVENTUALLY(round % 2 || is_writing());
         daemon_kill(&own_daemon);
         ck_assert(wait_for_exit(publisher) == 0 && wait_for_exit(appender) == 0);
