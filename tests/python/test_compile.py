@@ -221,3 +221,42 @@ def test_distributions():
     assert rng.categorical([[-np.inf, 0.0], [0.0, -np.inf]]).tolist() == [1, 0]
     with pytest.raises(ValueError, match="seed"):
         xp.random.default_rng(-1)
+
+
+def mean_of_rows(x, n):
+    return xp.sum(x, axis=-1) / n
+
+
+@pytest.mark.parametrize("kind", [np.asarray, xp.asarray, np.ndarray.tolist])
+def test_lengths_in_one_bucket_are_one_program(kind):
+    mean = counted(mean_of_rows, buckets={"x": xp.Buckets(axis=-1, length_to="n")})
+    for length, traces in [(1, 1), (5, 1), (16, 1), (17, 2), (32, 2), (3, 2), (33, 3)]:
+        x = np.arange(2.0 * length).reshape(2, length)
+        assert mean(kind(x)).tolist() == x.mean(axis=-1).tolist()
+        assert mean.traces == traces
+
+
+def test_buckets_have_their_own_lengths_and_fill():
+    padded = xp.compile(lambda x: x + 0, buckets={"x": xp.Buckets([5, 3], fill=-1)})
+    assert padded([7, 8]).tolist() == [7, 8, -1]
+    assert padded(x=np.arange(4)).tolist() == [0, 1, 2, 3, -1]
+    assert xp.compile(lambda x: padded(x * 2))(np.arange(2)).tolist() == [0, 2, -1]
+    with pytest.raises(ValueError, match="6 elements are more than the last bucket, 5"):
+        padded(np.arange(6))
+    with pytest.raises(ValueError, match="no axis 0"):
+        padded(1)
+
+
+def test_mistakes_with_buckets_are_named():
+    shared = xp.Buckets(length_to="n")
+    with pytest.raises(ValueError, match="no parameter 'n'"):
+        xp.compile(lambda x: x, buckets={"x": shared})
+    dot = xp.compile(lambda x, y, n: x @ y / n, buckets={"x": shared, "y": shared})
+    assert float(dot([1, 2], [3, 4])) == 5.5
+    with pytest.raises(ValueError, match="'y' has 3 elements, but n is 2"):
+        dot([1, 2], [3, 4, 5])
+
+
+def test_a_function_with_buckets_pickles():
+    mean = xp.compile(mean_of_rows, buckets={"x": xp.Buckets(length_to="n")})
+    assert float(pickle.loads(pickle.dumps(mean))([1, 2, 6])) == 3

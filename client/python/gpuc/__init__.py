@@ -31,6 +31,7 @@ from numpy import (
 
 from gpuc import _core, _inspection, _support, _table, random
 from gpuc._array import Array
+from gpuc._buckets import Buckets
 from gpuc._compile import compile
 from gpuc._creation import array, asarray, from_dlpack
 from gpuc._host import host_map, load, save, shared_empty

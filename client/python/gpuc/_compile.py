@@ -3,11 +3,12 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import MethodType
 from typing import Any, ParamSpec, TypeVar, overload
 
 from gpuc import _core
+from gpuc._buckets import Buckets
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,39 +32,89 @@ class Compiled(_core.CompiledBase):
         found: Any = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Compiled, (self._function, self._statics))
+        return name if found is self else (type(self), self._recipe())
+
+    def _recipe(self) -> tuple[Any, ...]:
+        return self._function, self._statics
 
 
-def _statics(function: Callable[..., Any], names: Iterable[str]) -> Iterable[int | str]:
-    """Each name, and its position if it has one."""
-    for name in names:
-        parameters = inspect.signature(function).parameters
-        if name in parameters:
-            if parameters[name].kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD:
-                yield list(parameters).index(name)
-        elif not any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
-            raise ValueError(f"{function!r} has no parameter {name!r}")
-        yield name
+class Bucketed(Compiled):
+    """One that first pads some arguments."""
+
+    def __new__(cls, function: Callable[..., Any], statics: frozenset[int | str], _: Any) -> Any:
+        return super().__new__(cls, function, statics)
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        statics: frozenset[int | str],
+        buckets: Mapping[str, Buckets],
+    ) -> None:
+        super().__init__(function, statics)
+        self._buckets = dict(buckets)
+        self._positions = {name: _position(function, name) for name in buckets}
+        for each in buckets.values():
+            if each.length_to:
+                _position(function, each.length_to)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        given = list(args)
+        for name, buckets in self._buckets.items():
+            position = self._positions[name]
+            if position is not None and position < len(given):
+                given[position], length = buckets.pad(given[position])
+            elif name in kwargs:
+                kwargs[name], length = buckets.pad(kwargs[name])
+            else:
+                continue
+            if buckets.length_to and kwargs.setdefault(buckets.length_to, length) != length:
+                other = kwargs[buckets.length_to]
+                raise ValueError(
+                    f"{name!r} has {length} elements, but {buckets.length_to} is {other}"
+                )
+        return super().__call__(*given, **kwargs)
+
+    def _recipe(self) -> tuple[Any, ...]:
+        return *super()._recipe(), self._buckets
+
+
+def _position(function: Callable[..., Any], name: str) -> int | None:
+    """None for a parameter that is only given by keyword."""
+    parameters = inspect.signature(function).parameters
+    if name in parameters and parameters[name].kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD:
+        return list(parameters).index(name)
+    if name in parameters or any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
+        return None
+    raise ValueError(f"{function!r} has no parameter {name!r}")
+
+
+Names = str | Iterable[str]
+Padding = Mapping[str, Buckets] | None
 
 
 @overload
 def compile(
-    function: Callable[P, R], /, *, static_argnames: str | Iterable[str] = ()
+    function: Callable[P, R], /, *, static_argnames: Names = (), buckets: Padding = None
 ) -> Callable[P, R]: ...
 @overload
 def compile(
-    *, static_argnames: str | Iterable[str] = ()
+    *, static_argnames: Names = (), buckets: Padding = None
 ) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
-def compile(function: Any = None, /, *, static_argnames: str | Iterable[str] = ()) -> Any:
+def compile(
+    function: Any = None, /, *, static_argnames: Names = (), buckets: Padding = None
+) -> Any:
     """Traces a function once for each signature, and then runs it as one prepared job.
 
     Arguments are NumPy or gpuc arrays and numbers, in any nesting of tuples, lists and dicts. Their
     types and shapes are the signature, with the values of any other arguments. Numbers are given
-    at run time, unless their parameters are in static_argnames.
+    at run time, unless their parameters are in static_argnames. The parameters in `buckets` are
+    padded, so that arrays of similar lengths have one signature.
     """
     if function is None:
-        return functools.partial(compile, static_argnames=static_argnames)
+        return functools.partial(compile, static_argnames=static_argnames, buckets=buckets)
     if not callable(function):
         raise TypeError(f"{function!r} is not a function")
     names = [static_argnames] if isinstance(static_argnames, str) else static_argnames
-    return Compiled(function, frozenset(_statics(function, names)))
+    labels = (label for name in names for label in (name, _position(function, name)))
+    statics = frozenset(label for label in labels if label is not None)
+    return Bucketed(function, statics, buckets) if buckets else Compiled(function, statics)
