@@ -1,7 +1,10 @@
 """Private daemons, and Python processes that use them."""
 
+import contextlib
+import http.client
 import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -36,6 +39,31 @@ def copies(status):
     """The bytes that a daemon has uploaded and downloaded, and how many results have been read."""
     moved = [sum(d[f"{way}loaded_bytes"] for d in status["devices"]) for way in ("up", "down")]
     return np.array([*moved, sum(status["results"].values())])
+
+
+@contextlib.contextmanager
+def gunicorn(env, folder, *arguments):
+    """Two preloaded workers. It yields a function from a path to the body of its response."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def get(path):
+            connection = http.client.HTTPConnection(*listener.getsockname(), timeout=TIMEOUT_S)
+            with contextlib.closing(connection):
+                connection.request("GET", path)
+                response = connection.getresponse()
+                assert response.status == 200
+                return response.read()
+
+        command = [sys.executable, "-m", "gunicorn", "--preload", "--workers", "2"]
+        command += ["--timeout", str(TIMEOUT_S), "--graceful-timeout", "1"]
+        command += ["--bind", f"fd://{listener.fileno()}", *arguments]
+        env = env | {"HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}
+        server = subprocess.Popen(command, cwd=folder, env=env, pass_fds=[listener.fileno()])
+        try:
+            yield get
+        finally:
+            server.terminate()
+            server.wait(TIMEOUT_S)
 
 
 class Daemon:

@@ -1,17 +1,15 @@
 """Forked and spawned workers, tokens, and an installed wheel."""
 
-import http.client
 import importlib.util
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from python_driver import BUILD, ROOT, TIMEOUT_S, wait_until
+from python_driver import BUILD, ROOT, gunicorn, wait_until
 
 import gpuc as xp
 
@@ -90,25 +88,10 @@ def application(environ, start_response):
 def test_gunicorn_with_preload(daemon, tmp_path):
     pytest.importorskip("gunicorn")
     (tmp_path / "served.py").write_text(APPLICATION)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [sys.executable, "-m", "gunicorn", "--preload", "--workers", "2"]
-        command += ["--graceful-timeout", "1"]
-        command += ["--max-requests", "2", "--bind", f"fd://{listener.fileno()}", "served"]
-        env = daemon.env | {"HOME": str(tmp_path), "XDG_RUNTIME_DIR": str(tmp_path)}
-        server = subprocess.Popen(command, cwd=tmp_path, env=env, pass_fds=[listener.fileno()])
-        try:
-            workers = set()
-            for n in range(8):
-                connection = http.client.HTTPConnection(*listener.getsockname(), timeout=TIMEOUT_S)
-                connection.request("GET", f"/?{n}")
-                worker, score = connection.getresponse().read().split()
-                connection.close()
-                workers.add(worker)
-                assert float(score) == 90_000 * n
-            assert len(workers) >= 4
-        finally:
-            server.terminate()
-            server.wait(TIMEOUT_S)
+    with gunicorn(daemon.env, tmp_path, "--max-requests", "2", "served") as get:
+        answers = [get(f"/?{n}").split() for n in range(8)]
+    assert [float(score) for _, score in answers] == [90_000 * n for n in range(8)]
+    assert len({worker for worker, _ in answers}) >= 4
 
 
 @pytest.mark.skipif(Path("/run/gpuc").exists(), reason="the system service would answer")
