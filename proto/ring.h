@@ -40,7 +40,7 @@ struct ring {
 struct rings {
     struct ring requests, replies;
     RING_APART ring_flag is_crowded; /* more clients are busy than there are processors */
-    _Atomic uint64_t names_epoch;      /* never 0; it changes before a Publish is answered */
+    _Atomic uint64_t names_epoch;    /* never 0; it changes before a Publish is answered */
     /* The client's to lay out: see Place in gpuc.proto. */
     alignas(RING_PLACE_ALIGNMENT) uint8_t places[RING_PLACES_BYTES];
 };

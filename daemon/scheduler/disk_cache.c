@@ -6,15 +6,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-
-#define WALK (FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV)
 
 struct path {
     char text[PATH_MAX];
@@ -36,39 +32,13 @@ static struct path path_of(const struct disk_cache *cache, const struct digest *
 
 void disk_cache_init(struct disk_cache *cache, const char *cache_dir, int64_t limit) {
     snprintf(cache->folder, sizeof cache->folder, "%s/kernels", cache_dir);
-    snprintf(cache->drivers_folder, sizeof cache->drivers_folder, "%s/pocl", cache_dir);
     cache->limit = limit;
     atomic_init(&cache->headroom, 0);
-    cache->parent = open(cache_dir, O_DIRECTORY | O_CLOEXEC);
-    flock(cache->parent, LOCK_SH);
+    driver_cache_open(&cache->drivers, cache_dir);
 }
 
-static int64_t measure_tree(char *path) {
-    int64_t bytes = 0;
-    FTS *walk = fts_open((char *[]){path, NULL}, WALK, NULL);
-    /* Even an empty file takes something of a disk. */
-    for (const FTSENT *file; walk && (file = fts_read(walk));)
-        if (file->fts_info == FTS_F || file->fts_info == FTS_D)
-            bytes += max64(file->fts_statp->st_blocks, 1) * S_BLKSIZE;
-    if (walk)
-        fts_close(walk);
-    return bytes;
-}
-
-static void remove_tree(char *path) {
-    FTS *walk = fts_open((char *[]){path, NULL}, WALK, NULL);
-    for (const FTSENT *file; walk && (file = fts_read(walk));)
-        if (file->fts_info != FTS_D)
-            remove(file->fts_path);
-    if (walk)
-        fts_close(walk);
-}
-
-/* PoCL never removes its files, and aborts if those of a loaded kernel go. */
 void disk_cache_done(struct disk_cache *cache) {
-    AUTO(close) int parent = take_fd(&cache->parent);
-    if (flock(parent, LOCK_EX | LOCK_NB) == 0 && measure_tree(cache->drivers_folder) > cache->limit)
-        remove_tree(cache->drivers_folder);
+    driver_cache_close(&cache->drivers, cache->limit);
 }
 
 bool disk_cache_read(const struct disk_cache *cache, const struct digest *key,

@@ -4,14 +4,15 @@
 
 #include "daemon/device/device.h"
 #include "daemon/engine/cache.h"
+#include "daemon/scheduler/driver_cache.h"
 
 #include <limits.h>
 #include <stdatomic.h>
 
 struct disk_cache {
-    char folder[PATH_MAX - 128], drivers_folder[PATH_MAX - 128];
-    int parent;    /* the folder of both, on which every daemon that uses it has a shared lock */
-    int64_t limit; /* bytes */
+    char folder[PATH_MAX - 128];
+    struct driver_cache drivers;
+    int64_t limit;                 /* bytes */
     atomic_int_least64_t headroom; /* bytes to write before the folder's size is looked at again */
 };
 

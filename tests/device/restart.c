@@ -2,6 +2,7 @@
 #include "tests/suites.h"
 #include "tests/support/processes.h"
 
+#include <ftw.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -74,6 +75,24 @@ START_TEST(jobs_fail_and_the_client_goes_on_with_the_next_daemon) {
     ck_assert_int_eq(counter(client, "jobs.done") + counter(client, "jobs.failed"), 1);
     ck_assert_int_eq(counter(client, "jobs.pending"), 0);
     ck_assert_int_eq(sum_of("w"), 200);
+}
+
+static int halve_file(const char *path, const struct stat *status, int kind) {
+    return kind == FTW_F ? truncate(path, status->st_size / 2) : 0;
+}
+
+/* As a power cut might leave them, the drivers' own files included. */
+START_TEST(a_cache_that_is_damaged_throughout_is_rebuilt) {
+    use_own_daemon("");
+    ck_assert(read_number(g, triangle(g, 10)) == 45);
+    if (_i)
+        daemon_kill(&own_daemon);
+    else
+        ck_assert(daemon_stop(&own_daemon));
+    ck_assert_int_eq(ftw(own_daemon.cache, halve_file, 8), 0);
+    daemon_start(&own_daemon);
+    ck_assert(read_number(g, triangle(g, 10)) == 45);
+    ck_assert_int_eq(device_counter(client, pinned.device, "kernels.from_disk"), 0);
 }
 
 /* ---- On the host ---- */
@@ -267,8 +286,10 @@ void restart_tests(TCase *tests) {
     if (is_wrapped())
         return;
     tcase_add_loop_test(tests, jobs_fail_and_the_client_goes_on_with_the_next_daemon, 0, DEATHS);
-    if (!on_host())
+    if (!on_host()) {
+        tcase_add_loop_test(tests, a_cache_that_is_damaged_throughout_is_rebuilt, 0, 2);
         return;
+    }
     tcase_add_test(tests, an_idle_client_sees_no_error);
     tcase_add_test(tests, every_use_of_a_lost_tensor_says_so);
     tcase_add_test(tests, streams_and_pools_come_back_with_their_limits);
