@@ -31,6 +31,11 @@ def casts(convert: Callable[[Any, str], Any]) -> dict[str, Any]:
 
 def names_in(module: Any, erf: Callable[..., Any]) -> dict[str, Any]:
     """The functions that programs call, from a module that spells them as NumPy does."""
+
+    def scatter_add(x: Any, indices: Any, values: Any) -> Any:
+        module.add.at(total := x.copy(), indices, values)
+        return total
+
     names = {name: value for name, value in vars(module).items() if not name.startswith("_")}
     names |= casts(lambda x, dtype: x.astype(dtype_named(dtype)))
     return names | {
@@ -38,6 +43,7 @@ def names_in(module: Any, erf: Callable[..., Any]) -> dict[str, Any]:
         "cumulative_sum": module.cumsum,
         "erf": erf,
         "permute_dims": module.transpose,
+        "scatter_add": scatter_add,
     }
 
 
@@ -156,11 +162,15 @@ class PyTorch(NumPy):
         self.names |= {name: reduction(self.names[name]) for name in REDUCTIONS}
         functional = torch.nn.functional
         self.names |= {
+            "arange": lambda stop: torch.arange(stop, device=self.device),
             "concat": lambda xs, axis=0: torch.cat(xs, axis),
             "cumulative_sum": lambda x, axis=0: torch.cumsum(x, axis),
+            "diff": lambda x, axis=-1: torch.diff(x, dim=axis),
             "flip": lambda x, axis: torch.flip(x, (axis,)),
+            "pad": lambda x, widths: functional.pad(x, [n for pair in widths[::-1] for n in pair]),
             "permute_dims": torch.permute,
             "roll": lambda x, shift, axis: torch.roll(x, shift, axis),
+            "scatter_add": lambda x, at, values: torch.index_add(x, 0, at, values),
             "sort": lambda x, axis=-1: torch.sort(x, axis).values,
             "stack": lambda xs, axis=0: torch.stack(xs, axis),
             "take_along_axis": lambda x, at, axis: torch.take_along_dim(x, at, axis),
@@ -258,6 +268,7 @@ class Jax(NumPy):
         self.jax = jax
         self.version = jax.__version__
         self.names = names_in(jax.numpy, jax.scipy.special.erf)
+        self.names["scatter_add"] = lambda x, at, values: x.at[at].add(values)
         # Fails without a GPU, where JAX would otherwise be timed on the CPU.
         jax.devices(self.platform)
         jax.config.update("jax_default_matmul_precision", "highest")  # no TF32

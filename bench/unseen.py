@@ -1,150 +1,160 @@
 """Programs like those of further.py, but held out: nothing is to be tuned on them."""
 
-from further import FLOAT16, batches, program
+from further import batches, program
 from programs import Input, Program
 
-DECIBELS = """
-level = 10.0 * log10(re * re + im * im + 1e-10)
-clip(level - max(level, axis=(1, 2), keepdims=True), -80.0, None) / 40.0 + 1.0
+# Of a float32 result that a few hundred roundings have gone into, at 6e-8 each.
+FLOAT32 = 1e-4
+
+SALES_TOTALS = """
+cells = int32(stores) * totals.shape[1] + products
+scatter_add(totals.reshape(-1), cells, prices * float32(quantities)).reshape(totals.shape)
 """
 
-VIDEO_TO_RGB = """
-y = 298 * (int32(brightness).reshape(-1, 359, 2, 639, 2) - 16) + 128
-u = int32(chroma[:, :, None, :, None, 0]) - 128
-v = int32(chroma[:, :, None, :, None, 1]) - 128
-rgb = stack([y + 409 * v, y - 100 * u - 208 * v, y + 516 * u], axis=-1)
-uint8(clip(rgb >> 8, 0, 255)).reshape(-1, 718, 1278, 3)
+RETENTION = """
+weekly = any(minutes.reshape(minutes.shape[0], -1, 13, 7) >= 50, axis=-1)
+returning = sum(weekly[:, :, 1:] & weekly[:, :, :1], axis=1)
+float32(returning) / float32(sum(weekly[:, :, :1], axis=1))
 """
 
-MIXUP = """
-crops = pictures[:, :, 14:-15, 9:-20]
-others = flip(crops[partners], axis=3)
-share = shares[:, None, None, None]
-float16((share * float32(crops) + (1.0 - share) * float32(others)) / 255.0)
+TRACK_LENGTH = """
+latitude = fixes[..., 0] * 0.017453292519943295
+longitude = fixes[..., 1] * 0.017453292519943295
+north = sin(diff(latitude, axis=-1) / 2.0) ** 2
+east = sin(diff(longitude, axis=-1) / 2.0) ** 2
+a = north + cos(latitude[..., :-1]) * cos(latitude[..., 1:]) * east
+sum(2.0 * 6371.0 * arcsin(sqrt(a)), axis=-1)
 """
 
-LATTICE_BOLTZMANN = """
-ex = directions[:, 0, None, None]
-ey = directions[:, 1, None, None]
-density = sum(f, axis=0)
-ux = sum(f * ex, axis=0) / density
-uy = sum(f * ey, axis=0) / density
-eu = 3.0 * (ex * ux + ey * uy)
-settled = w[:, None, None] * density * (1.0 + eu + 0.5 * eu * eu - 1.5 * (ux * ux + uy * uy))
-f + (settled - f) / 0.6
+WIND_POWER = """
+knots = cumulative_sum(spacing)
+i = clip(searchsorted(knots, speeds), 1, knots.shape[0] - 1)
+t = clip((speeds - knots[i - 1]) / (knots[i] - knots[i - 1]), 0.0, 1.0)
+curve[i - 1] + t * (curve[i] - curve[i - 1])
 """
 
-VOLUME_RENDERING = """
-thickness = float32(opacity) * steps
-before = cumulative_sum(thickness, axis=-1) - thickness
-seen = exp(-before) * (1.0 - exp(-thickness))
-sum(seen[:, :, :, None] * float32(colours), axis=2)
+READ_TRIMMING = """
+poor = qualities < 3
+length = where(any(poor, axis=-1), argmax(int32(poor), axis=-1), 151)
+kept = arange(151) < length[:, :, None]
+strong = (bases == 1) | (bases == 2)
+float32(sum(strong & kept, axis=-1)) / float32(clip(length, 1, None))
 """
 
-RANKING_GAIN = """
-ranked = take_along_axis(grades, argsort(-relevance), axis=-1)
-mean(sum(float64(ranked) * discounts, axis=-1), axis=1)
+PATCHES = """
+padded = pad(scans, ((0, 0), (0, 0), (0, 3), (0, 5)))
+grid = padded.reshape(-1, 3, 16, 14, 24, 14)
+permute_dims(grid, (0, 2, 4, 3, 5, 1)).reshape(-1, 384, 588)
 """
 
-FILL_GAPS = """
-valid = counts >= 0
-values = float32(counts) * calibration
-usual = sum(where(valid, values, 0.0), axis=1, keepdims=True)
-where(valid, values, usual / sum(float32(valid), axis=1, keepdims=True))
+PARTICLES = """
+position = state[:, :, :3]
+velocity = state[:, :, 3:]
+escaping = (abs(position) > 0.875) & (position * velocity > 0.0)
+bounced = where(escaping, -0.8 * velocity, velocity)
+air = wind[:, None, :] - bounced
+drag = 0.4 * sqrt(sum(air * air, axis=-1, keepdims=True)) * air / masses[:, :, None]
+moved = bounced + 0.01 * (gravity + drag)
+concat([position + 0.01 * moved, moved], axis=-1)
 """
 
-LENNARD_JONES = """
-d = atoms[:, None, :] - atoms[neighbours]
-d = d - 7.0 * round(d / 7.0)
-r2 = sum(d * d, axis=-1, keepdims=True) + 0.5
-s6 = 1.0 / (r2 * r2 * r2)
-sum(where(r2 < 6.25, 24.0 * s6 * (2.0 * s6 - 1.0) / r2, 0.0) * d, axis=1)
+ACTIVITY_FEATURES = """
+g = accelerations / 9.81
+extent = max(g, axis=2) - min(g, axis=2)
+jerk = mean(abs(diff(g, axis=2)), axis=2)
+concat([mean(g, axis=2), std(g, axis=2), extent, jerk], axis=-1)
 """
 
-MIN_HASH = "int32(min((shingles[:, :, None] * factors + offsets) % 2147483647, axis=1))"
+GREENEST_PIXEL = """
+red = float32(scenes[:, 2])
+infrared = float32(scenes[:, 3])
+greenness = where(cloud_cover < 60, (infrared - red) / (infrared + red), -1.0)
+take_along_axis(scenes, argmax(greenness, axis=0)[None, None], axis=0)[0]
+"""
 
-ADAM = """
-g = float32(gradients)
-g = g * clip(1.0 / sqrt(sum(g * g)), None, 1.0)
-m = 0.9 * momentum + 0.1 * g
-v = 0.999 * variance + 0.001 * g * g
-parameters - 1e-3 * (m / (sqrt(v) + 1e-8) + 0.01 * parameters)
+POLICY_LOSS = """
+z = (actions - float32(means)) * exp(-log_spread)
+log_density = sum(-0.5 * z * z - log_spread - 0.9189385, axis=-1)
+ratio = exp(log_density - old_log_density)
+a = (advantages - mean(advantages)) / (std(advantages) + 1e-8)
+-mean(minimum(ratio * a, clip(ratio, 0.8, 1.2) * a))
 """
 
 
 def unseen_programs(on_gpu: bool) -> list[Program]:
     batch = batches(on_gpu)
-    spectra = Input((batch(157), 1001, 257))
-    rays = (batch(401), 533, 95)
-    queries = (batch(37), 1009, 203)
-    layers = (batch(15), 1021, 1531)
+    sales = (batch(43000019),)
+    reads = (4, batch(400009), 151)
+    swarms = (batch(97), 100003)
+    tile = (batch(1531), 1543)
+    steps = (batch(4099), 1021)
     return [
-        program("decibels", DECIBELS, re=spectra, im=spectra),
         program(
-            "video-to-rgb",
-            VIDEO_TO_RGB,
-            0,
-            brightness=Input((batch(53), 718, 1278), 16, 236, "uint8"),
-            chroma=Input((batch(53), 359, 639, 2), 16, 241, "uint8"),
+            "sales-totals",
+            SALES_TOTALS,
+            FLOAT32,
+            totals=Input((211, 1009), 0, 1000),
+            stores=Input(sales, 0, 211, "int16"),
+            products=Input(sales, 0, 1009, "int32"),
+            prices=Input(sales, 0.5, 80),
+            quantities=Input(sales, 1, 7, "uint8"),
+        ),
+        # The counts are exact, so only the division rounds.
+        program(
+            "retention", RETENTION, 1e-6, minutes=Input((53, batch(100003), 91), 0, 60, "uint8")
         ),
         program(
-            "mixup",
-            MIXUP,
-            FLOAT16,
-            pictures=Input((batch(449), 3, 256, 256), 0, 256, "uint8"),
-            partners=Input((batch(449),), 0, batch(449), "int64"),
-            shares=Input((batch(449),), 0, 1),
-        ),
-        program(
-            "lattice-boltzmann",
-            LATTICE_BOLTZMANN,
-            f=Input((9, batch(1531), 3001), 0.05, 0.2),
-            directions=Input((9, 2)),
-            w=Input((9,), 0.03, 0.2),
-        ),
-        program(
-            "volume-rendering",
-            VOLUME_RENDERING,
-            opacity=Input(rays, 0, 0.06, "float16"),
-            colours=Input((*rays, 3), 0, 1, "float16"),
-            steps=Input((95,), 0.5, 1.5),
-        ),
-        program(
-            "ranking-gain",
-            RANKING_GAIN,
+            "track-length",
+            TRACK_LENGTH,
             1e-10,
-            relevance=Input(queries, dtype="float64"),
-            grades=Input(queries, 0, 5, "int8"),
-            discounts=Input((203,), 0.1, 1, "float64"),
+            fixes=Input((batch(701), 31, 1441, 2), 47, 47.1, "float64"),
+        ),
+        # A knot may be off by 1e-5, and the curve is continuous, with slopes of up to 4.
+        program(
+            "wind-power",
+            WIND_POWER,
+            speeds=Input((batch(57), 721, 1441), 0, 27),
+            spacing=Input((51,), 0.25, 0.75),
+            curve=Input((51,), 0, 1),
         ),
         program(
-            "fill-gaps",
-            FILL_GAPS,
-            counts=Input((batch(2003), 1439, 19), -400, 4096, "int16"),
-            calibration=Input((19,), 0.01, 0.1),
+            "read-trimming",
+            READ_TRIMMING,
+            1e-6,
+            bases=Input(reads, 0, 4, "uint8"),
+            qualities=Input(reads, 2, 94, "uint8"),
         ),
+        program("patches", PATCHES, 0, scans=Input((batch(557), 3, 221, 331), dtype="float16")),
         program(
-            "lennard-jones",
-            LENNARD_JONES,
-            1e-10,
-            atoms=Input((batch(200003), 3), 0, 7, "float64"),
-            neighbours=Input((batch(200003), 55), 0, batch(200003), "int32"),
-        ),
-        program(
-            "min-hash",
-            MIN_HASH,
-            0,
-            shingles=Input((batch(4001), 211), 0, 1 << 31, "int64"),
-            factors=Input((113,), 1, 1 << 31, "int64"),
-            offsets=Input((113,), 0, 1 << 31, "int64"),
-        ),
-        program(
-            "adam",
-            ADAM,
+            "particles",
+            PARTICLES,
             1e-5,
-            parameters=Input(layers, -0.05, 0.05),
-            gradients=Input(layers, -0.01, 0.01, "bfloat16"),
-            momentum=Input(layers, -1e-4, 1e-4),
-            variance=Input(layers, 1e-9, 1e-7),
+            state=Input((*swarms, 6)),
+            masses=Input(swarms, 0.5, 2),
+            wind=Input((swarms[0], 3)),
+            gravity=Input((3,), -9.8, 0),
+        ),
+        program(
+            "activity-features",
+            ACTIVITY_FEATURES,
+            FLOAT32,
+            accelerations=Input((batch(223), 1439, 125, 3), -20, 20),
+        ),
+        # With a tolerance, since float32 may break a near tie the other way.
+        program(
+            "greenest-pixel",
+            GREENEST_PIXEL,
+            scenes=Input((23, 6, *tile), 1, 10000, "int16"),
+            cloud_cover=Input((23, *tile), 0, 101, "uint8"),
+        ),
+        program(
+            "policy-loss",
+            POLICY_LOSS,
+            FLOAT32,
+            actions=Input((*steps, 19), -0.3, 0.3),
+            means=Input((*steps, 19), -0.3, 0.3, "float16"),
+            log_spread=Input((19,), -0.02, 0.02),
+            old_log_density=Input(steps, -18.5, -17.5),
+            advantages=Input(steps),
         ),
     ]
