@@ -49,6 +49,17 @@ bool grower_has_room(const struct grower *g, int64_t operations, int64_t loads) 
            g->possible_loads + loads <= MAX_LOADS;
 }
 
+int bulk_of(const struct grower *g, const struct value *value) {
+    enum { TRIGONOMETRIC = 3, OF_COMPLEX = 12 };
+    enum op op = value->is.op;
+    if (value->is.kind != VALUE_APPLY || g->c->target->dialect == DIALECT_NONE)
+        return 0;
+    if (dtypes[value->is.dtype].kind == KIND_COMPLEX && op != OP_make_complex)
+        return op_is_slow(op, value->is.dtype) ? OF_COMPLEX : op == OP_divide;
+    return op == OP_sin || op == OP_cos || op == OP_tan ? TRIGONOMETRIC
+                                                        : op_is_slow(op, value->is.dtype);
+}
+
 static bool has_room_for(const struct grower *g, const struct value *value, int requests) {
     int operands = value_arity(value);
     if (value->is.kind == VALUE_VIEW)
@@ -57,7 +68,9 @@ static bool has_room_for(const struct grower *g, const struct value *value, int 
     if (g->facts[value->id].copies > 1)
         return has_storage_for(g, (int64_t)requests * operands) && g->operations < MAX_REQUESTS &&
                g->possible_loads + requests * (operands - 1) <= 2 * MAX_LOADS;
-    return grower_has_room(g, requests, (int64_t)requests * (operands - 1));
+    int bulk = requests * bulk_of(g, value);
+    return (bulk == 0 || g->bulk + bulk <= MAX_BULK) &&
+           grower_has_room(g, requests, (int64_t)requests * (operands - 1));
 }
 
 static bool should_compute(const struct grower *g, const struct value *value) {
@@ -141,6 +154,7 @@ static void compute(struct grower *g, const struct value *value, bool is_root) {
         g->may_reduce = false;
     }
     g->operations += value->is.kind == VALUE_VIEW ? 0 : writes_out ? copies : requests;
+    g->bulk += requests * bulk_of(g, value);
     g->possible_loads -= value->is.kind == VALUE_GATHER ? 0 : requests;
     for (int i = 0; i < value_arity(value); i++) {
         if (reads_from_memory(value, i))
@@ -179,6 +193,7 @@ static void grow(struct grower *g, const struct value *root) {
 static const struct access *open_kernel(struct grower *g, const struct value *value,
                                         const struct value *scan) {
     g->request_count = g->visited_count = g->operations = g->reductions = g->possible_loads = 0;
+    g->bulk = 0;
     g->length = scan ? scan->is.length : 0;
     g->stores_points = g->has_scanned = false;
     g->scan = scan;

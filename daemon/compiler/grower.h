@@ -7,6 +7,7 @@
 /* Bounds on one kernel, which keep its compile time and its registers in check. */
 #define MAX_REQUESTS 192
 #define MAX_LOADS 40
+#define MAX_BULK 48 /* see bulk_of */
 
 struct request {
     const struct value *value;
@@ -30,7 +31,7 @@ struct grower {
     const struct value *waiting[4 * MAX_REQUESTS]; /* requested and not visited; ascending */
     const struct value *visited[4 * MAX_REQUESTS];
     int request_count, waiting_count, visited_count;
-    int operations, reductions;
+    int operations, reductions, bulk;
     int possible_loads; /* requests that are loaded or undecided */
     int64_t length;     /* of a row; 0 until the first reduction */
     bool may_reduce;
@@ -59,6 +60,9 @@ static inline struct lookup lookup_of(const struct value *value) {
 
 /* grow.c: whether the kernel can take this many further operations and loads. */
 bool grower_has_room(const struct grower *g, int64_t operations, int64_t loads);
+/* How long a compiler takes over one use of the value, in plain math functions. Its time grows
+ * faster than their number: 16 sines take NVRTC 2 s, and 32 over 6 s. */
+int bulk_of(const struct grower *g, const struct value *value);
 
 /* rows.c */
 /* Whether the kernel would compute each element of the value about once, as it is requested. */

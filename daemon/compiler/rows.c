@@ -94,7 +94,7 @@ bool scan_fits(const struct grower *g, const struct request *request, const stru
  */
 struct cone {
     const struct value *values[MOST_TERMS];
-    int count, operations, loads;
+    int count, operations, loads, bulk;
     int64_t streamed; /* the bytes of the widest element that is read only once */
 };
 
@@ -122,6 +122,7 @@ static bool add_to_cone(const struct grower *g, struct cone *cone, const struct 
         return true;
     }
     cone->operations += value->is.kind != VALUE_VIEW;
+    cone->bulk += bulk_of(g, value);
     for (int i = 0; i < value_arity(value); i++)
         if (!add_to_cone(g, cone, value->is.operands[i]))
             return false;
@@ -146,6 +147,7 @@ bool should_write_out(const struct grower *g, const struct value *reduction) {
            (length <= SHORT_AXIS || !cone.streamed ||
             (length <= MOST_STREAMED_TERMS &&
              neighbouring_terms(reduction) * cone.streamed <= VECTOR_BYTES)) &&
+           terms * cone.bulk <= 2 * (int64_t)MAX_BULK &&
            grower_has_room(g, terms * (cone.operations + 1), terms * max64(cone.loads, 1));
 }
 

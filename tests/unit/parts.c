@@ -220,6 +220,21 @@ START_TEST(no_part_of_a_job_that_may_run_is_long) {
     ck_assert_int_gt(admitted, 100);
 }
 
+/* A compiler would take minutes over one kernel with them all. */
+START_TEST(a_kernel_has_few_math_functions) {
+    const struct {
+        enum op op;
+        gpuc_dtype dtype;
+        int most;
+    } cases[] = {
+        {OP_pow, GPUC_FLOAT32, 48}, {OP_sin, GPUC_FLOAT32, 16}, {OP_pow, GPUC_COMPLEX128, 4}};
+    uint32_t x = MATRIX(cases[_i].dtype, 4096, 4096), y = x;
+    for (int i = 0; i < 4 * cases[_i].most; i++)
+        y = ADD(cases[_i].op, {y, x});
+    AUTO(plan_free) struct plan *plan = plan_last(&hopper);
+    ck_assert_int_eq(plan->step_count, 4);
+}
+
 TCase *part_tests(void) {
     TCase *tests = tcase_create("parts");
     tcase_set_timeout(tests, 120);
@@ -227,5 +242,6 @@ TCase *part_tests(void) {
     tcase_add_test(tests, the_first_few_are_found_a_stretch_at_a_time);
     tcase_add_test(tests, long_sums_of_a_product_go_on_from_part_to_part);
     tcase_add_loop_test(tests, no_part_of_a_job_that_may_run_is_long, 0, COUNT_OF(shapes_of_work));
+    tcase_add_loop_test(tests, a_kernel_has_few_math_functions, 0, 3);
     return tests;
 }
