@@ -50,7 +50,7 @@ $(BUILD)/mock/libcuda.so.1: $(call objects,tests/python/mock/libcuda.c)
 # The package needs Python 3.11, which the rest of the project does not.
 test-python: setup
 	$(if $(PYTHON_IS_OLD),@echo "Skipping the Python package: $(PYTHON) is older than 3.11", \
-	    $(MAKE) $(PARALLEL) python $(MOCK_CUDA) && \
+	    $(MAKE) $(PARALLEL) python $(MOCK_CUDA) $(EXAMPLES) && \
 	    GPUC_BUILD=$(BUILD) GPUC_TEST_CACHE=$(GPUC_TEST_CACHE) $(VENV)/bin/pytest tests/python)
 
 TEST_PARTS += test-python
