@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A job costs several microseconds, and one step less than that. */
+/* Steps this small would otherwise take less time than the jobs that carry them. */
 enum { SIDE = 256, STEPS_PER_JOB = 50 };
 #define RATE 0.01
 

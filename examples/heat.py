@@ -6,7 +6,7 @@ from typing import Any
 import gpuc as xp
 
 SIDE, RATE = 256, 0.01
-# A job costs several microseconds, and one step less than that.
+# Steps this small would otherwise take less time than the jobs that carry them.
 STEPS_PER_JOB = 50
 
 

@@ -4,5 +4,7 @@ EXAMPLES := $(patsubst examples/%.c,$(BUILD)/bin/gpuc-%,$(wildcard examples/*.c)
 demo: setup-build all $(EXAMPLES)
 	@scripts/demo $(BUILD)/bin
 
+test-builds: $(EXAMPLES)
+
 $(EXAMPLES): $(BUILD)/bin/gpuc-%: $(BUILD)/obj/examples/%.o $(LIBGPUC)
 	$(LINK_CLIENT) -lm
