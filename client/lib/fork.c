@@ -95,7 +95,6 @@ static void await_receipt(gpuc_client *client) {
     struct lineage *lineage = &client->lineage;
     struct error earlier;
     error_save(&earlier, GPUC_INVALID);
-    lineage->awaits_receipt = true;
     for (int64_t end = now_ns() + RECEIPT_TIME; lineage->last_received < lineage->forks;)
         if (now_ns() >= end || exchange_wait_for_news(client, end) != GPUC_OK)
             break;
@@ -163,11 +162,17 @@ static void in_parent(void) {
         if (!client->is_dormant && client->lineage.bequest.number) {
             bequest_done(&client->lineage.bequest);
             if (client->address.is_remote)
-                await_receipt(client);
+                client->lineage.awaits_receipt = true;
             else
                 connection_flush(&client->connection);
         }
         client_unlock(client);
+    }
+    /* Waiting lets go of a client and takes it again, which must not be while an older is held. */
+    LIST_FOREACH(client, &clients, link) {
+        LOCK_SCOPE(client);
+        if (client->lineage.awaits_receipt)
+            await_receipt(client);
     }
     pthread_mutex_unlock(&clients_mutex);
     errno = saved_errno;
