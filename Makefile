@@ -1,6 +1,7 @@
 # make            gpucd, gpuctl and libgpuc, under build/
 # make demo       set up, build, and run jobs from several processes
 # make test       set up, build, and run the suite, plain and under sanitizers
+# make fuzz       run the fuzzers, each for 20 minutes
 # make lint       formatting and static checks
 # make bench      time gpuc beside its peers
 # make pack       a relocatable folder of binaries, tests and their libraries
@@ -34,6 +35,13 @@ LINK = $(CC) -pthread $(SANITIZERS) $(LDFLAGS) -Wl,--as-needed -Wl,-rpath,'$$ORI
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+# For the sanitized builds that need clang. It would take minutes over the host's loops if it were
+# asked to vectorise them, so those builds replace their flags.
+CLANG ?= clang
+BY_CLANG = CC='$(CLANG)' CFLAGS='-O1 -gline-tables-only -w'
+HOST_LOOPS := $(call objects,$(addprefix daemon/device/host/,loops.c folds.c scans.c copy.c keys.c \
+    sort.c quicksort.c))
 
 WIRE_HEADER := $(BUILD)/gen/proto/gpuc.pb-c.h
 COMMON_OBJECTS := $(call objects,$(wildcard base/*.c proto/*.c)) $(BUILD)/obj/gpuc.pb-c.o

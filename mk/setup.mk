@@ -7,7 +7,10 @@ BUILD_PACKAGES := build-essential pkg-config libzmq3-dev libprotobuf-c-dev proto
     libsodium-dev libjansson-dev libinih-dev libxxhash-dev uthash-dev libopenblas-dev \
     libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd patchelf python3-dev libsystemd-dev \
     lowdown
-TOOL_PACKAGES := check clang-format clang-tidy libomp-dev oclgrind python3-venv systemd
+# Ubuntu 22.04 has no libclang-rt-dev: its clang comes with the sanitizers and libFuzzer.
+CLANG_RUNTIME = $(if $(shell grep -s '^UBUNTU_CODENAME=jammy' /etc/os-release),,libclang-rt-dev)
+TOOL_PACKAGES := check clang $(CLANG_RUNTIME) clang-format clang-tidy libomp-dev oclgrind \
+    python3-venv systemd
 
 .PHONY: setup setup-build setup-tools setup-deb
 setup: $(VENV)/installed | setup-tools
@@ -29,5 +32,5 @@ $(VENV)/installed: scripts/requirements.txt | setup-tools
 
 # Every object waits for the wire code, so this holds back all compiling, also under -j.
 wanted = $(filter $(1),$(MAKECMDGOALS))
-$(WIRE_HEADER) $(WIRE_HEADER:.h=.c): | $(if $(call wanted,setup test test-python test-service test-gpuctl lint bench wheel),setup) \
+$(WIRE_HEADER) $(WIRE_HEADER:.h=.c): | $(if $(call wanted,setup test test-python test-service test-gpuctl test-threads test-fuzz fuzz $(FUZZ_TARGETS:%=fuzz-%) lint bench wheel),setup) \
     $(if $(call wanted,pack),setup-tools) $(if $(call wanted,demo install man),setup-build)

@@ -15,6 +15,8 @@ UNIT_OBJECTS := $(call objects,$(filter-out $(UNUSED_UNIT),$(wildcard tests/unit
 # Compiled kernels outlast a run, and the plain and sanitized runs share them.
 GPUC_TEST_CACHE ?= $(abspath $(BUILD))/test-cache
 SANITIZED = BUILD=$(BUILD)/asan SANITIZE=address,undefined GPUC_TEST_CACHE=$(GPUC_TEST_CACHE)
+# Some sanitizers cannot start where the kernel scatters mappings as widely as recent ones do.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 GPUC_TEST = GPUC_TEST_CACHE=$(GPUC_TEST_CACHE) $(BUILD)/bin/gpuc-test
 
 C_PARTS := test-unit test-host test-devices test-server

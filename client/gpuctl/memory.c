@@ -5,7 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CHUNK_BYTES = 64 * KIB };
+/* For the fuzzers each piece is an allocation of its own, whose ends the sanitizer watches. */
+#ifdef FUZZING
+enum { CHUNK_BYTES = 0, GRAIN = 1 };
+#else
+enum { CHUNK_BYTES = 64 * KIB, GRAIN = _Alignof(max_align_t) };
+#endif
 
 struct chunk {
     struct chunk *previous; /* keeps every chunk reachable, for leak checkers */
@@ -24,7 +29,7 @@ void *allocate(size_t count, size_t size) {
     ptrdiff_t wanted;
     if (__builtin_mul_overflow(count, size, &wanted))
         out_of_memory();
-    size_t bytes = round_up(wanted, _Alignof(max_align_t));
+    size_t bytes = round_up(wanted, GRAIN);
     if (!newest || bytes > newest->capacity - newest->used) {
         size_t capacity = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
         struct chunk *chunk = malloc(sizeof *chunk + capacity);

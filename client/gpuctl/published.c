@@ -133,8 +133,9 @@ static outcome commit(const struct publication *publication, gpuc_client *client
 
 outcome publications_commit(const struct publications *publications, gpuc_client *client,
                             gpuc_future *job, const struct options *options) {
-    for (const struct publication *publication = publications->items;
-         publication < publications->items + publications->count; publication++)
+    for (size_t i = 0; i < publications->count; i++) {
+        const struct publication *publication = &publications->items[i];
         TRY(concerning(publication->root, commit(publication, client, job, options)));
+    }
     return DONE;
 }
