@@ -44,7 +44,9 @@ static number complex_expm1(number a) {
 }
 
 static number complex_log1p(number a) {
-    return cabsl(a) < 0.5 ? 2 * catanhl(a / (2 + a)) : clogl(1 + a);
+    long double complex sum = a;
+    __real__ sum += 1; /* For `1 + a`, clang would add 0 to an imaginary part of -0. */
+    return cabsl(a) < 0.5 ? 2 * catanhl(a / (2 + a)) : clogl(sum);
 }
 
 static number complex_log2(number a) {
