@@ -270,6 +270,13 @@ static gpuc_status take_outputs(struct run *run, const Gpuc__Run *message) {
     return GPUC_OK;
 }
 
+static gpuc_status fail_for_memory(struct session *session, const Gpuc__Run *message) {
+    struct error failure;
+    error_save(&failure, FAIL_NO_MEMORY());
+    session_fail_results(session, message, &failure);
+    return error_raise(&failure);
+}
+
 gpuc_status run_start(struct session *session, struct request **request) {
     struct arena *arena = &(*request)->arena;
     const Gpuc__Run *message = (*request)->message->run;
@@ -279,7 +286,7 @@ gpuc_status run_start(struct session *session, struct request **request) {
     struct argument *arguments = ARENA_NEW(arena, struct argument, message->n_arguments);
     struct result *results = ARENA_NEW(arena, struct result, message->n_outputs);
     if (!run || !arguments || !results)
-        return FAIL_NO_MEMORY();
+        return fail_for_memory(session, message);
     TRY(session_begin_request(session));
     run->session = session;
     run->request = TAKE(*request);
@@ -301,6 +308,8 @@ gpuc_status run_start(struct session *session, struct request **request) {
      * wrong, so that jobs which use them get the real cause. */
     error_save(&job->task.outcome, take_inputs(session, message, job));
     gpuc_status status = take_outputs(run, message);
+    if (status == GPUC_OUT_OF_MEMORY)
+        status = fail_for_memory(session, message);
     if (job->task.outcome.status != GPUC_OK)
         status = error_raise(&job->task.outcome);
     if (status == GPUC_OK && !message->explain)

@@ -66,16 +66,21 @@ gpuc_status session_remove_handle(struct session *session, uint64_t id) {
     return GPUC_OK;
 }
 
+static gpuc_status add_failure(struct session *session, uint64_t id, const struct error *failure) {
+    struct tensor *tensor;
+    TRY(tensor_new(&tensor));
+    promise_settle(&tensor->ready, error_raise(failure));
+    return session_add_handle(session, id, HANDLE_TENSOR, tensor);
+}
+
 void session_fail_results(struct session *session, const Gpuc__Run *run,
                           const struct error *failure) {
-    for (size_t i = 0; i < run->n_outputs && !run->explain; i++) {
-        struct tensor *tensor;
-        if (!run->outputs[i]->tensor || tensor_new(&tensor) != GPUC_OK)
-            continue;
-        promise_settle(&tensor->ready, error_raise(failure));
-        if (session_add_handle(session, run->outputs[i]->tensor, HANDLE_TENSOR, tensor) != GPUC_OK)
-            return;
-    }
+    gpuc_status status = GPUC_OK;
+    for (size_t i = 0; i < run->n_outputs && !run->explain && status == GPUC_OK; i++)
+        if (run->outputs[i]->tensor && !session_find_handle(session, run->outputs[i]->tensor))
+            status = add_failure(session, run->outputs[i]->tensor, failure);
+    if (status == GPUC_OUT_OF_MEMORY) /* as for any other handle that could not be made */
+        server_answer(session->server, &(struct request){.key = session->key}, status, NULL);
 }
 
 /* ---- Segments ---- */
