@@ -6,15 +6,18 @@
 #include "proto/wire.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <jansson.h>
 #include <string.h>
 
 /* ---- Spelling ---- */
 
+/* jansson checks the text before it allocates. */
 static bool is_utf8(const char *text) {
+    errno = 0;
     json_t *string = json_string(text);
     json_decref(string);
-    return string != NULL;
+    return string != NULL || errno == ENOMEM;
 }
 
 gpuc_status check_spelling(const char *text, size_t most) {
