@@ -161,7 +161,9 @@ static void set_up(const struct sweep *sweep) {
     if (keeps_kernels && cache && *cache)
         snprintf(own_daemon.cache, sizeof own_daemon.cache, "%s", cache);
     progress->daemon = own_daemon;
-    restart_own_daemon();
+    daemon_start(&own_daemon);
+    /* A remote bystander would renew its lease, and so send requests that can fail. */
+    ASSERT_OK(gpuc_connect(own_daemon.local, &client));
 
     struct stage stage = {own_daemon.endpoint, pinned, daemon_connect(&own_daemon)};
     for (int act = 0; act < ACT_COUNT; act++)
