@@ -28,6 +28,7 @@ struct outgoing {
     struct session_key key;
     struct attachment *attachment;
     struct charge charge, users_charge;
+    bool is_awaited; /* and not a mere sign of life, or a hint */
     size_t size;
     uint8_t bytes[];
 };
@@ -215,12 +216,14 @@ gpuc_status transport_send(struct transport *transport, const struct session_key
                            const Gpuc__Reply *reply, struct attachment *attachment,
                            struct tally *tally, struct charge users_charge) {
     size_t size = gpuc__reply__get_packed_size(reply);
+    bool is_awaited = reply->id || reply->status || reply->fork;
     struct outgoing *outgoing = malloc(sizeof *outgoing + size);
     if (!outgoing) {
         if (attachment)
             loop_post(&attachment->task);
         charge_release(users_charge);
-        note_loser(transport, key);
+        if (is_awaited)
+            note_loser(transport, key);
         return FAIL_NO_MEMORY();
     }
     *outgoing = (struct outgoing){
@@ -228,6 +231,7 @@ gpuc_status transport_send(struct transport *transport, const struct session_key
         .attachment = attachment,
         .charge = tally_charge(tally, size + (attachment ? attachment->size : 0)),
         .users_charge = users_charge,
+        .is_awaited = is_awaited,
         .size = size,
     };
     gpuc__reply__pack(reply, outgoing->bytes);
@@ -267,11 +271,12 @@ static bool send_outgoing(struct transport *transport, const struct session_key 
                           struct outgoing *taken) {
     void *router = transport->router;
     struct attachment *extra = taken->attachment;
+    bool is_awaited = taken->is_awaited;
     zmq_msg_t body, second;
     bool is_whole = wrap(&body, taken->bytes, taken->size, outgoing_free, taken);
     if (extra)
         is_whole &= wrap(&second, extra->bytes, extra->size, give_back, extra);
-    if (!is_whole)
+    if (!is_whole && is_awaited)
         report_loss(transport, key);
     bool is_sent = is_whole && address(router, key->bytes, WIRE_KEY_SIZE) &&
                    zmq_msg_send(&body, router, ZMQ_DONTWAIT | (extra ? ZMQ_SNDMORE : 0)) >= 0 &&
@@ -279,7 +284,7 @@ static bool send_outgoing(struct transport *transport, const struct session_key 
     zmq_msg_close(&body);
     if (extra)
         zmq_msg_close(&second);
-    return is_sent;
+    return is_sent || (!is_whole && !is_awaited);
 }
 
 /* A peer that misses a reply cannot be served any more. */
