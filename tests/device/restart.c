@@ -11,6 +11,13 @@ enum death { KILLED, FATAL_ERROR, DEATHS };
 
 #define EXIT_DEVICE_LOST 3
 
+/* ThreadSanitizer cannot follow a thread that starts after a process with several has forked. */
+#ifdef __SANITIZE_THREAD__
+#define CHILDREN_MAY_HAVE_THREADS false
+#else
+#define CHILDREN_MAY_HAVE_THREADS true
+#endif
+
 static void use_mortal_daemon(enum death death) {
     int backend_length = on_host() ? 0 : (int)strcspn(pinned.device, ":");
     daemon_init(&own_daemon, "[devices]\nbackends = %.*s\n", backend_length, pinned.device);
@@ -295,6 +302,7 @@ void restart_tests(TCase *tests) {
     tcase_add_test(tests, streams_and_pools_come_back_with_their_limits);
     tcase_add_test(tests, buffers_and_finished_results_outlast_their_session);
     tcase_add_test(tests, an_event_loop_keeps_its_descriptor);
-    tcase_add_test(tests, children_go_on_with_their_parents_programs);
+    if (CHILDREN_MAY_HAVE_THREADS)
+        tcase_add_test(tests, children_go_on_with_their_parents_programs);
     tcase_add_test(tests, threads_share_one_new_session);
 }
