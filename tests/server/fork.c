@@ -209,8 +209,8 @@ START_TEST(only_a_seeded_generator_repeats_in_each_process) {
 
 /* ---- Threads ---- */
 
-/* AddressSanitizer's leaves the child with whatever locks other threads held. */
-#ifdef __SANITIZE_ADDRESS__
+/* A sanitizer's leaves the child with whatever locks other threads held. */
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
 #define MALLOC_SURVIVES_FORK false
 #else
 #define MALLOC_SURVIVES_FORK true
