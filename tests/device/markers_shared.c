@@ -96,7 +96,7 @@ static void share_from_marked_segments(void) {
     ASSERT_OK(gpuc_publish(client, "w", tensor, &(gpuc_publishing){true, group}));
     mark_own_segments();
     AUTO_BUFFER buffer = read_node(g, gpuc_ones(g, shape, GPUC_INT16));
-    ck_assert(has_marker((int16_t *)gpuc_buffer_data(buffer) + shape.dims[0], 1000));
+    ck_assert(has_marker((int16_t *)gpuc_buffer_data(buffer) + shape.dims[0] + 1, 1000));
     ASSERT_OK(gpuc_share_buffer(buffer, &anyone, &tokens[1]));
     gate_open(&marked);
     gate_pass(&finished);

@@ -3,7 +3,9 @@
 Each case has a daemon and a client of its own, on the host. Time is the processor's.
 """
 
+import ctypes
 import resource
+import time
 from pathlib import Path
 
 from python_driver import Daemon
@@ -40,21 +42,25 @@ SCRIPTS = {
 }
 
 MEASURE = """
+import os
 from measure_growth import cost_of
 n, daemon = {n}, {daemon}
 {setup}float(x.sum())
-before = cost_of("self", daemon)
+before = cost_of(os.getpid(), daemon)
 {script}
-print(*(after - earlier for after, earlier in zip(cost_of("self", daemon), before)))
+print(*(after - earlier for after, earlier in zip(cost_of(os.getpid(), daemon), before)))
 """
 
 
 def cost_of(*processes):
     """Seconds, and the peak of memory in MiB, of all together."""
     seconds = mebibytes = 0
-    for folder in (Path(f"/proc/{process}") for process in processes):
-        seconds += sum(int(f.read_text().split()[0]) for f in folder.glob("task/*/schedstat")) / 1e9
-        mebibytes += int((folder / "status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    for process in processes:
+        clock = ctypes.c_int()
+        assert ctypes.CDLL(None).clock_getcpuclockid(process, ctypes.byref(clock)) == 0
+        seconds += time.clock_gettime(clock.value)
+        status = Path(f"/proc/{process}/status").read_text()
+        mebibytes += int(status.split("VmHWM:")[1].split()[0]) / 1024
     return seconds, mebibytes
 
 
@@ -104,9 +110,12 @@ def main():
     runs = {name: (n, of_python(script)) for name, (n, script) in SCRIPTS.items()}
     runs["Depth of 500 expressions"] = (19, of_gpuctl(nested))
     for name, (n, run) in runs.items():
-        (time, memory), (more_time, more_memory) = least_cost(run, n), least_cost(run, GROWTH * n)
+        (seconds, memory), (more_seconds, more_memory) = (
+            least_cost(run, n),
+            least_cost(run, GROWTH * n),
+        )
         print(
-            f"| {name} | {n:,} | {1000 * time:.0f} | {1000 * more_time:.0f} "
+            f"| {name} | {n:,} | {1000 * seconds:.0f} | {1000 * more_seconds:.0f} "
             f"| {memory:.1f} | {more_memory:.1f} |",
             flush=True,
         )

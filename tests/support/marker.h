@@ -14,7 +14,8 @@
 void write_marker(void *memory, size_t bytes);
 /* An int16 input of `g` that holds it. */
 gpuc_node marker_array(int64_t elements);
-/* Whether the memory has the marker, or a float32 NaN that could have been made from it. */
+/* Whether memory, aligned to 4, has the marker or a float32 NaN that could have been made from it.
+ */
 bool has_marker(const void *memory, size_t bytes);
 
 /* Starts a daemon whose device has one slab, and makes `client` the seeker. */
