@@ -207,6 +207,34 @@ def test_copies_are_independent():
     assert all(each.tolist() == [0, 1, 2] for each in copies)
 
 
+def test_an_unpickled_array_is_not_tied_by_its_first_use(other_device):
+    x = pickle.loads(pickle.dumps(xp.arange(3.0)))
+    with xp.policy(device=other_device):
+        assert (x + 1).device == other_device
+    assert x.device == "host"
+
+
+def test_a_write_to_an_unpickled_constant_is_noticed():
+    scale = pickle.loads(pickle.dumps(xp.asarray(2.0)))
+    scaled = xp.compile(lambda x: x * float(scale))
+    assert float(scaled(xp.ones(()))) == 2
+    scale[...] = 3
+    assert float(scaled(xp.ones(()))) == 3
+
+
+def test_a_view_may_be_detached_while_its_base_is_unparked(daemon):
+    script = """
+        from gpuc import _core
+        base = xp.arange(5)
+        view = base[1:3]
+        base += 1
+        _core.park(base)
+        _core.watch_unparking(lambda _: _core.detach(view, 0))
+        print(view.tolist())
+    """
+    assert daemon.run(script) == "[2, 3]"
+
+
 def test_functions_describe_themselves():
     assert str(inspect.signature(xp.softmax)) == "(x, axis=-1)"
     assert "device" in inspect.signature(xp.zeros).parameters

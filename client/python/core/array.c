@@ -41,12 +41,12 @@ Value *array_value(Array *array) {
         return NULL;
     if (array->version != base->version) {
         OWNED Array *held = NEW_REF(base); /* the view may be detached while this waits */
-        if (!array_unpark(held))
+        OWNED PyObject *steps = steps_to(array, NULL);
+        if (!steps || !array_unpark(held))
             return NULL;
         uint64_t version = base->version;
         OWNED Value *source = NEW_REF(base->value);
-        OWNED PyObject *steps = steps_to(array, NULL);
-        Value *value = steps ? RECORD(&view_function, OBJECT(source), steps) : NULL;
+        Value *value = RECORD(&view_function, OBJECT(source), steps);
         if (!value)
             return NULL;
         array->version = version;

@@ -156,7 +156,7 @@ static PyObject *get_parked(PyObject *self, UNUSED void *closure) {
 }
 
 static PyObject *copy_to_host(Array *array) {
-    if (array->parked)
+    if (array->parked && !trace_current()) /* a trace must learn what it depends on */
         return PyObject_CallMethod(array->parked, "copy", NULL);
     OWNED Value *value = array_value(array);
     return value ? value_to_host(value, false) : NULL;

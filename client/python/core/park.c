@@ -13,6 +13,7 @@ bool array_unpark(Array *array) {
             return false;
         if (array->parked != elements) /* another thread was quicker */
             continue;
+        value->device = array->value->device; /* a policy ties only what is made under it */
         SET_REF(array->value, TAKE(value));
         Py_CLEAR(array->parked);
         OWNED PyObject *answer = watcher ? PyObject_CallFunction(watcher, "O", array) : NULL;
