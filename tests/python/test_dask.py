@@ -1,5 +1,6 @@
 """gpuc arrays as the chunks of dask.array, on Dask's threads."""
 
+import functools
 import pickle
 import subprocess
 import sys
@@ -157,6 +158,19 @@ def test_a_result_holds_only_its_own_elements():
     assert nested.compute()["a"][0].tolist() == [(1 << 21) - 3, (1 << 21) - 1]
 
 
+def test_a_result_may_contain_itself_or_be_a_long_chain():
+    def family():
+        parent = {"array": xp.arange(3) * 2}
+        parent["children"] = [{"parent": parent} for _ in range(9)]
+        return parent
+
+    def chain():
+        return functools.reduce(lambda rest, item: (item, rest), range(5000))
+
+    assert dask.delayed(family)().compute()["array"].tolist() == [0, 2, 4]
+    assert dask.delayed(chain)().compute()[0] == 4999
+
+
 def test_a_view_from_outside_stays_a_view():
     x = xp.zeros(4)
     view = x[1:3]
@@ -187,6 +201,13 @@ def test_parked_chunks_are_arrays_like_any_other():
     y = parked()
     y += 1
     assert float(xp.compile(lambda a: (a + y)[5])(parked())) == 11
+
+
+@pytest.mark.parametrize("setting", [-1, "-1GB", None])
+def test_a_bad_share_of_the_device_is_named(setting):
+    task = dask.delayed(lambda: xp.arange(3) * 2)()
+    with dask.config.set({"gpuc.device-memory": setting}), pytest.raises(ValueError, match="size"):
+        task.compute()
 
 
 @pytest.mark.parametrize("share", [0.5, 1.0])

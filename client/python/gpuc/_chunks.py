@@ -20,19 +20,29 @@ from gpuc._support import OutOfMemory, TensorLost
 
 # A longer container is judged by its first item, since most hold no arrays at all.
 _FEW = 64
+# Of containers within each other.
+_DEEPEST = 32
 # Seconds before each new attempt at a task, in which others may end and give up their memory.
 _PAUSES = (0, 0.1, 0.5)
 
 
-def arrays_in(tree: Any) -> list[Array]:
+def _find_arrays(tree: Any, found: list[Array], seen: set[int], depth: int) -> None:
     if isinstance(tree, Array):
-        return [tree]
-    if not isinstance(tree, list | tuple | dict):
-        return []
-    items: Iterable[Any] = tree.values() if isinstance(tree, dict) else tree
-    if len(tree) > _FEW and not arrays_in(next(iter(items))):
-        return []
-    return [array for item in items for array in arrays_in(item)]
+        found.append(tree)
+    elif isinstance(tree, list | tuple | dict) and depth < _DEEPEST and id(tree) not in seen:
+        seen.add(id(tree))
+        before = len(found)
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            _find_arrays(item, found, seen, depth + 1)
+            if len(tree) > _FEW and len(found) == before:
+                break
+
+
+def arrays_in(tree: Any) -> list[Array]:
+    """Every task's result comes here, also one that contains itself or is a long chain."""
+    found: list[Array] = []
+    _find_arrays(tree, found, set(), 0)
+    return found
 
 
 class Residents:
@@ -56,16 +66,20 @@ class Residents:
     def __contains__(self, array: Array) -> bool:
         return id(array) in self._entries
 
+    def _count(self, size: int) -> None:
+        """Calls nothing between reading the total and writing it, so no array dies there."""
+        self._bytes += size
+
     def _forget(self, key: int) -> None:
         with self._lock:
-            self._bytes -= self._entries.pop(key, (None, 0))[1]
+            self._count(-self._entries.pop(key, (None, 0))[1])
 
     def _note(self, array: Array) -> None:
         key = id(array)
         with self._lock:
             self._forget(key)
             self._entries[key] = weakref.ref(array, lambda _: self._forget(key)), array.nbytes
-            self._bytes += array.nbytes
+            self._count(array.nbytes)
 
     def _take_oldest(self, budget: int) -> Iterator[Array]:
         while True:
@@ -73,7 +87,7 @@ class Residents:
                 if self._bytes <= budget:
                     return
                 reference, size = self._entries.popitem(last=False)[1]
-                self._bytes -= size
+                self._count(-size)
             if (array := reference()) is not None:
                 yield array
 

@@ -19,6 +19,8 @@ _NEGLIGIBLE = 1 << 20
 def _budget(held: int) -> int:
     """A size, or a fraction of what others leave, so that any number of workers share a device."""
     setting = dask.config.get("gpuc.device-memory", 0.5)
+    if not isinstance(setting, str | int | float) or str(setting).startswith("-"):
+        raise ValueError(f"gpuc.device-memory is a size or a fraction, not {setting!r}")
     if isinstance(setting, str) or setting > 1:
         return int(parse_bytes(setting))
     if held < _NEGLIGIBLE:
