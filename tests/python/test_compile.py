@@ -257,6 +257,19 @@ def test_mistakes_with_buckets_are_named():
         dot([1, 2], [3, 4, 5])
 
 
+@pytest.mark.parametrize("kind", [np, xp])
+@pytest.mark.parametrize(("dtype", "fill"), [("i8", np.inf), ("i8", 0.5), ("u1", -1), ("?", 2)])
+def test_a_fill_must_be_one_of_the_integers(kind, dtype, fill):
+    least = xp.compile(lambda x: x.min(), buckets={"x": xp.Buckets(fill=fill)})
+    with pytest.raises(ValueError, match="cannot be padded with"):
+        least(kind.ones(3, dtype))
+
+
+def test_a_length_is_not_buckets():
+    with pytest.raises(TypeError, match="not to 16"):
+        xp.compile(lambda x: x, buckets={"x": 16})
+
+
 def test_a_function_with_buckets_pickles():
     mean = xp.compile(mean_of_rows, buckets={"x": xp.Buckets(length_to="n")})
     assert float(pickle.loads(pickle.dumps(mean))([1, 2, 6])) == 3

@@ -1,5 +1,6 @@
 """Padding an axis to one of a few lengths, so that calls share programs and batches."""
 
+import functools
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,13 @@ from gpuc._array import Array
 from gpuc._table import FUNCTIONS
 
 LEAST_LENGTH = 16
+
+
+@functools.lru_cache
+def _holds(dtype: np.dtype[Any], number: complex) -> bool:
+    """For integers or bools, to which NumPy and the device convert other numbers differently."""
+    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return bool(least <= number.real <= most and number == int(number.real))
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Buckets:
         x = x if isinstance(x, Array) else np.asarray(x)
         if not -x.ndim <= self.axis < x.ndim:
             raise ValueError(f"an array of shape {x.shape} has no axis {self.axis} to pad")
+        if x.dtype.kind in "biu" and not _holds(x.dtype, self.fill):
+            raise ValueError(f"an array of {x.dtype} cannot be padded with {self.fill}")
         axis, shape = self.axis % x.ndim, list(x.shape)
         length = shape[axis]
         shape[axis] = self.length_for(length)

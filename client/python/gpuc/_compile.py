@@ -54,6 +54,8 @@ class Bucketed(Compiled):
         self._buckets = dict(buckets)
         self._positions = {name: _position(function, name) for name in buckets}
         for each in buckets.values():
+            if not isinstance(each, Buckets):
+                raise TypeError(f"`buckets` maps parameters to gpuc.Buckets, not to {each!r}")
             if each.length_to:
                 _position(function, each.length_to)
 
