@@ -55,6 +55,8 @@ ON_THE_DEVICE = """
     np.median(x), np.median(f, (0, 2), keepdims=True), np.median(i, 0), np.median(n, 1)
     np.median(x[:0], 0), np.nanmedian(n, 1), np.nanmedian(n, 0), np.nanmedian(i)
     np.quantile(f, 0.3, 1), np.quantile(f, [0, 0.6, 1]), np.quantile(n[:2], 0.5, axis=1)
+    np.quantile(i, 1), np.quantile(n, [0, 1], 0), np.quantile(n[2, :2], 1), np.quantile(f, 0, 1)
+    np.isclose(z[:2] + np.inf, z[:2] + np.inf), np.isclose(i, -128), np.isclose(1, i)
     np.percentile(i, 35), np.percentile(x, [[10, 90]], 0, keepdims=True)
     np.partition(x, 2)[:, 2], np.argpartition(x, -1, None)[-1]
     np.outer(x, i[0]), np.einsum("ij,kj", x, i), np.einsum("ij->", i), np.einsum("bii->bi", s)
@@ -64,6 +66,7 @@ ON_THE_DEVICE = """
 
 LINALG = """
     la.cross(s, s[0, ::-1], axis=-2), la.diagonal(f, offset=1), la.trace(s), la.outer(x[0], i[1])
+    la.cross(s[0], s[1, 0], axis=0), la.cross(s[0], s, axis=1), la.pinv(i)
     [la.matrix_power(s, n) for n in (-2, 0, 1, 5)]
     [la.vector_norm(f, axis=(0, 2), ord=p) for p in (0, 1, 2, 3, -1, np.inf, -np.inf)]
     la.vector_norm(i, keepdims=True), la.vector_norm(z[:2])
@@ -138,16 +141,30 @@ def test_answers_that_need_a_read():
         ("np.einsum('ij->ii', x)", ValueError),
         ("np.einsum('ij->k', x)", ValueError),
         ("np.add(x, x, dtype=int)", TypeError),
+        ("np.add(i, 300, casting='unsafe')", OverflowError),
+        ("np.add(x[None], 1, out=x)", ValueError),
         ("np.empty_like(x, dtype=[('a', float)])", TypeError),
         ("np.unravel_index(i - 1, (2, 2))[0].tolist()", IndexError),
         ("np.choose(i, [x, x]).tolist()", IndexError),
         ("xp.linalg.inv(s * 0)", xp.linalg.LinAlgError),
+        ("xp.random.default_rng(1).random(6, out=x)", ValueError),
         ("xp.linalg.outer(x, x)", ValueError),
     ],
 )
 def test_mistakes(text, error):
     with pytest.raises(error):
         eval(text, {name: xp.asarray(values) for name, values in DATA.items()} | globals())
+
+
+def test_a_number_beyond_a_dtype_is_compared_as_it_is():
+    assert np.less(xp.asarray([0, 255], xp.uint8), -1, casting="safe").tolist() == [False, False]
+
+
+@pytest.mark.parametrize("total", [np.sum, np.add.reduce])
+def test_a_sum_is_made_in_the_dtype_of_out(total):
+    out = xp.zeros(())
+    assert total(xp.full(3, 30_000, xp.float16), out=out) is out
+    assert float(out) == 90_000
 
 
 def test_puts_write_in_place():

@@ -64,8 +64,15 @@ def _store(result: Any, out: Any, where: Any = True) -> Any:
         return result
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"a result of {result.dtype} cannot be stored in {out.dtype}")
+    if np.broadcast_shapes(result.shape, out.shape) != out.shape:
+        raise ValueError(f"a result of shape {result.shape} does not fit in {out.shape}")
     out[...] = result if where is True else FUNCTIONS["where"](where, result.astype(out.dtype), out)
     return out
+
+
+def _is_like(out: Any, result: Any) -> bool:
+    """NumPy reduces in the dtype of `out`, so for another one it may give other values."""
+    return bool(out.shape == result.shape and out.dtype == result.dtype)
 
 
 # ---- Ufuncs ----
@@ -78,6 +85,11 @@ def _promoted_as(x: Any) -> Any:
     if type(x) in (int, float, complex):
         return type(x)
     return x.dtype if hasattr(x, "dtype") else np.asarray(x).dtype
+
+
+def _converted(x: Any, dtype: Any) -> Any:
+    """NumPy converts a Python integer, since it refuses one that would wrap."""
+    return FUNCTIONS["asarray"](np.asarray(x, dtype) if type(x) is int else x, dtype)
 
 
 def _call_elementwise(ufunc: np.ufunc, inputs: Any, options: dict[str, Any]) -> Any:
@@ -97,8 +109,8 @@ def _call_elementwise(ufunc: np.ufunc, inputs: Any, options: dict[str, Any]) -> 
             signature=(*[None] * ufunc.nin, *[wanted] * ufunc.nout),
             casting=options.get("casting", "same_kind"),
         )
-        return own(*map(FUNCTIONS["asarray"], inputs, dtypes))
-    except TypeError:  # such as for a dtype that only NumPy has
+        return own(*map(_converted, inputs, dtypes))
+    except (TypeError, OverflowError):  # a dtype that only NumPy has, or a number beyond one
         return None
 
 
@@ -120,6 +132,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]
         result = _call_elementwise(ufunc, inputs, options)
     elif method == "reduce" and ufunc in _REDUCTIONS and options.keys() <= {"axis", "keepdims"}:
         result = FUNCTIONS[_REDUCTIONS[ufunc]](*inputs, **{"axis": 0} | options)
+        if outs and not _is_like(outs[0], result):
+            result = None
     if result is None:
         return _call_on_host(getattr(ufunc, method), inputs, kwargs)
     if outs and ufunc.nout > 1:
@@ -175,8 +189,8 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         out = named.pop("out", None)
         try:
             result = own(*positional, **named)
-            if out is not None and out.shape != result.shape:
-                raise ValueError(f"a result of shape {result.shape} does not fit in {out.shape}")
+            if out is not None and not _is_like(out, result):
+                raise ValueError(f"`out` must have {result.dtype} and the shape {result.shape}")
             return _store(result, out)
         except (TypeError, ValueError):
             # NumPy has options that gpuc lacks. It finds a real mistake again, and reports it.

@@ -13,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 import gpuc as xp
 from gpuc import Array
 from gpuc._einsum import einsum
+from gpuc._numpy_ufuncs import inexact
 
 # ---- Making arrays ----
 
@@ -64,11 +65,11 @@ def _take(a: Array, indices: Any, **options: Any) -> Array:
 
 def _within(index: Any, length: int) -> Array:
     """The index. As in any subscript, one that is out of range is an IndexError when it is read."""
-    index = xp.asarray(index)
-    if index.dtype.kind not in "iu":
+    given = xp.asarray(index)
+    if given.dtype.kind not in "iu":
         raise TypeError("an index is an integer")
-    index = index.astype(xp.int64)
-    return index + xp.broadcast_to(0, length)[xp.where(index < 0, length, index)]
+    wide = given.astype(xp.int64)
+    return wide + xp.broadcast_to(0, length)[xp.where(wide < 0, length, wide)]
 
 
 def _unravel_index(indices: Array, shape: Any) -> tuple[Array, ...]:
@@ -114,8 +115,8 @@ def _angle(z: Array, deg: bool = False) -> Any:
 
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
     a, b = (x if type(x) in (int, float, complex) else xp.asarray(x) for x in (a, b))
-    b = b * 1.0  # so that integers do not wrap
-    is_close = (xp.abs(a - b) <= atol + rtol * abs(b)) & xp.isfinite(b) | (a == b)
+    b = inexact(b) if isinstance(b, Array) else b + 0.0
+    is_close: Array = (xp.abs(a - b) <= atol + rtol * abs(b)) & xp.isfinite(b) | (a == b)
     return is_close | (xp.isnan(a) & xp.isnan(b)) if equal_nan else is_close
 
 
@@ -160,7 +161,7 @@ def _gradient(f: Array, *spacings: Any, axis: Any = None, edge_order: int = 1) -
     steps = spacings if len(spacings) > 1 else (spacings or (1.0,)) * len(axes)
     slopes = []
     for i, step in zip(axes, steps, strict=True):
-        x = xp.moveaxis(f * 1.0, i, 0)
+        x = xp.moveaxis(inexact(f), i, 0)
         rises = xp.concat([x[1:2] - x[:1], (x[2:] - x[:-2]) / 2, x[-1:] - x[-2:-1]])
         slopes.append(xp.moveaxis(rises / step, 0, i).astype(x.dtype))
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
@@ -230,6 +231,13 @@ def _nanmedian(a: Array, axis: Any = None, keepdims: bool = False) -> Array:
     return xp.take_along_axis(rows, xp.stack([(count - 1) // 2, count // 2], -1)).mean(-1)
 
 
+def _interpolate(rows: Array, places: Any) -> Array:
+    below, above = rows[np.floor(places).astype(int)], rows[np.ceil(places).astype(int)]
+    share = xp.asarray(places % 1, rows.dtype)[(..., *[None] * (rows.ndim - 1))]
+    rise = above - below
+    return xp.where(share < 0.5, below + rise * share, above - rise * (1 - share))
+
+
 def _quantile(
     a: Any,
     q: Any,
@@ -242,14 +250,14 @@ def _quantile(
     if method != "linear" or weights is not None or not np.all((fractions >= 0) & (fractions <= 1)):
         raise ValueError("the quantiles are not linear, unweighted and from 0 to 1")
     rows = _sorted_rows(xp.asarray(a), axis, keepdims)
-    if rows.dtype.kind != "f" or type(q) not in (int, float):
-        rows = rows.astype(xp.result_type(rows, fractions.dtype, 1.0))
-    rows, places = xp.moveaxis(rows, -1, 0), fractions * (rows.shape[-1] - 1)
-    below, above = rows[np.floor(places).astype(int)], rows[np.ceil(places).astype(int)]
-    share = xp.asarray(places % 1, rows.dtype)[(..., *[None] * (rows.ndim - 1))]
-    rise = above - below
-    between = xp.where(share < 0.5, below + rise * share, above - rise * (1 - share))
-    return xp.where(xp.isnan(rows[-1]), math.nan, between)
+    rows = xp.moveaxis(rows, -1, 0)
+    if fractions.dtype.kind in "biu":  # the least or the greatest, as it is
+        found = rows[fractions.astype(int) * (len(rows) - 1)]
+    else:
+        if rows.dtype.kind != "f" or type(q) is not float:
+            rows = rows.astype(xp.result_type(rows, fractions.dtype, 1.0))
+        found = _interpolate(rows, fractions * (len(rows) - 1))
+    return xp.where(xp.isnan(rows[-1]), rows[-1], found)
 
 
 def _percentile(a: Any, q: Any, **options: Any) -> Array:

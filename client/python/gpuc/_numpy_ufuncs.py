@@ -11,6 +11,11 @@ import gpuc as xp
 from gpuc import Array
 
 
+def inexact(x: Array) -> Array:
+    """Integers and bools as float64, in which they do not wrap."""
+    return x.astype(xp.float64) if x.dtype.kind in "biu" else x
+
+
 def _in_float32(function: Callable[..., Array]) -> Callable[..., Array]:
     """For a formula that would lose too much if a half type were rounded at each step."""
 

@@ -19,6 +19,7 @@ from gpuc import matmul as matmul
 from gpuc import matrix_transpose as matrix_transpose
 from gpuc import tensordot as tensordot
 from gpuc import vecdot as vecdot
+from gpuc._numpy_ufuncs import inexact as _inexact
 
 # ---- By NumPy ----
 
@@ -66,7 +67,7 @@ def eigvals(x: Array, /) -> Any:
 
 def pinv(x: Array, /, *, rtol: Any = None) -> Any:
     """The pseudo-inverse, computed by NumPy in this process."""
-    return _pinv(x, rtol=rtol)
+    return _pinv(_inexact(x), rtol=rtol)
 
 
 # ---- On the device ----
@@ -76,8 +77,9 @@ def cross(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     """The cross product of the vectors of three elements along an axis."""
     if x1.shape[axis] != 3 or x2.shape[axis] != 3:
         raise ValueError(f"cross: shapes {x1.shape} and {x2.shape} must have 3 along axis {axis}")
-    ahead = xp.roll(x1, -1, axis) * xp.roll(x2, 1, axis)
-    return ahead - xp.roll(x1, 1, axis) * xp.roll(x2, -1, axis)
+    a, b = xp.moveaxis(x1, axis, -1), xp.moveaxis(x2, axis, -1)  # their ranks may differ
+    product = xp.roll(a, -1, -1) * xp.roll(b, 1, -1) - xp.roll(a, 1, -1) * xp.roll(b, -1, -1)
+    return xp.moveaxis(product, -1, axis)
 
 
 def diagonal(x: Array, /, *, offset: int = 0) -> Array:
@@ -111,13 +113,9 @@ def matrix_power(x: Array, n: int, /) -> Array:
     return even @ x if n % 2 else even
 
 
-def _magnitudes(x: Array) -> Array:
-    return abs(x * 1.0 if x.dtype.kind in "biu" else x)
-
-
 def vector_norm(x: Array, /, *, axis: Any = None, keepdims: bool = False, ord: float = 2) -> Array:
     """sum(abs(x) ** ord) ** (1 / ord), or its limit. For 0, the number of nonzero elements."""
-    sizes = _magnitudes(x)
+    sizes = abs(_inexact(x))
     if ord == math.inf and x.size > 0:
         return sizes.max(axis, keepdims)
     if ord == -math.inf:
@@ -140,7 +138,7 @@ def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: Any = "fro") -> Arr
     elif ord in (2, -2):
         norm = vector_norm(svdvals(x), axis=-1, ord=ord * math.inf)
     elif ord in (1, -1, math.inf, -math.inf):
-        sums = _magnitudes(x).sum(-2 if abs(ord) == 1 else -1)
+        sums = abs(_inexact(x)).sum(-2 if abs(ord) == 1 else -1)
         norm = vector_norm(sums, axis=-1, ord=ord * math.inf)
     else:
         raise ValueError(f"matrix_norm: {ord!r} is not an order")

@@ -37,9 +37,12 @@ class Generator:
         """Uniform floats from 0 up to but not including 1, by default float64."""
         if out is None:
             return self._draw("random", size, dtype, device=device)
-        out[...] = self.random(
+        samples = self.random(
             out.shape if size is None else size, dtype or out.dtype, device=device
         )
+        if samples.shape != out.shape:
+            raise ValueError(f"samples of shape {samples.shape} do not fit in {out.shape}")
+        out[...] = samples
         return out
 
     def uniform(
