@@ -21,6 +21,8 @@ SETTINGS, NAME_AS_IT_IS, NAME_WITH_LENGTH, NAME_WITH_CHECKSUM = range(4)
 PROGRAMS = [
     "y = x[::-1, None, ..., 1:] * 2.5e-1j; y.real.T @ x, -n ** 2 // 3 % 2 << 1",
     "x[x < 0] = 0; x[:, v] += 1\na, b = x.shape # rows\n(a, b), x.reshape(-1)[m.sum()]",
+    "w = sliding_window_view(x, 2, axis=1)[:, ::2]; w[0] = 1; x.T[::-1].reshape(-1)[v] -= n; x",
+    "p = broadcast_to(v, (2, 3))[:, 1:]; p[0, m[1:]] = 7; diagonal(x)[...] *= 2; v, x",
     "x[:, m].astype(float16).mean(axis=(0, 1), keepdims=True) >= pi",
     "concat([x, [[1, 2, 3]]], axis=0), where(~m & True, inf, nan), 0x1f | 0b1 ^ 1_000",
     "einsum('ij,kj->ik', x, x), pad(x, ((1, 1), (0, 2)), mode=\"edge\"), top_k(v, 2).values",

@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#define MOST_HANDLES (2 * MOST_PROGRAMS)
 #define JOB_TIME (100 * MILLISECOND)
 
 const char *const usual_roots[] = {"a", "b"};
@@ -48,6 +49,8 @@ static uint64_t draw_number(const struct knowledge *known, const ProtobufCFieldD
                (uint64_t)draw(2);
     if (is_about(field, "segment"))
         return DRAW_ITEM(known->segments);
+    if (is_about(field, "tensor") && !draw_rarely(4))
+        return known->tensor;
     if (is_about(field, "request") || is_about(field, "after"))
         return FIRST_REQUEST_ID + known->requests - (uint64_t)draw(4);
     if (is_about(field, "offset") || is_about(field, "first_byte"))
@@ -122,7 +125,9 @@ static void *new_message(struct knowledge *known, const ProtobufCMessageDescript
 static bool is_seldom_set(const ProtobufCMessageDescriptor *descriptor,
                           const ProtobufCFieldDescriptor *field) {
     if (descriptor == &gpuc__output__descriptor)
-        return !is_about(field, "tensor") && !is_about(field, "read");
+        return !is_about(field, "read");
+    if (descriptor == &gpuc__member__descriptor)
+        return !is_about(field, "tensor");
     return descriptor == &gpuc__run__descriptor || field->type == PROTOBUF_C_TYPE_BOOL ||
            field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF;
 }
@@ -178,11 +183,11 @@ static void add_name(struct knowledge *known, Gpuc__Define *define, const struct
 
 static Gpuc__Define *draw_define(struct knowledge *known) {
     Gpuc__Define *define = new_message(known, &gpuc__define__descriptor);
-    define->program = 1 + (uint64_t)draw(MOST_HANDLES - 1);
+    define->program = 1 + (uint64_t)draw(MOST_PROGRAMS - 1);
     struct graph *graph = draw_rarely(4) ? any_small_graph() : usual_graph(&DRAW_ITEM(usual_types));
     graph_free(known->programs[define->program]);
     known->programs[define->program] = graph;
-    if (draw_rarely(4))
+    if (draw_rarely(3))
         add_name(known, define, graph);
     define->graph.data = arena_alloc(&known->arena, gpuc__graph__get_packed_size(graph->wire), 1);
     define->graph.len = gpuc__graph__pack(graph->wire, define->graph.data);
@@ -206,9 +211,9 @@ static Gpuc__Argument *draw_argument(struct knowledge *known, size_t bytes) {
 
 /* NULL if no program has been defined. */
 static Gpuc__Run *draw_run(struct knowledge *known) {
-    uint64_t program = (uint64_t)draw(MOST_HANDLES);
-    for (int i = 0; i < MOST_HANDLES && !known->programs[program]; i++)
-        program = (program + 1) % MOST_HANDLES;
+    uint64_t program = (uint64_t)draw(MOST_PROGRAMS);
+    for (int i = 0; i < MOST_PROGRAMS && !known->programs[program]; i++)
+        program = (program + 1) % MOST_PROGRAMS;
     const struct graph *graph = known->programs[program];
     if (!graph)
         return NULL;
@@ -224,10 +229,22 @@ static Gpuc__Run *draw_run(struct knowledge *known) {
     run->n_outputs = graph->wire->n_outputs;
     for (size_t i = 0; i < run->n_outputs; i++) {
         Gpuc__Output *output = run->outputs[i] = draw_message(known, &gpuc__output__descriptor);
+        if (!draw_rarely(3))
+            known->tensor = output->tensor = MOST_PROGRAMS + (uint64_t)draw(MOST_PROGRAMS);
         if (output->place && !draw_rarely(4))
             output->place->size = (uint32_t)type_bytes(graph_output_type(graph, i));
     }
     return run;
+}
+
+static Gpuc__Publish *draw_publish(struct knowledge *known) {
+    Gpuc__Publish *publish = draw_message(known, &gpuc__publish__descriptor);
+    publish->root = (char *)DRAW_ITEM(usual_roots);
+    if (!draw_rarely(3)) {
+        publish->action = draw(2) ? GPUC__PUBLISH__ACTION__APPEND : GPUC__PUBLISH__ACTION__REPLACE;
+        publish->n_members = publish->n_members > 0;
+    }
+    return publish;
 }
 
 Gpuc__Request *draw_request(struct knowledge *known, bool is_for_ring) {
@@ -239,6 +256,9 @@ Gpuc__Request *draw_request(struct knowledge *known, bool is_for_ring) {
     } else if (choice < 4 && !is_for_ring) {
         request->body_case = GPUC__REQUEST__BODY_DEFINE;
         request->define = draw_define(known);
+    } else if (choice < 5 && !is_for_ring) {
+        request->body_case = GPUC__REQUEST__BODY_PUBLISH;
+        request->publish = draw_publish(known);
     } else if (choice < 7 && is_for_ring) {
         int64_t kind = CHOICE_OF(draw, GPUC__REQUEST__BODY_FREE, GPUC__REQUEST__BODY_CANCEL,
                                  GPUC__REQUEST__BODY_FORK, GPUC__REQUEST__BODY_RUN);

@@ -4,15 +4,16 @@
 
 #include "proto/wire.h"
 
-#define MOST_HANDLES 12
+#define MOST_PROGRAMS 8
 #define FIRST_REQUEST_ID ((uint64_t)1 << 40)
 
 /* What a client knows. Zero is one that has sent nothing. */
 struct knowledge {
     struct arena arena; /* of the requests */
-    struct graph *programs[MOST_HANDLES];
+    struct graph *programs[MOST_PROGRAMS];
     uint64_t requests;    /* how many have had an id */
     uint64_t segments[4]; /* the latest */
+    uint64_t tensor;      /* the latest */
     const char *token;
     bool has_rings;
 };
