@@ -33,10 +33,9 @@ test: setup
 	@MAKE=$(MAKE) scripts/test-parts $(BUILD)/test-logs $(ORDERED_PARTS)
 
 test-builds: all test-programs test-programs-asan $(if $(PYTHON_IS_OLD),,python)
-test-programs: $(BUILD)/bin/gpuc-test $(BUILD)/bin/gpuc-unit
+test-programs $(C_PARTS): $(BUILD)/bin/gpuc-test $(BUILD)/bin/gpuc-unit
 
 test-c: $(C_PARTS)
-$(C_PARTS): test-programs
 
 test-unit:
 	$(BUILD)/bin/gpuc-unit
