@@ -79,6 +79,12 @@ START_TEST(hours_of_work_are_refused_before_anything_is_compiled) {
     ck_assert_int_eq(jobs_started(), jobs);
 }
 
+START_TEST(a_long_call_of_a_library_is_refused) {
+    gpuc_node a = pairs(on_cpu() ? 200 : 2000, 1 << 29);
+    AUTO_FUTURE future = submit(g, gpuc_matmul(g, a, gpuc_matrix_transpose(g, a)), GPUC_KEEP);
+    ASSERT_FAILS(gpuc_wait(future), GPUC_OVER_LIMIT, "at a time, and may for 5 s");
+}
+
 START_TEST(the_limit_can_be_lifted) {
     use_own_daemon("[users]\njob_time = unlimited\n");
     AUTO_FUTURE future = submit(g, slow_number(g, (int64_t)1 << 47), GPUC_KEEP);
@@ -152,6 +158,7 @@ void long_jobs_tests(TCase *tests) {
         tcase_add_test(tests, the_limit_can_be_lifted);
         tcase_add_loop_test(tests, a_long_sort_runs_in_slices, 0, 2);
     } else {
+        tcase_add_test(tests, a_long_call_of_a_library_is_refused);
         tcase_add_test(tests, too_many_kernels_are_refused);
         tcase_add_test(tests, many_kernels_take_turns_with_others_and_stop_with_their_job);
     }
