@@ -65,5 +65,7 @@ def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> 
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
     text = Path(sys.argv[1]).read_text(encoding="utf-8-sig")
     publish([line for line in text.splitlines() if line.strip()])
