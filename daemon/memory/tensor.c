@@ -34,7 +34,9 @@ static size_t measure(struct spare *spare, const struct shortage *shortage) {
 
 static void evict(struct spare *spare, const struct shortage *shortage) {
     struct tensor *tensor = CONTAINER_OF(spare, struct tensor, spare);
-    drop_copy(tensor, find_idle_replica(tensor, shortage));
+    int device = find_idle_replica(tensor, shortage);
+    if (device >= 0)
+        drop_copy(tensor, device);
     if (!tensor->replicas)
         spare_withdraw(spare);
 }
