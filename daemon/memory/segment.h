@@ -87,9 +87,9 @@ MUST_CHECK gpuc_status segment_acquire(struct segment_pool *pool, size_t size, s
  * its descriptor. */
 MUST_CHECK gpuc_status segment_adopt(struct segment_pool *pool, const struct segment *other,
                                      struct task *waiter, struct segment **segment);
-/* What a new segment of this size lacks that the end of some job could give it. */
+/* What a new segment for these bytes lacks that the end of some job could give it. */
 enum scarcity { NO_SCARCITY, SCARCE_IN_SESSION, SCARCE_FOR_USER };
-enum scarcity segment_scarcity(const struct segment_pool *pool, size_t size);
+enum scarcity segment_scarcity(const struct segment_pool *pool, size_t wanted);
 /* Borrows the segment that the client holds under this id. */
 MUST_CHECK gpuc_status segment_find_leased(const struct segment_pool *pool, uint64_t id,
                                            struct segment **segment);
