@@ -10,7 +10,7 @@ UNBUILDABLE := $(if $(CUDA_INCLUDE),,$(filter-out $(CUDA_SOURCES),$(wildcard dae
 PYTHON ?= python3
 PYTHON_IS_OLD := $(shell $(PYTHON) -c 'import sys; sys.version_info < (3, 11) and print("yes")' \
     2>/dev/null)
-UNSUPPORTED := $(if $(PYTHON_IS_OLD),client/python/%)
+UNSUPPORTED := $(if $(PYTHON_IS_OLD),client/python/% examples/%.py)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok, \
     $(filter-out $(UNBUILDABLE) $(UNSUPPORTED),$(call find_sources,*.c)))
 
@@ -25,10 +25,15 @@ lint-includes: setup
 	@echo scripts/check_includes.py
 	@$(VENV)/bin/python scripts/check_includes.py $(C_FILES)
 
+# The package is checked as it is built, with a stub for the functions that come from libgpuc. That
+# hides __init__.py, which so has a run of its own.
 lint-python: setup
 	$(VENV)/bin/ruff check --quiet $(SOURCE_FOLDERS)
 	$(VENV)/bin/ruff format --quiet --diff $(SOURCE_FOLDERS)
-	$(VENV)/bin/mypy $(filter-out tests/% $(UNSUPPORTED),$(PYTHON_FILES))
+	$(VENV)/bin/mypy $(PYTHON_TYPED) \
+	    $(filter-out tests/% client/python/gpuc/% $(UNSUPPORTED),$(PYTHON_FILES))
+	$(if $(PYTHON_IS_OLD),,$(VENV)/bin/mypy --follow-imports=silent --cache-dir $(BUILD)/mypy-init \
+	    client/python/gpuc/__init__.py)
 
 # A build folder of its own, since an object that was built with warnings must not count as checked.
 lint-c: setup

@@ -26,6 +26,10 @@ $(PYTHON_PACKAGE)/%: client/python/gpuc/%
 	@mkdir -p $(@D)
 	cp $< $@
 
+PYTHON_TYPED := $(if $(PYTHON_IS_OLD),, \
+    $(filter-out %/__init__.py,$(filter %.py %.pyi,$(PYTHON_FILES_BUILT))))
+lint-python: $(PYTHON_TYPED)
+
 # pip asks for these, through client/python/build_hook.py.
 WHEEL_PACKAGE := $(BUILD)/wheel-files/gpuc
 wheel-files: python
