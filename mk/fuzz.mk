@@ -29,6 +29,8 @@ $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: fuzz-builds
 	    $(FUZZ)/seeds/$*
 
 test-fuzz: $(FUZZ_TARGETS:%=test-fuzz-%)
+	@echo "$(words $(FUZZ_TARGETS)) fuzzers, 0 failed"
+
 $(FUZZ_TARGETS:%=test-fuzz-%): test-fuzz-%: fuzz-builds
 	@rm -rf $(FUZZ)/trial/$* && mkdir -p $(FUZZ)/trial/$*
 	$(FUZZER) -seed=1 -runs=$(call fuzz_size,3) -verbosity=0 $(FUZZ)/trial/$* $(FUZZ)/seeds/$*
