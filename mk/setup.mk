@@ -30,7 +30,10 @@ $(VENV)/installed: scripts/requirements.txt | setup-tools
 	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
+NEED_SETUP := setup test test-python test-service test-gpuctl test-threads test-fuzz fuzz \
+    $(FUZZ_TARGETS:%=fuzz-%) lint bench wheel
+
 # Every object waits for the wire code, so this holds back all compiling, also under -j.
 wanted = $(filter $(1),$(MAKECMDGOALS))
-$(WIRE_HEADER) $(WIRE_HEADER:.h=.c): | $(if $(call wanted,setup test test-python test-service test-gpuctl test-threads test-fuzz fuzz $(FUZZ_TARGETS:%=fuzz-%) lint bench wheel),setup) \
+$(WIRE_HEADER) $(WIRE_HEADER:.h=.c): | $(if $(call wanted,$(NEED_SETUP)),setup) \
     $(if $(call wanted,pack),setup-tools) $(if $(call wanted,demo install man),setup-build)
