@@ -229,6 +229,9 @@ static gpuc_status take_inputs(struct session *session, const Gpuc__Run *message
                            program->author ? program->author : &session->peer, job));
     else
         TRY(session_get_handle(session, message->program, HANDLE_PROGRAM, &job->program));
+    /* A recipe that was refused has become a program that failed, and gives no arguments. */
+    if (job->program->cached.ready.status != PENDING)
+        TRY(promise_await(&job->program->cached.ready, &job->task));
     TRY(take_policy(session, message, &job->policy));
     for (size_t i = 0; i < message->n_arguments; i++) {
         if (job->arguments[i].tensor)

@@ -160,6 +160,13 @@ START_TEST(a_users_programs_are_limited) {
     gpuc_program_free(programs[count - 1]);
 }
 
+START_TEST(a_program_of_names_says_why_it_was_refused) {
+    use_own_daemon("[users]\nprogram_memory = 256K\n");
+    publish_copies("w", 1, 10, TRANSIENT);
+    AUTO_PROGRAM program = prepare_one(wordy_sum(gpuc_from_name(g, "w"), 50000), GPUC_READ);
+    ASSERT_FAILS(run_status(program), GPUC_OVER_LIMIT, "program_memory");
+}
+
 /* The library keeps the graphs that it has sent, which must not stay in their own way. */
 START_TEST(a_job_that_was_refused_can_be_sent_again) {
     use_own_daemon("[users]\nprogram_memory = 4M\n");
@@ -197,6 +204,7 @@ void exhaustion_tests(TCase *tests) {
     tcase_add_test(tests, more_connections_than_descriptors_do_no_harm);
     tcase_add_test(tests, a_client_without_descriptors_gets_an_error);
     tcase_add_loop_test(tests, a_users_programs_are_limited, 0, 2);
+    tcase_add_test(tests, a_program_of_names_says_why_it_was_refused);
     tcase_add_test(tests, a_job_that_was_refused_can_be_sent_again);
     if (geteuid() == 0)
         tcase_add_test(tests, one_users_programs_do_not_count_for_another);
