@@ -7,11 +7,12 @@
 #include <sys/un.h>
 
 #define DESCRIPTORS 256
+#define LENGTH ((int64_t)(MIB / sizeof(int64_t)))
 
 /* ---- Shared memory ---- */
 
 START_TEST(uploads_wait_for_shared_memory) {
-    enum { LENGTH = MIB / sizeof(int64_t), JOBS = 12 };
+    enum { JOBS = 12 };
     stay_local();
     use_own_daemon(_i ? "[users]\nshared_memory = 6M\n" : "[memory]\nshared_limit = 6M\n");
     int64_t *ones = TEST_NEW(int64_t, 8 * LENGTH);
@@ -69,7 +70,7 @@ START_TEST(sessions_leave_descriptors_for_jobs) {
         gpuc_client_free(crowd[--count]);
     ASSERT_EVENTUALLY(counter(client, "sessions") == 1);
     reconnect();
-    ck_assert_int_eq(sum_of("w"), 2 * LARGE);
+    ck_assert_int_eq(sum_of("w"), 2L * LARGE);
 }
 
 START_TEST(more_connections_than_descriptors_do_no_harm) {
@@ -81,7 +82,7 @@ START_TEST(more_connections_than_descriptors_do_no_harm) {
         sockets[i] = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
         ck_assert_int_eq(connect(sockets[i], (struct sockaddr *)&address, sizeof address), 0);
     }
-    for (int64_t length = LARGE; length < 20 * LARGE; length *= 3)
+    for (int64_t length = LARGE; length < 20L * LARGE; length *= 3)
         assert_large_job_works(length);
     for (size_t i = 0; i < COUNT_OF(sockets); i++)
         close(sockets[i]);
