@@ -212,6 +212,44 @@ START_TEST(an_event_loop_keeps_its_descriptor) {
     }
 }
 
+static gpuc_status run_instead(gpuc_future *ended, const gpuc_policy *same, void *program,
+                               gpuc_future **next) {
+    ASSERT_FAILS(gpuc_wait(ended), GPUC_UNAVAILABLE, cause_of(KILLED));
+    return gpuc_run(program, NULL, 0, same, next);
+}
+
+START_TEST(a_callback_can_carry_its_chain_into_the_next_session) {
+    use_mortal_daemon(KILLED);
+    AUTO_PROGRAM program = prepare_one(triangle(g, 10), GPUC_READ);
+    gpuc_future *chains[3];
+    for (size_t i = 0; i < COUNT_OF(chains); i++) {
+        chains[i] = submit(g, hours_of_work(), GPUC_KEEP);
+        ASSERT_OK(gpuc_then(chains[i], run_instead, program));
+    }
+    replace_daemon(KILLED);
+    ASSERT_OK(gpuc_dispatch(client));
+    for (size_t i = 0; i < COUNT_OF(chains); i++) {
+        ck_assert(future_number(chains[i]) == 45);
+        gpuc_future_free(chains[i]);
+    }
+    ck_assert_uint_eq(gpuc_session_number(client), 1);
+}
+
+START_TEST(a_token_of_the_last_daemon_claims_nothing) {
+    use_mortal_daemon(KILLED);
+    gpuc_token tokens[2];
+    for (int i = 0; i < 2; i++) {
+        if (i > 0)
+            replace_daemon(KILLED);
+        AUTO_TENSOR tensor = copies_of(i, 10);
+        ASSERT_OK(gpuc_share_tensor(tensor, NULL, &tokens[i]));
+    }
+    AUTO_TENSOR claimed = NULL;
+    ASSERT_FAILS(gpuc_claim_tensor(client, tokens[0].text, &claimed), GPUC_NOT_FOUND, "token");
+    ASSERT_OK(gpuc_claim_tensor(client, tokens[1].text, &claimed));
+    ck_assert(tensor_total(claimed) == 10);
+}
+
 static gpuc_program *inherited;
 static struct gate gate;
 
@@ -302,6 +340,8 @@ void restart_tests(TCase *tests) {
     tcase_add_test(tests, streams_and_pools_come_back_with_their_limits);
     tcase_add_test(tests, buffers_and_finished_results_outlast_their_session);
     tcase_add_test(tests, an_event_loop_keeps_its_descriptor);
+    tcase_add_test(tests, a_callback_can_carry_its_chain_into_the_next_session);
+    tcase_add_test(tests, a_token_of_the_last_daemon_claims_nothing);
     if (CHILDREN_MAY_HAVE_THREADS)
         tcase_add_test(tests, children_go_on_with_their_parents_programs);
     tcase_add_test(tests, threads_share_one_new_session);
