@@ -210,7 +210,10 @@ static void advance(struct task *task) {
 bool job_needs_only_device(const struct job *job) {
     if (job->state != JOB_PREPARING)
         return true;
-    return job->executable && !job->policy.line && !job->policy.after_count;
+    for (size_t i = 0; i < job->argument_count; i++)
+        if (job->arguments[i].tensor && job->arguments[i].tensor->ready.status == PENDING)
+            return false;
+    return !job->policy.line && !job->policy.after_count;
 }
 
 void job_requeue_after(struct job *job, struct promise *pending) {

@@ -110,6 +110,7 @@ struct job {
     bool is_carrier;         /* of segments */
     LIST_ENTRY(job) among_carriers;
     int64_t lacks_segment_since;
+    bool goes_ahead;
     bool runs_alone; /* there was no memory for a batch */
 
     struct batch *batch;    /* once it has started */
@@ -132,7 +133,7 @@ void job_repeat(struct job *job);
 void job_stop(struct job *job, gpuc_status why);
 /* Fails if it has been stopped. */
 MUST_CHECK gpuc_status job_check_wanted(const struct job *job);
-/* Whether it waits for no tensor or job, and never will. */
+/* Whether it waits for no tensor or job, and never will once it is told to go ahead. */
 bool job_needs_only_device(const struct job *job);
 /* For a job that has been withdrawn from the queue. */
 void job_requeue_after(struct job *job, struct promise *pending);
@@ -157,6 +158,9 @@ gpuc_status job_find_result_segments(struct job *job);
 gpuc_status job_await_segments(struct job *job);
 /* Until it ends, those who lack a segment may wait for the job. */
 void job_carry_segments(struct job *job);
+/* For one who waits for the job, and keeps earlier jobs waiting: it no longer waits for their
+ * segments, and fails if it cannot do without. */
+void job_go_ahead(struct job *job);
 /* PENDING while there is no room for a segment of `bytes`, and a job holds one that may make room.
  * `job` is the one that asks, or NULL. Only jobs count that came before the time `*since`, which
  * starts as 0, so the wait ends. */

@@ -14,10 +14,18 @@ void job_carry_segments(struct job *job) {
     job->is_carrier = true;
 }
 
+void job_go_ahead(struct job *job) {
+    job->goes_ahead = true;
+    if (job->state == JOB_PREPARING && job->lacks_segment_since)
+        promise_interrupt(&job->task);
+}
+
 /* A job can be waiting for an earlier one in many ways, and for a later one through its pool. */
 static bool ends_without(const struct job *carrier, const struct job *job) {
-    return !job || carrier->state != JOB_PREPARING ||
-           (carrier->arrived_at < job->arrived_at && (!job->is_charged || carrier->is_charged));
+    if (!job || carrier->state != JOB_PREPARING)
+        return true;
+    return carrier->arrived_at < job->arrived_at && (!job->is_charged || carrier->is_charged) &&
+           !job->goes_ahead;
 }
 
 gpuc_status account_await_segment(const struct account *account, size_t bytes, struct task *waiter,

@@ -139,6 +139,8 @@ static bool await_room(struct load *load, gpuc_status failure) {
         begin_round(load, failure);
         job = find_last_user(load);
     }
+    if (job && job->arrived_at >= load->asked_at)
+        job_go_ahead(job);
     if (!job || promise_await(&job->ended, &load->task) != PENDING)
         loop_post(&load->task);
     return true;

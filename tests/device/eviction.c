@@ -1,7 +1,9 @@
 /* Published names that do not all fit. Each has 8 MiB, and each limit has room for three. */
 #include "tests/reference/array.h"
 #include "tests/suites.h"
-#include "tests/support/names.h"
+#include "tests/support/processes.h"
+
+#include <string.h>
 
 #define NAMES 6
 #define LENGTH ((int64_t)MIB)
@@ -159,6 +161,40 @@ START_TEST(a_name_that_is_held_stays_on_the_host) {
     free_programs();
 }
 
+/* The first job has the shared memory that the second lacks, and its name needs the room of the
+ * second's names. The second may fail, since it does not fit. */
+START_TEST(jobs_that_lack_each_others_memory_both_end) {
+    stay_local();
+    use_own_daemon(SLABS "host_limit = 30M\nshared_limit = 6M\n");
+    publish_all(NULL);
+    gpuc_node y = gpuc_iota(g, LENGTH / 2);
+    for (int i = 1; i <= 3; i++)
+        y = gpuc_add(g, y, total(g, gpuc_from_name(g, names[i])));
+    AUTO_PROGRAM holds_names = prepare_one(y, GPUC_READ);
+    if (_i) /* Or else its graph is still being checked when the room is wanted. */
+        ASSERT_OK(run_status(holds_names));
+
+    new_graph();
+    gpuc_shape half = GPUC_SHAPE(LENGTH / 2);
+    AUTO_BUFFER zeros = NULL;
+    ASSERT_OK(gpuc_buffer_new(client, GPUC_INT64, half, &zeros));
+    memset(gpuc_buffer_data(zeros), 0, BYTES / 2);
+    gpuc_node x = gpuc_parameter(g, GPUC_INT64, half);
+    AUTO_PROGRAM brings_name =
+        prepare(gpuc_add(g, total(g, x), total(g, gpuc_from_name(g, names[0]))), &x, 1);
+
+    for (int round = 0; round < 4; round++) {
+        for (int i = 1; i <= 3; i++)
+            run_brings(i);
+        AUTO_FUTURE first = NULL;
+        ASSERT_OK(gpuc_run(brings_name, INPUTS({.buffer = zeros}), &pinned, &first));
+        AUTO_FUTURE second = run_once(holds_names);
+        ASSERT_EVENTUALLY(gpuc_ready(first) && gpuc_ready(second));
+        ck_assert_int_eq((int64_t)future_number(first), expected_sum(0));
+    }
+    free_programs();
+}
+
 START_TEST(a_name_that_was_evicted_can_be_changed) {
     use_own_daemon(SLABS DEVICE_LIMIT);
     publish_all(NULL);
@@ -189,5 +225,7 @@ void eviction_tests(TCase *tests) {
         tcase_add_test(tests, products_stay_right_when_their_matrix_moves);
     tcase_add_test(tests, a_job_that_cannot_fit_fails_alone_and_evicts_nothing);
     tcase_add_test(tests, a_name_that_is_held_stays_on_the_host);
+    if (on_host())
+        tcase_add_loop_test(tests, jobs_that_lack_each_others_memory_both_end, 0, 2);
     tcase_add_test(tests, a_name_that_was_evicted_can_be_changed);
 }
