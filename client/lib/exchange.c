@@ -170,6 +170,8 @@ static gpuc_status deliver(gpuc_client *client, Gpuc__Reply *reply, struct arena
         return FAIL(GPUC_UNAVAILABLE, "%s", reply->error);
     if (reply->fork)
         client->lineage.last_received = reply->fork;
+    if (reply->programs_are_scarce)
+        client->programs.is_stale = true;
     if (reply->id == 0 && reply->status != GPUC_OK)
         return FAIL(GPUC_UNAVAILABLE, "the daemon refused a request: %s", reply->error);
     if (reply->id == 0)

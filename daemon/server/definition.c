@@ -20,9 +20,18 @@ static gpuc_status make_program(struct scheduler *scheduler, struct quota *quota
     return GPUC_OK;
 }
 
+/* Clients keep the graphs that they have sent, which must not come to fill the quota. */
+static void warn_of_scarcity(struct session *session, const struct quota *quota) {
+    Gpuc__Reply hint = GPUC__REPLY__INIT;
+    hint.programs_are_scarce = true;
+    if (quota->used > quota->limit / 2)
+        server_send(session->server, &session->key, &hint);
+}
+
 gpuc_status definition_take(struct session *session, struct request *request) {
     struct scheduler *scheduler = session->server->scheduler;
     struct quota *quota = &session->account.user->program_memory;
+    warn_of_scarcity(session, quota);
     Gpuc__Define message = *request->message->define;
     request->message = NULL; /* The program may take the arena that it is in. */
     struct recipe *recipe = NULL;

@@ -169,17 +169,22 @@ START_TEST(a_program_of_names_says_why_it_was_refused) {
 }
 
 /* The library keeps the graphs that it has sent, which must not stay in their own way. */
+START_TEST(a_worker_can_send_new_graphs_for_ever) {
+    use_own_daemon("[users]\nprogram_memory = 4M\n");
+    for (int variant = 0; variant < 48; variant++) {
+        new_graph();
+        ck_assert(read_number(g, wordy_sum(gpuc_iota(g, 10), variant)) == 45);
+    }
+}
+
 START_TEST(a_job_that_was_refused_can_be_sent_again) {
     use_own_daemon("[users]\nprogram_memory = 4M\n");
-    int refusals = 0;
-    for (int variant = 0; variant < 40; variant++) {
-        new_graph();
-        gpuc_node sum = wordy_sum(gpuc_iota(g, 10), variant);
-        AUTO_FUTURE future = submit(g, sum, GPUC_READ);
-        refusals += gpuc_wait(future) == GPUC_OVER_LIMIT;
-        ck_assert(read_number(g, sum) == 45);
-    }
-    ck_assert_int_gt(refusals, 0);
+    for (int variant = 0; variant < 3; variant++)
+        ck_assert(read_number(g, wordy_sum(gpuc_iota(g, 10), variant)) == 45);
+    gpuc_node large = wordy_sum(gpuc_iota(g, 10), 6000);
+    AUTO_FUTURE refused = submit(g, large, GPUC_READ);
+    ASSERT_FAILS(gpuc_wait(refused), GPUC_OVER_LIMIT, "program_memory");
+    ck_assert(read_number(g, large) == 45);
 }
 
 START_TEST(one_users_programs_do_not_count_for_another) {
@@ -206,6 +211,7 @@ void exhaustion_tests(TCase *tests) {
     tcase_add_test(tests, a_client_without_descriptors_gets_an_error);
     tcase_add_loop_test(tests, a_users_programs_are_limited, 0, 2);
     tcase_add_test(tests, a_program_of_names_says_why_it_was_refused);
+    tcase_add_test(tests, a_worker_can_send_new_graphs_for_ever);
     tcase_add_test(tests, a_job_that_was_refused_can_be_sent_again);
     if (geteuid() == 0)
         tcase_add_test(tests, one_users_programs_do_not_count_for_another);
