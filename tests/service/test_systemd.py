@@ -90,7 +90,8 @@ def test_the_watchdog_replaces_a_stuck_daemon_and_names_come_back(service):
 
 
 def test_a_stop_drains(service):
-    service.run(f"printf '[daemon]\\ndrain = 1\\n' >> {CONFIG}; systemctl start gpucd")
+    settings = r"[daemon]\ndrain = 1\n[users]\njob_time = unlimited\n"
+    service.run(f"printf '{settings}' >> {CONFIG}; systemctl start gpucd")
     service.run("gpuctl run 'sin(arange(2 ** 42) * 1.5).sum()' >/dev/null 2>&1 &")
     wait_until(lambda: "1 pending" in service.show("StatusText"))
     service.run("systemctl stop gpucd")
