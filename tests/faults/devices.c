@@ -1,4 +1,4 @@
-/* What gpucd-faulty has that gpucd lacks: a trigger that a test can set, and devices that obey it. */
+/* What gpucd-faulty has that gpucd lacks: a trigger for tests to set, and devices that obey it. */
 #include "daemon/device/device.h"
 #include "tests/faults/fault.h"
 

@@ -11,8 +11,8 @@
 enum fault_kind {
     FAULT_NONE,
     FAULT_ALLOCATION, /* of memory of any kind, of a segment's descriptor, or of a thread */
-    FAULT_COMPILE,    /* compiling, loading or recording, and what the compiler's threads allocate */
-    FAULT_LAUNCH,     /* or a replay, or a copy */
+    FAULT_COMPILE, /* compiling, loading or recording, and what the compiler's threads allocate */
+    FAULT_LAUNCH,  /* or a replay, or a copy */
 };
 
 /* Any thread, and another process, may share one. */
