@@ -188,10 +188,9 @@ static void grow(struct grower *g, const struct value *root) {
 
 /* ---- The two kinds of kernel ---- */
 
-/* Starts a kernel over the elements of `value`, and returns the access that walks them in order.
+/* Starts a kernel over `size` elements, and returns the access that walks them in order.
  * `scan` is NULL, or one of the same size that it hopes to compute. */
-static const struct access *open_kernel(struct grower *g, const struct value *value,
-                                        const struct value *scan) {
+static const struct access *open_kernel(struct grower *g, int64_t size, const struct value *scan) {
     g->request_count = g->visited_count = g->operations = g->reductions = g->possible_loads = 0;
     g->bulk = 0;
     g->length = scan ? scan->is.length : 0;
@@ -199,10 +198,9 @@ static const struct access *open_kernel(struct grower *g, const struct value *va
     g->scan = scan;
     g->may_reduce = !scan;
     g->product_size = 0;
-    gpuc_shape shape = {1, {value->is.size}};
+    gpuc_shape shape = {1, {size}};
     if (scan)
-        shape = (gpuc_shape){
-            3, {value->is.size / g->length / scan->is.stride, g->length, scan->is.stride}};
+        shape = (gpuc_shape){3, {size / g->length / scan->is.stride, g->length, scan->is.stride}};
     const struct access *in_order =
         domain_init(&g->domain, &shape, g->accesses, COUNT_OF(g->accesses));
     g->domain.rigid_rows = g->domain.inner[shape.dims[0] > 1] = scan != NULL;
@@ -226,7 +224,7 @@ void grow_stores(struct grower *g, const struct value *const *values, int count)
     const struct value *scan =
         values[0]->is.kind == VALUE_SCAN ? values[0] : g->facts[values[0]->id].scan;
     bool is_stored = scan && scan != values[0] && g->facts[scan->id].stored;
-    const struct access *in_order = open_kernel(g, values[0], is_stored ? NULL : scan);
+    const struct access *in_order = open_kernel(g, values[0]->is.size, is_stored ? NULL : scan);
     struct ending endings[MOST_STORED_TOGETHER];
     g->product_size = values[0]->is.size;
     for (int i = 0; i < count; i++) {
@@ -244,7 +242,8 @@ void grow_stores(struct grower *g, const struct value *const *values, int count)
 
 void grow_store(struct grower *g, const struct value *value, bool scans, int buffer,
                 const struct layout *layout) {
-    const struct access *in_order = open_kernel(g, value, scans ? value : NULL);
+    const struct value *scan = scans ? value : NULL;
+    const struct access *in_order = open_kernel(g, value->is.size, scan);
     const struct access *place = layout ? domain_through(&g->domain, in_order, layout) : in_order;
     if (!place) { /* The layout cuts across the scan's rows. */
         g->facts[value->id].stored = true;
@@ -253,12 +252,12 @@ void grow_store(struct grower *g, const struct value *value, bool scans, int buf
     }
     g->product_size = layout ? 0 : value->is.size;
     struct ending ending = store_of(g, value, buffer, place);
-    grow(g, scans ? value : NULL);
+    grow(g, scan);
     close_kernel(g, &ending, 1);
 }
 
 void grow_parts(struct grower *g, const struct value *const *writes, int count, int buffer) {
-    const struct access *in_order = open_kernel(g, writes[0]->is.operands[0], NULL);
+    const struct access *in_order = open_kernel(g, writes[0]->is.operands[0]->is.size, NULL);
     struct ending endings[MOST_STORED_TOGETHER];
     for (int i = 0; i < count; i++)
         endings[i] = store_of(g, writes[i]->is.operands[0], buffer,
@@ -269,7 +268,7 @@ void grow_parts(struct grower *g, const struct value *const *writes, int count, 
 
 void grow_scatter(struct grower *g, const struct value *write, int buffer) {
     const struct value *values = write->is.operands[0], *positions = write->is.operands[2];
-    const struct access *in_order = open_kernel(g, values, NULL);
+    const struct access *in_order = open_kernel(g, values->is.size, NULL);
     struct ending ending = {
         {INSTR_SCATTER, GPUC_INT64, write->is.op, .operand_count = 2,
          .access = domain_through(&g->domain, in_order, write->is.layout),

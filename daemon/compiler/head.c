@@ -192,7 +192,7 @@ static void put_arguments(struct emitter *e) {
             put(e, "GLOBAL u64 *const ledger = ADDRESS(u64, %d, %d);\n", i, word);
         if (instruction->access)
             put_strides(e, i);
-        if (looks_up(instruction))
+        if (instruction->access && looks_up(instruction))
             put_lookup_words(e, i);
         if (is_load_or_store(instruction))
             put_route(e, i);

@@ -77,11 +77,12 @@ static gpuc_node inputs_of_one_node(int size, uint32_t result[LENGTH]) {
     return gpuc_sum_as(g, rows, GPUC_AXES(0), GPUC_UINT32, false);
 }
 
+/* A tenth of each is already large enough to be planned like the whole. */
 static const struct {
     builder *build;
     int size;
 } graphs[] = {
-    {chain_of_arithmetic, 100000}, {inputs_of_one_node, 1000},    {inputs_added_in_turn, 1000},
+    {chain_of_arithmetic, 100000}, {inputs_of_one_node, 2000},    {inputs_added_in_turn, 1000},
     {chain_of_views, 100000},      {chain_of_reductions, 100000},
 };
 
