@@ -67,8 +67,7 @@ gpuc_top gpuc_top_k(gpuc_graph *g, gpuc_node x, int64_t k, int64_t axis, bool la
 /* ---- Searching ---- */
 
 static gpuc_node real_sorts_before(gpuc_graph *g, gpuc_node a, gpuc_node b) {
-    gpuc_node a_is_number = gpuc_logical_not(g, gpuc_isnan(g, a));
-    return gpuc_where(g, gpuc_isnan(g, b), a_is_number, gpuc_less(g, a, b));
+    return gpuc_logical_not(g, gpuc_logical_or(g, gpuc_isnan(g, a), gpuc_greater_equal(g, a, b)));
 }
 
 static gpuc_node complex_sorts_before(gpuc_graph *g, gpuc_node a, gpuc_node b) {

@@ -279,7 +279,8 @@ const char *emit_kernel(struct compiler *c, const struct kernel *kernel,
     }
     for (int i = 0; i < kernel->instruction_count; i++)
         if (looks_up(instruction_at(&e, i)) && instruction_at(&e, i)->lookup.check >= 0)
-            put(&e, "FAIL_JOB_IF_MISSED(p%d);\n", i);
+            put(&e, "FAIL_JOB_IF_MISSED(p%d, %d);\n", i,
+                lookup_word(kernel, instruction_at(&e, i)) + 2);
     while (e.depth > 0)
         put(&e, "}\n");
     return arena_copy(&c->plan->arena, e.text, e.length + 1);

@@ -151,11 +151,17 @@ static void put_looked_up(struct emitter *e, int number) {
 /* A gather or scatter, for one lane. */
 static void put_lookup(struct emitter *e, int number) {
     const struct instruction *instruction = instruction_at(e, number);
-    if (e->tiling->is_ragged)
-        put(e, instruction->inner ? "if (l < LIVE_LANES) " : "if (r < LIVE_ROW_LANES) ");
+    const char *is_live = instruction->inner ? "l < LIVE_LANES" : "r < LIVE_ROW_LANES";
     bool scatters = instruction->kind == INSTR_SCATTER;
+    /* A branch keeps the lanes' loads apart, and any lane may read what all of them could. */
+    if (e->tiling->is_ragged && instruction->access->strides[kernel_lane_axis(e->kernel)] != 0)
+        put(e, "if (%s) ", is_live);
     bool fills = !scatters && instruction->lookup.check < 0;
-    put(e, "%s(p%d, ", scatters ? "SCATTER" : fills ? "GATHER_OR_FILL" : "GATHER", number);
+    put(e, "%s(p%d, %s, ",
+        scatters ? "SCATTER"
+        : fills  ? "GATHER_OR_FILL"
+                 : "GATHER",
+        number, is_live);
     put_value(e, scatters ? instruction->operands[1] : number, number);
     put(e, ", ");
     put_looked_up(e, number);

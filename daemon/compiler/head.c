@@ -148,16 +148,22 @@ static void put_strides(struct emitter *e, int number) {
     }
 }
 
-/* Copies of one lookup read the same words, so that what they check is checked once. */
+/* Lookups along one axis of one array read the same words, and so share their registers. */
 static void put_lookup_words(struct emitter *e, int number) {
-    const struct lookup *own = &instruction_at(e, number)->lookup;
-    const struct instruction *twin = instruction_at(e, 0);
-    while (!looks_up(twin) || !lookup_equal(&twin->lookup, own))
+    const struct instruction *own = instruction_at(e, number), *twin = instruction_at(e, 0);
+    while (!looks_up(twin) || twin->buffer != own->buffer ||
+           twin->lookup.length != own->lookup.length || twin->lookup.stride != own->lookup.stride)
         twin++;
-    int word = twin->word + 1;
-    for (int axis = 0; axis < e->kernel->rank; axis++)
-        word += !stride_is_literal(twin->access->strides[axis]);
-    put(e, "OPEN_LOOKUP(p%d, %d);\n", number, word);
+    put(e, "OPEN_LOOKUP(p%d, %d);\n", number, lookup_word(e->kernel, twin));
+}
+
+/* The first lookup that starts at the same element, or else the access itself. */
+static const struct instruction *first_at_address(const struct emitter *e, int number) {
+    const struct instruction *own = instruction_at(e, number), *twin = instruction_at(e, 0);
+    while (twin != own && !(looks_up(own) && looks_up(twin) && twin->buffer == own->buffer &&
+                            twin->access->offset == own->access->offset))
+        twin++;
+    return twin;
 }
 
 static void put_route(struct emitter *e, int number) {
@@ -187,7 +193,8 @@ static void put_arguments(struct emitter *e) {
         else if (instruction->kind == INSTR_INDEX)
             put(e, "const i64 p%d = SCALAR(i64, %d);\n", i, word);
         else if (instruction->access)
-            put(e, "GLOBAL %s *const p%d = ADDRESS(%s, %d, %d);\n", type, i, type, i, word);
+            put(e, "GLOBAL %s *const p%d = ADDRESS(%s, %d, %d);\n", type, i, type, i,
+                first_at_address(e, i)->word);
         else if (has_ledger(kernel, instruction))
             put(e, "GLOBAL u64 *const ledger = ADDRESS(u64, %d, %d);\n", i, word);
         if (instruction->access)

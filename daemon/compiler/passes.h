@@ -198,6 +198,13 @@ static inline bool stride_is_literal(int64_t stride) {
     return stride == 0 || stride == 1;
 }
 
+static inline int lookup_word(const struct kernel *kernel, const struct instruction *lookup) {
+    int word = lookup->word + 1;
+    for (int axis = 0; axis < kernel->rank; axis++)
+        word += !stride_is_literal(lookup->access->strides[axis]);
+    return word;
+}
+
 /* emit.c: the text of a kernel that has its words, in the plan's arena. */
 const char *emit_kernel(struct compiler *c, const struct kernel *kernel,
                         const struct tiling *tiling);
@@ -248,10 +255,6 @@ static inline bool is_reused(const struct kernel *kernel, const struct instructi
 
 static inline bool looks_up(const struct instruction *instruction) {
     return instruction->kind == INSTR_GATHER || instruction->kind == INSTR_SCATTER;
-}
-
-static inline bool lookup_equal(const struct lookup *a, const struct lookup *b) {
-    return a->length == b->length && a->stride == b->stride && a->check == b->check;
 }
 
 static inline bool writes_memory(const struct instruction *instruction) {

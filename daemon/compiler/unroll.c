@@ -21,7 +21,8 @@ static bool is_same(const struct instruction *a, const struct instruction *b) {
     if (!a->access || !b->access)
         return a->access == b->access;
     return a->buffer == b->buffer && memcmp(a->access, b->access, sizeof *a->access) == 0 &&
-           lookup_equal(&a->lookup, &b->lookup);
+           a->lookup.length == b->lookup.length && a->lookup.stride == b->lookup.stride &&
+           a->lookup.check == b->lookup.check;
 }
 
 static int add_once(struct nest *nest, struct instruction instruction) {

@@ -14,31 +14,31 @@ INLINE idx offset_of(struct lookup lookup, idx position) {
 }
 
 /* Whether a position of the lookup has been out of range. A store at once would keep the compiler
- * from starting later loads. The third word says which one fails the job. */
+ * from starting later loads. */
 #define OPEN_LOOKUP(p, word)                                                                       \
-    enum { p##_WORD = word };                                                                      \
     const struct lookup p##_in = {WORD(word), WORD(word + 1)};                                     \
     bool p##_missed = false
 /* A thread beyond the last row has reduced no points, so its positions may be anything. */
-#define FAIL_JOB_IF_MISSED(p)                                                                      \
+#define FAIL_JOB_IF_MISSED(p, word)                                                                \
     if (p##_missed && me.end > 0)                                                                  \
-    ((GLOBAL u64 *)arguments)[SCALAR(i64, p##_WORD + 2)] = 1
+    ((GLOBAL u64 *)arguments)[SCALAR(i64, word)] = 1
 
-#define LOOK_UP(p, position, action)                                                               \
+/* A lane that is not live has no position at all. */
+#define LOOK_UP(p, is_live, position, action)                                                      \
     do {                                                                                           \
-        const bool is_inside = lies_within(p##_in, position);                                      \
+        const bool is_inside = (is_live) && lies_within(p##_in, position);                         \
         const idx offset = is_inside ? offset_of(p##_in, (idx)position) : 0;                       \
-        p##_missed |= !is_inside;                                                                  \
+        p##_missed |= is_inside != (is_live);                                                      \
         action;                                                                                    \
     } while (0)
 
 /* Out of range, it reads the axis's first element, so that no branch parts the loads. The job then
  * fails, or the element is replaced. */
-#define GATHER(p, value, element, position) LOOK_UP(p, position, value = element)
-#define GATHER_OR_FILL(p, value, element, position, T, fill)                                       \
-    LOOK_UP(p, position, value = where_##T(is_inside, element, fill))
-#define SCATTER(p, value, element, position, op)                                                   \
-    LOOK_UP(p, position, if (is_inside) atomic_##op##_i64(&element, value))
+#define GATHER(p, is_live, value, element, position) LOOK_UP(p, is_live, position, value = element)
+#define GATHER_OR_FILL(p, is_live, value, element, position, T, fill)                              \
+    LOOK_UP(p, is_live, position, value = where_##T(is_inside, element, fill))
+#define SCATTER(p, is_live, value, element, position, op)                                          \
+    LOOK_UP(p, is_live, position, if (is_inside) atomic_##op##_i64(&element, value))
 
 /* Lanes that lie side by side in an aligned vector. If they share a position too, as when whole
  * rows are gathered, the compiler loads the vector once. */
