@@ -113,10 +113,12 @@ static bool waits_until(struct executor *executor, int64_t time) {
 
 /* Few batches of one plan run at once, so that they fill. Where a long one reads the same operand
  * for all, a second would only halve the speed of both; and the clients that the last has just
- * answered are worth a moment's wait. */
+ * answered are worth a moment's wait. A plan that has ever been quick may look long only after a
+ * stall, and such full batches would never show otherwise. */
 static bool is_ripe(struct executor *executor, const struct job *job, bool is_long_job) {
     const struct executable *executable = job->executable;
-    bool shares_reading = is_long_job && executable->common_count > 0;
+    bool shares_reading = is_long_job && executable->common_count > 0 &&
+                          is_long(executor, executable->timing.quickest);
     if (is_long_job && !shares_reading)
         return executable->running == 0 || !is_shared(&executor->admission) ||
                executable->plan->step_count == 0 ||

@@ -111,10 +111,12 @@ static void learn_from(struct executor *executor, const struct batch *batch) {
         actual += (least - actual) / (slice->is_long ? STEPS_IF_LONG : STEPS_IF_SHORT);
 
     struct timing *timing = &batch->executable->timing;
-    if (batch->is_express || (slice->is_last && batch->sliced.from.command == 0))
+    if (batch->is_express || (slice->is_last && batch->sliced.from.command == 0)) {
+        timing->quickest = fmin(timing->quickest, most);
         timing_correct_plan(timing, batch->count, actual / slice->compute);
-    else
+    } else {
         timing_correct_steps(timing, slice->first_step, slice->end_step, actual / slice->compute);
+    }
 }
 
 static void announce_room(struct executor *executor) {

@@ -73,6 +73,7 @@ gpuc_status timing_init(struct timing *timing, struct plan *plan, const int64_t 
         timing->longest_part = fmax(timing->longest_part, time * fmin(share, 1));
     }
     timing->guess = timing->total;
+    timing->quickest = INFINITY;
     timing->ceiling = WORST_WORK * work + WORST_LAUNCH * (timing->total - work);
     timing->marginal = plan->step_count ? further / timing->total : 0;
     return GPUC_OK;

@@ -11,6 +11,7 @@ struct timing {
     double scale;    /* learnt from whole runs, which do not tell the steps apart */
     double marginal; /* what each further job of a batch adds, as a fraction of one job */
     double ceiling;  /* on what whole runs can teach, for one job */
+    double quickest; /* of its whole runs, with any number of jobs; at first infinite */
 
     /* What runs do not change. */
     double guess;        /* of the whole plan, from its sizes */

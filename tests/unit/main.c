@@ -2,6 +2,7 @@
 
 int main(void) {
     Suite *suite = suite_create("unit");
+    suite_add_tcase(suite, admission_tests());
     suite_add_tcase(suite, allocator_tests());
     suite_add_tcase(suite, domain_tests());
     suite_add_tcase(suite, express_tests());

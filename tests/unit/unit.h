@@ -7,6 +7,7 @@
 
 #define ASSERT_OK(call) ck_assert_msg((call) == GPUC_OK, "%s: %s", #call, error_message())
 
+TCase *admission_tests(void);
 TCase *allocator_tests(void);
 TCase *domain_tests(void);
 TCase *express_tests(void);
