@@ -7,7 +7,8 @@ THREADED = BUILD=$(BUILD)/tsan $(BY_CLANG) SANITIZE=thread CPPFLAGS=-D__SANITIZE
     GPUC_TEST_CACHE=$(GPUC_TEST_CACHE)
 WATCH_THREADS = TSAN_OPTIONS="suppressions=$(abspath tests/threads.supp) die_after_fork=0 \
     atexit_sleep_ms=0 halt_on_error=1 $$TSAN_OPTIONS" $(FIXED_ADDRESSES)
-THREAD_SUITES := jobs batching composing prepared host_map callbacks sessions policies ring remote
+THREAD_SUITES := jobs batching composing prepared host_map callbacks sessions policies ring remote \
+    restart
 
 .PHONY: test-threads test-threads-quick threads-builds
 
