@@ -1,4 +1,4 @@
-"""Programs like those of further.py, but held out: nothing is to be tuned on them."""
+"""Programs like those of further.py, but written after the schedules were tuned."""
 
 from further import batches, program
 from programs import Input, Program
