@@ -1,28 +1,11 @@
 """all-MiniLM-L6-v2, a sentence encoder, as plain array code."""
 
-from pathlib import Path
 from typing import Any
-
-from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer, Truncation
 
 import gpuc as xp
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 LAYERS, HEADS, MOST_TOKENS = 6, 12, 256
-
-
-def locate(model: str, file: str) -> str:
-    """A file of a folder, or of the model of that name on Hugging Face."""
-    if Path(model).is_dir():
-        return str(Path(model, file))
-    return str(hf_hub_download(model, file))
-
-
-def load_tokenizer(model: str) -> Any:
-    settings = Tokenizer.from_file(locate(model, "tokenizer.json"))
-    settings.padding, settings.truncation = None, Truncation(max_length=MOST_TOKENS)
-    return settings.compile()
 
 
 def encode(weights: dict[str, Any], ids: Any, length: Any) -> Any:

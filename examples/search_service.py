@@ -18,16 +18,17 @@ from urllib.parse import parse_qs
 
 import minilm
 import numpy as np
+import pretrained
 
 import gpuc as xp
 
 MODEL = os.environ.get("SEARCH_MODEL", minilm.NAME)
 RESULTS, TEXT_BYTES = 3, 256
 
-tokenizer = minilm.load_tokenizer(MODEL)
+tokenizer = pretrained.load_tokenizer(MODEL, minilm.MOST_TOKENS)
 
 # Workers that are forked later use these very tensors.
-weights = xp.load(minilm.locate(MODEL, "model.safetensors"))
+weights = xp.load(pretrained.locate(MODEL, "model.safetensors"))
 weights = {name: tensor.astype(xp.float16) for name, tensor in weights.items()}
 xp.eval(weights)
 

@@ -16,6 +16,7 @@ import gpuc as xp
 
 sys.path.append(str(ROOT / "examples"))
 import minilm
+import pretrained
 
 SENTENCES = ["", "A cat sat on the mat.", "Où est la gare, s'il vous plaît ? " * 3]
 OLD = ["Knead the dough and let it rise.", "The train leaves at noon.", "Interest rates fell."]
@@ -24,16 +25,16 @@ NEW = ["Sourdough needs a hot oven.", "Platform 4 is closed.", "Bonds rallied.",
 
 @pytest.fixture(scope="module")
 def folder():
-    minilm.locate(minilm.NAME, "tokenizer.json")
-    return Path(minilm.locate(minilm.NAME, "model.safetensors")).parent
+    pretrained.locate(minilm.NAME, "tokenizer.json")
+    return Path(pretrained.locate(minilm.NAME, "model.safetensors")).parent
 
 
 @pytest.fixture(scope="module")
 def references(folder):
     """The tokens of each sentence, and what ONNX Runtime makes of them."""
-    tokenizer = minilm.load_tokenizer(str(folder))
+    tokenizer = pretrained.load_tokenizer(str(folder), minilm.MOST_TOKENS)
     model = onnxruntime.InferenceSession(
-        minilm.locate("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+        pretrained.locate("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     )
 
     def embed(ids):
