@@ -7,12 +7,13 @@ from pathlib import Path
 
 from parts import RIVAL
 
-WORKLOADS = ("features", "score", "search")
+WORKLOADS = ("features", "score", "search", "embed")
 # Each of these colours stands out from both white and black, and the background is the page's.
 TEXT = "#7a828c"
 SERIES = {"gpuc": ("gpuc", "#2f81f7"), RIVAL: ("PyTorch, CUDA graphs, MPS", "#c47a1c")}
 
 PANEL, HEIGHT = 270, 240
+LEGEND_PANELS = 3  # how far the legend reaches
 MARGIN = 15  # on each side of a panel
 BASELINE, TALLEST = 200, 130
 
@@ -59,7 +60,7 @@ def chart(panels: dict[str, Rates]) -> str:
         shapes += [box(x, 10, 11, 11, colour), label(x + 16, 20, name, 'font-size="13"')]
     for i, (title, rates) in enumerate(panels.items()):
         shapes += panel(i * PANEL + MARGIN, title, rates)
-    width = PANEL * len(WORKLOADS)
+    width = PANEL * max(len(panels), LEGEND_PANELS)
     size = f'width="{width}" height="{HEIGHT}" viewBox="0 0 {width} {HEIGHT}"'
     style = f'font-family="sans-serif" font-size="11" fill="{TEXT}"'
     return "\n".join(

@@ -17,6 +17,8 @@ from samples import INPUTS, Sample
 WARM_UP = 0.15
 # Seconds from the order to the start, in which every process must hear of it: once, and for each.
 NOTICE, NOTICE_EACH = 0.01, 0.0002
+# Seconds for a call, which may import PyTorch and compile.
+CALL_PATIENCE = 60
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,12 @@ class Patience:
 
     setup: float  # to start, load or compile
     loop: float  # beyond the end of a loop
+
+
+def give_notice(processes: int) -> tuple[float, int]:
+    """The seconds until they can all start, and that moment."""
+    notice = NOTICE + NOTICE_EACH * processes
+    return notice, time.monotonic_ns() + int(notice * 1e9)
 
 
 class Member:
@@ -37,6 +45,9 @@ class Member:
     def send(self, verb: str, **details: Any) -> None:
         with suppress(OSError):  # receive() says what became of it
             self.connection.sendall(encode_request(verb, details))
+
+    def call(self, function: str, **arguments: Any) -> None:
+        self.send("call", function=function, arguments=arguments)
 
     def receive(self, deadline: float) -> dict[str, Any]:
         self.connection.settimeout(max(deadline - time.monotonic(), 1e-3))
@@ -157,6 +168,12 @@ class Crowd:
         member.send(verb, **details)
         return self.answers([member], self.patience.setup)[0]
 
+    def call(self, function: str, **arguments: Any) -> dict[str, Any]:
+        """In the first process."""
+        (member,) = self.gather(1)
+        member.call(function, **arguments)
+        return self.answers([member], CALL_PATIENCE)[0]
+
     def prepare(self, tasks: Sequence[Task]) -> None:
         """Readies a process for each task, and checks its first result."""
         pairs = zip(self.gather(len(tasks)), tasks, strict=True)
@@ -165,6 +182,7 @@ class Crowd:
             member.send(
                 "prepare",
                 name=task.name,
+                workload=task.sample.workload.name,
                 text=task.sample.workload.text,
                 inputs=task.sample.inputs,
                 weights=task.sample.weights,
@@ -178,8 +196,7 @@ class Crowd:
     def loop(self, tasks: dict[Member, Task], seconds: float, patience: float) -> Point:
         """Starts them all at one moment, and checks the last result of each."""
         cpu_before = cpu_seconds(member.pid for member in tasks)
-        notice = NOTICE + NOTICE_EACH * len(tasks)
-        start = time.monotonic_ns() + int(notice * 1e9)
+        notice, start = give_notice(len(tasks))
         for i, (member, task) in enumerate(tasks.items()):
             member.send(
                 "loop",

@@ -13,10 +13,10 @@ from pathlib import Path
 import workloads
 from crowd import Patience
 from harness import Bench, progress
-from parts import NUMPY, PARTS, PYTHON, RIVAL, TIME_SLICED, C, Setting
+from parts import NUMPY, PARTS, RIVAL, TIME_SLICED, TORCH, Part, Setting
 from processes import Contender
 from report import Finding, Reading, figure
-from teams import Gpuc, Peer, PyTorch, PyTorchUnderMps, Team, gpu_memory_used
+from teams import PYTHON, C, Gpuc, Peer, PyTorch, PyTorchUnderMps, Team, gpu_memory_used
 
 ON_GPU, ON_CPU, FOR_PYTORCH = Patience(20, 3), Patience(120, 30), Patience(75, 5)
 MEMBER = [sys.executable, str(Path(__file__).with_name("member.py"))]
@@ -50,8 +50,11 @@ class Many:
         return None
 
     def parts_of(self, peer: str) -> list[str]:
-        takes_part = peer in self.bench.peers and (self.setting.on_gpu or peer == NUMPY)
-        return [name for name in self.parts if takes_part and peer in PARTS[name].peers]
+        def peers(part: Part) -> tuple[str, ...]:
+            return part.peers if self.setting.on_gpu else part.cpu_peers
+
+        wanted = peer in self.bench.peers
+        return [name for name in self.parts if wanted and peer in peers(PARTS[name])]
 
     def teams(self) -> Iterator[tuple[Team, Sequence[str]]]:
         bench = self.bench
@@ -64,26 +67,27 @@ class Many:
             suffix, program = clients[language]
             command = [*program, device] if device else program
             if parts := [part for part in self.parts if language in PARTS[part].languages]:
-                team = Gpuc(
-                    name + suffix, bench.folder, patience, bench.binaries, command, bench.config
-                )
-                yield team, parts
+                ours = bench.binaries, command, bench.config, language, device
+                yield Gpuc(name + suffix, bench.folder, patience, *ours), parts
 
         if self.parts_of(NUMPY):
             for parent in self.import_peer("NumPy"):
                 yield Peer(NUMPY, bench.folder, patience, parent), self.parts_of(NUMPY)
 
-        if rival_parts := self.parts_of(RIVAL) + self.parts_of(TIME_SLICED):
-            for parent in self.import_peer("PyTorch"):
+        rival_parts = self.parts_of(RIVAL) + self.parts_of(TIME_SLICED)
+        if rival_parts or self.parts_of(TORCH):
+            for parent in self.import_peer("PyTorch", self.setting.torch_device):
+                yield PyTorch(TORCH, bench.folder, FOR_PYTORCH, parent, set()), self.parts_of(TORCH)
                 default = PyTorch(TIME_SLICED, bench.folder, FOR_PYTORCH, parent, set())
                 self.tune(default, {name for part in rival_parts for name in PARTS[part].tuned})
                 rival = PyTorchUnderMps(RIVAL, bench.folder, FOR_PYTORCH, parent, default.compiled)
                 yield rival, self.parts_of(RIVAL)
                 yield default, self.parts_of(TIME_SLICED)
 
-    def import_peer(self, library: str) -> Iterator[Contender]:
+    def import_peer(self, library: str, *arguments: str) -> Iterator[Contender]:
         """The parent of its processes, if it is installed."""
-        parent = Contender(library, [*MEMBER, library], os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        parent = Contender(library, [*MEMBER, library, *arguments], environment)
         self.bench.cleanup.callback(parent.close)
         present = self.bench.greet(parent)
         progress(f"{library} {self.bench.versions[library]}")
@@ -91,7 +95,7 @@ class Many:
             yield parent
 
     def tune(self, team: PyTorch, names: set[str]) -> None:
-        chosen = [each for each in workloads.headline(self.setting.on_gpu) if each.name in names]
+        chosen = [workloads.named(name, self.setting.on_gpu) for name in sorted(names)]
 
         def compare() -> None:
             with closing(team):

@@ -8,15 +8,17 @@ the members of a crowd, which do the work. Times are nanoseconds of CLOCK_MONOTO
     fork     count, socket, environment               pid, and the same from each child on `socket`
     reap     pids                                     (when those children are killed and gone)
     publish  name, array                              (only gpuc)
-    prepare  name, text, inputs (one array),
-             weights (name and array, by variable),
-             mode
+    prepare  name, workload, text, inputs (one
+             array), weights (name and array, by
+             variable), mode
     loop     name, first, depth, start, end,          times, result (arrays); from gpuc also device
              times, result (paths)
     move     array, pinned, rounds                    up, down (seconds, one number a round)
+    call     function (MODULE.NAME), arguments        what it returns (only Python)
 
 `mode` is "plain" for code as it is written, "replayed" for a prepared program or a CUDA graph, and
-"compiled" for a CUDA graph of what torch.compile makes.
+"compiled" for a CUDA graph of what torch.compile makes. For `embed`, gpuc and PyTorch run their own
+code in place of the text.
 
 `loop` runs jobs from `start` until one finishes after `end`, on each input in turn from `first`.
 Only C can keep a `depth` of more than one in flight. `times` has the moment when it began, then
@@ -40,14 +42,14 @@ from typing import Any
 from unittest import mock
 
 import arrays
+import encoder
 import numpy as np
+from capture import WARM_UP_CALLS, captured, own_stream
+from example import example
 from numpy.typing import NDArray
 from peers import NumPy, PyTorch, TorchCompile, casts
 from programs import as_function
 from worker import Message, claim_stdout, serve
-
-# Calls before a capture, in which libraries and compilers set themselves up.
-WARM_UP_CALLS = 3
 
 
 @dataclass
@@ -65,7 +67,9 @@ class Member:
     def import_library(self) -> str:
         return np.__version__
 
-    def build(self, text: str, xs: NDArray[Any], weights: Message, mode: str) -> Prepared:
+    def build(
+        self, workload: str, text: str, xs: NDArray[Any], weights: Message, mode: str
+    ) -> Prepared:
         program = NumPy().compile(text, ["x", *weights])
         values = [arrays.load(weight["array"]) for weight in weights.values()]
         return Prepared(list(xs), lambda x: program(x, *values))
@@ -93,10 +97,21 @@ class Member:
         return {}
 
     def prepare(
-        self, name: str, text: str, inputs: arrays.Stored, weights: Message, mode: str
+        self,
+        name: str,
+        workload: str,
+        text: str,
+        inputs: arrays.Stored,
+        weights: Message,
+        mode: str,
     ) -> Message:
-        self.prepared[name] = self.build(text, arrays.load(inputs), weights, mode)
+        self.prepared[name] = self.build(workload, text, arrays.load(inputs), weights, mode)
         return {}
+
+    def call(self, function: str, arguments: Message) -> Message:
+        module, name = function.split(".")
+        answer: Message = getattr(importlib.import_module(module), name)(**arguments)
+        return answer
 
     def loop(
         self, name: str, first: int, depth: int, start: int, end: int, times: str, result: str
@@ -119,6 +134,10 @@ class Member:
         }
 
 
+def encode_as_example(ids: Any, *weights: Any) -> Any:
+    return example("minilm").encode(encoder.by_name(weights), ids, len(ids))
+
+
 class GpucMember(Member):
     def __init__(self, device: str | None = None) -> None:
         super().__init__()
@@ -135,10 +154,13 @@ class GpucMember(Member):
         self.xp.publish(name, arrays.mapped(array), persist=False)
         return {}
 
-    def build(self, text: str, xs: NDArray[Any], weights: Message, mode: str) -> Prepared:
+    def build(
+        self, workload: str, text: str, xs: NDArray[Any], weights: Message, mode: str
+    ) -> Prepared:
         xp, published = self.xp, [weight["name"] for weight in weights.values()]
         names = vars(xp) | casts(lambda x, dtype: x.astype(arrays.dtype_named(dtype)))
-        program = as_function(text, ["x", *weights], names)
+        is_encoder = workload == encoder.NAME
+        program = encode_as_example if is_encoder else as_function(text, ["x", *weights], names)
         if mode == "plain":
             values = list(map(xp.get, published))
             return Prepared(list(xs), lambda x: np.asarray(program(xp.asarray(x), *values)))
@@ -151,56 +173,68 @@ class GpucMember(Member):
 
 
 class TorchMember(Member):
+    def __init__(self, device: str) -> None:
+        super().__init__()
+        self.device = device
+
     def import_library(self) -> str:
         self.peers = {False: PyTorch(), True: TorchCompile()}
+        for peer in self.peers.values():
+            peer.device = self.device
         self.torch = self.peers[False].torch
         self.torch.set_num_threads(1)
         # This spares each child seconds. But it asks whether there is a GPU, and a child cannot use
         # CUDA if its parent has so much as counted the devices.
         with mock.patch.object(self.torch.cuda, "is_available", lambda: True):
             importlib.import_module("torch._inductor.compile_fx")
-        self.stream: Any = None
         return self.peers[False].version
 
     def pinned_like(self, tensor: Any) -> Any:
         return self.torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
 
-    def build(self, text: str, xs: NDArray[Any], weights: Message, mode: str) -> Prepared:
-        """The copy in, the program and the copy out: unless plain, as one CUDA graph."""
-        torch, peer = self.torch, self.peers[mode == "compiled"]
-        if self.stream is None:  # one for everything, since cuBLAS keeps a workspace for each
-            torch.cuda.init()
-            self.stream = torch.cuda.Stream()
-            torch.cuda.set_stream(self.stream)
-        program = peer.compile(text, ["x", *weights])
-        x = peer.to_device(xs[0])
+    def function_of_x(
+        self, workload: str, text: str, weights: Message, compiled: bool
+    ) -> Callable[[Any], Any]:
+        peer = self.peers[compiled]
         values = [peer.to_device(arrays.mapped(weight["array"])) for weight in weights.values()]
+        if workload == encoder.NAME:
+            import encoder_torch
 
-        def run() -> Any:
+            return encoder_torch.encoder(encoder.by_name(values), compiled)
+        program = peer.compile(text, ["x", *weights])
+
+        def run(x: Any) -> Any:
             results = program(x, *values)
             return results[-1] if isinstance(results, tuple) else results
 
+        return run
+
+    def build(
+        self, workload: str, text: str, xs: NDArray[Any], weights: Message, mode: str
+    ) -> Prepared:
+        """The copy in, the program and the copy out: on a GPU and unless plain, one CUDA graph."""
+        stream = None if self.device == "cpu" else own_stream()
+        run = self.function_of_x(workload, text, weights, mode == "compiled")
+        if stream is None:
+            return Prepared(list(map(self.torch.from_numpy, xs)), run)
+
+        x = self.peers[False].to_device(xs[0])
         for _ in range(WARM_UP_CALLS):
-            output = run()
+            output = run(x)
         pinned_in, pinned_out = self.pinned_like(x), self.pinned_like(output)
 
         def issue() -> None:
             x.copy_(pinned_in, non_blocking=True)
-            pinned_out.copy_(run(), non_blocking=True)
+            pinned_out.copy_(run(x), non_blocking=True)
 
-        launch, wait = issue, self.stream.synchronize
-        if mode != "plain":
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, stream=self.stream):
-                issue()
-            launch = graph.replay
+        launch, wait = issue if mode == "plain" else captured(issue), stream.synchronize
 
         # Memory views are Python's quickest copies.
         result = pinned_out.numpy().copy()
         into, out_of, kept = map(as_bytes, (pinned_in.numpy(), pinned_out.numpy(), result))
 
         # The graph knows only the addresses of its tensors, so the job keeps them alive.
-        def job(given: memoryview, _alive: object = (x, values)) -> Any:
+        def job(given: memoryview, _alive: object = (x, run)) -> Any:
             into[:] = given
             launch()
             wait()
@@ -212,7 +246,7 @@ class TorchMember(Member):
     def move(self, array: arrays.Stored, pinned: bool, rounds: int) -> Message:
         torch = self.torch
         source = torch.from_numpy(arrays.load(array))
-        on_device = torch.empty_like(source, device=PyTorch.device)
+        on_device = torch.empty_like(source, device=self.device)
         back = self.pinned_like(source) if pinned else torch.empty_like(source)
         if pinned:
             source = self.pinned_like(source).copy_(source)

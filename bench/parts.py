@@ -10,16 +10,17 @@ from statistics import median
 import workloads
 from arrays import Stored
 from crowd import Task
+from example_parts import read_actors, read_loader, read_simulation
 from processes import ProcessError
 from programs import Input
 from report import Reading
 from samples import Sample, draw
-from teams import Gpuc, Team, gpu_memory_used
+from teams import PYTHON, C, Gpuc, Team, gpu_memory_used
 from workloads import BATCHED, MIX, SCORE, Workload
 
-RIVAL, TIME_SLICED, NUMPY = "MPS", "time-sliced", "NumPy"
-PEERS = (RIVAL, TIME_SLICED, NUMPY)
-C, PYTHON = LANGUAGES = "C", "Python"
+# TORCH is PyTorch where MPS would make no difference: one process on the GPU, or any on the CPU.
+RIVAL, TIME_SLICED, TORCH, NUMPY = PEERS = "MPS", "time-sliced", "PyTorch", "NumPy"
+LANGUAGES = C, PYTHON
 
 PLAIN_PROCESSES = 12
 CONNECTED, BUSY = 1000, 256
@@ -43,6 +44,10 @@ class Setting:
     @property
     def crowd_size(self) -> int:
         return max(self.processes)
+
+    @property
+    def torch_device(self) -> str:
+        return "cuda" if self.on_gpu else "cpu"
 
     def sample(self, workload: Workload) -> Sample:
         if workload.name not in self.samples:
@@ -70,7 +75,7 @@ def read_rate(setting: Setting, team: Team, tasks: list[Task]) -> Reading:
 
 
 def throughput(name: str, setting: Setting, team: Team) -> Cases:
-    workload = next(each for each in workloads.headline(setting.on_gpu) if each.name == name)
+    workload = workloads.named(name, setting.on_gpu)
 
     def read(count: int) -> Reading:
         tasks = setting.tasks(team, workload, setting.crowd_size)
@@ -224,6 +229,22 @@ def batching(setting: Setting, team: Gpuc) -> Cases:
         yield workload.name, partial(read, workload)
 
 
+def loader(setting: Setting, team: Team) -> Cases:
+    for workers in (4, 12) if setting.on_gpu else (2,):
+        read = partial(read_loader, team, setting.torch_device, workers, 3 * setting.seconds)
+        yield f"{workers} workers", read
+
+
+def actors(setting: Setting, team: Team) -> Cases:
+    count = 200 if setting.on_gpu else 20
+    yield f"{count} processes", partial(read_actors, team, count)
+
+
+def simulation(setting: Setting, team: Team) -> Cases:
+    steps = 100_000 if setting.on_gpu else 5000
+    yield f"{steps} steps", partial(read_simulation, team, steps)
+
+
 @dataclass(frozen=True)
 class Part:
     meaning: str
@@ -232,9 +253,10 @@ class Part:
     compared: tuple[str, ...] = ()  # the figures that are given as ratios
     tuned: tuple[str, ...] = ()  # the workloads that the rival may compile
     languages: tuple[str, ...] = (C,)  # of gpuc's clients
+    cpu_peers: tuple[str, ...] = ()  # in place of `peers`, without a GPU
 
 
-def throughput_part(name: str, *peers: str) -> Part:
+def throughput_part(name: str, *peers: str, cpu_peers: tuple[str, ...] = ()) -> Part:
     return Part(
         "Each process gives one input, waits, and reads the output",
         partial(throughput, name),
@@ -242,17 +264,19 @@ def throughput_part(name: str, *peers: str) -> Part:
         compared=("jobs/s",),
         tuned=(name,),
         languages=LANGUAGES,
+        cpu_peers=cpu_peers,
     )
 
 
 # In the order of their running. `memory` comes before the parts that load anything else.
 PARTS = {
-    "features": throughput_part("features", NUMPY),
+    "features": throughput_part("features", NUMPY, cpu_peers=(NUMPY,)),
     "score": throughput_part("score"),
     "search": throughput_part("search"),
     "memory": Part(
         "GPU memory of processes that hold features, score and search", memory, (RIVAL,), ("GiB",)
     ),
+    "embed": throughput_part("embed", cpu_peers=(TORCH,)),
     "plain": Part(
         "Plain Python code, without compile or a CUDA graph",
         plain,
@@ -281,4 +305,28 @@ PARTS = {
     ),
     "clients": Part("Very many clients running score", clients),
     "batching": Part("The gain over a daemon that does not batch", batching),
+    "loader": Part(
+        "Forked DataLoader workers crop, flip and normalise images for a trainer",
+        loader,
+        (TORCH,),
+        ("images/s",),
+        languages=(PYTHON,),
+        cpu_peers=(TORCH,),
+    ),
+    "actors": Part(
+        "Processes sample actions from a policy that is republished every second",
+        actors,
+        (NUMPY,),
+        ("actions/s",),
+        languages=(PYTHON,),
+        cpu_peers=(NUMPY,),
+    ),
+    "simulation": Part(
+        "One process steps a 256x256 heat stencil",
+        simulation,
+        (TORCH,),
+        ("steps/s",),
+        languages=LANGUAGES,
+        cpu_peers=(NUMPY,),
+    ),
 }

@@ -1,6 +1,7 @@
 """Random inputs, held where every process can read them, and the right results."""
 
 import os
+import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -29,13 +30,14 @@ def in_blocks(size: int, action: Callable[[slice], None]) -> None:
         list(threads.map(action, blocks))
 
 
-def draw(wanted: Input) -> arrays.Stored:
+def draw(wanted: Input, seed: str | None = None) -> arrays.Stored:
     """A file in memory, which lasts as long as this process."""
     _, path = arrays.file_in_memory()
     elements = np.memmap(path, arrays.dtype_named(wanted.dtype), "w+", shape=prod(wanted.shape))
 
     def fill(block: slice) -> None:
-        elements[block] = wanted.draw(np.random.default_rng(), block.stop - block.start)
+        rng = np.random.default_rng((zlib.crc32(seed.encode()), block.start) if seed else None)
+        elements[block] = wanted.draw(rng, block.stop - block.start)
 
     in_blocks(elements.size, fill)
     return arrays.Stored(path=path, dtype=wanted.dtype, shape=list(wanted.shape))
@@ -87,8 +89,9 @@ def reference_function(text: str, parameters: list[str]) -> Callable[..., Any]:
         e = np.exp(x - x.max(axis, keepdims=True))
         return e / e.sum(axis, keepdims=True)
 
-    def layer_norm(x: Any) -> Any:
-        return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+    def layer_norm(x: Any, weight: Any = 1, bias: Any = 0, eps: float = 1e-5) -> Any:
+        spread = np.sqrt(x.var(-1, keepdims=True) + eps)
+        return (x - x.mean(-1, keepdims=True)) / spread * weight + bias
 
     def rounding(dtype: str) -> Callable[[Any], Any]:
         return lambda x: x.astype(arrays.dtype_named(dtype)).astype(np.float64)
@@ -134,7 +137,7 @@ class Sample:
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
         self.inputs = draw(replace(workload.x, shape=(INPUTS, *workload.x.shape)))
-        drawn = {name: draw(each) for name, each in workload.weights.items()}
+        drawn = {name: draw(each, seed=name) for name, each in workload.weights.items()}
         self.weights = {
             name: {"name": f"{workload.name}-{name}", "array": stored}
             for name, stored in drawn.items()

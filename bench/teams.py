@@ -5,8 +5,8 @@ One team has the machine at a time. Forty PyTorch processes fill most of a GPU's
 
 import subprocess
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from crowd import Crowd, Patience, Point, Task
 from mps import Mps
 from processes import Contender, Daemon, ProcessError, cpu_seconds, private_daemon
 from samples import Sample
+
+C, PYTHON = "C", "Python"
 
 # Seconds for which eager and compiled PyTorch are each tried.
 TRIAL = 0.2
@@ -24,6 +26,14 @@ class Measured(Point):
     """`cpu_seconds` includes the servers'."""
 
     batch: float | None  # mean jobs in a batch
+
+
+@dataclass
+class Work:
+    """What a daemon did meanwhile."""
+
+    devices: str = ""  # those that ran jobs
+    batch: float | None = None  # mean jobs in a batch
 
 
 @dataclass
@@ -64,18 +74,28 @@ class Team:
         """The processes that work for the members."""
         return []
 
-    def count_batches(self) -> tuple[int, int]:
-        """Jobs and batches so far."""
-        return 0, 0
+    def count_batches(self) -> dict[str, tuple[int, int]]:
+        """Jobs and batches so far, by device."""
+        return {}
+
+    @contextmanager
+    def watched(self) -> Iterator[Work]:
+        """Fills it in at the end of the block."""
+        work, before = Work(), self.count_batches()
+        yield work
+        after = self.count_batches()
+        work.devices = ", ".join(name for name in after if after[name] != before[name])
+        jobs, batches = (sum(after[x][i] - before[x][i] for x in after) for i in (0, 1))
+        work.batch = jobs / batches if batches else None
 
     def measure(self, tasks: Sequence[Task], seconds: float, skip: int = 0) -> Measured:
         chosen = self.crowd.warm_up(tasks, skip)
-        servers, before = self.servers(), self.count_batches()
-        cpu_before = cpu_seconds(servers)
-        point = self.crowd.loop(chosen, seconds, self.patience.loop)
-        point.cpu_seconds += cpu_seconds(servers) - cpu_before
-        jobs, batches = (now - then for now, then in zip(self.count_batches(), before, strict=True))
-        return Measured(**vars(point), batch=jobs / batches if batches else None)
+        servers = self.servers()
+        with self.watched() as work:
+            cpu_before = cpu_seconds(servers)
+            point = self.crowd.loop(chosen, seconds, self.patience.loop)
+            point.cpu_seconds += cpu_seconds(servers) - cpu_before
+        return Measured(**vars(point), batch=work.batch)
 
 
 @dataclass
@@ -85,6 +105,8 @@ class Gpuc(Team):
     binaries: Path
     command: list[str]  # of the parent of its processes
     config: str
+    language: str
+    device: str | None  # None lets the daemon choose
 
     def start(self) -> Crowd:
         self.published: set[str] = set()
@@ -114,11 +136,9 @@ class Gpuc(Team):
     def servers(self) -> list[int]:
         return [self.daemon.pid]
 
-    def count_batches(self) -> tuple[int, int]:
+    def count_batches(self) -> dict[str, tuple[int, int]]:
         devices = self.daemon.status()["devices"]
-        return sum(each["jobs"] for each in devices), sum(
-            each.get("batches", 0) for each in devices
-        )
+        return {each["name"]: (each["jobs"], each.get("batches", 0)) for each in devices}
 
     def idle_share(self, seconds: float) -> float:
         """The part of one core that the daemon takes."""

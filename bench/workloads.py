@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import encoder
 from arrays import TOLERANCE
 from programs import FEATURES, Input
 
@@ -45,6 +46,22 @@ def headline(on_gpu: bool) -> list[Workload]:
         SCORE,
         Workload("search", search, vector(384), {"corpus": corpus}, tolerance=2e-3),
     ]
+
+
+def embed(on_gpu: bool) -> Workload:
+    """PyTorch is slow at half types on most CPUs."""
+    weights = encoder.weights("float16" if on_gpu else "float32")
+    return Workload(
+        encoder.NAME,
+        encoder.text(),
+        Input((encoder.TOKENS,), 0, encoder.VOCABULARY, "int64"),
+        {encoder.variable(name): each for name, each in weights.items()},
+        tolerance=2e-2 if on_gpu else TOLERANCE,
+    )
+
+
+def named(name: str, on_gpu: bool) -> Workload:
+    return next(each for each in (*headline(on_gpu), embed(on_gpu)) if each.name == name)
 
 
 def heavy_neighbour(on_gpu: bool) -> Workload:

@@ -37,7 +37,7 @@ def act(observation: Any) -> Any:
     return xp.stack([rng.categorical(x), *(policy[f"version{layer}"] for layer in layers)])
 
 
-def play(last_version: int) -> tuple[int, int]:
+def play(last_version: int, act: Any = act) -> tuple[int, int]:
     """How many actions it took, and how many of those came from a mixture."""
     observation, actions, mixed, versions = np.zeros(WIDTHS[0], np.float32), 0, 0, [0]
     while versions[0] < last_version:

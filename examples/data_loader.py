@@ -12,8 +12,8 @@ import torch
 import gpuc as xp
 
 BATCH, STORED, CROPPED = 32, 256, 224
-MEAN = xp.asarray([123.7, 116.3, 103.5], dtype=xp.float32)
-SPREAD = xp.asarray([58.4, 57.1, 57.4], dtype=xp.float32)
+MEAN = np.array([123.7, 116.3, 103.5], np.float32)
+SPREAD = np.array([58.4, 57.1, 57.4], np.float32)
 
 # It has no seed, so each forked worker draws its own numbers.
 rng = xp.random.default_rng()
@@ -33,13 +33,20 @@ def collate(images: list[Any]) -> str:
     return xp.share(augment(np.stack(images)))
 
 
-def main(batches: int = 100) -> None:
+def receive(token: str) -> Any:
+    return torch.from_dlpack(xp.claim(token))
+
+
+def make_loader(batches: int, workers: int = 4, collate_fn: Any = collate, **options: Any) -> Any:
     noise = np.random.default_rng(0).integers(0, 256, (BATCH, STORED, STORED, 3), np.uint8)
-    dataset = list(noise) * batches
-    loader = torch.utils.data.DataLoader(
-        dataset, BATCH, num_workers=4, collate_fn=collate, multiprocessing_context="fork"
+    options |= {"num_workers": workers, "multiprocessing_context": "fork"}
+    return torch.utils.data.DataLoader(
+        list(noise) * batches, BATCH, collate_fn=collate_fn, **options
     )
-    means = [torch.from_dlpack(xp.claim(token)).mean((0, 2, 3)) for token in loader]
+
+
+def main(batches: int = 100) -> None:
+    means = [receive(token).mean((0, 2, 3)) for token in make_loader(batches)]
     print("channel means:", *(f"{mean:.2f}" for mean in torch.stack(means).mean(0)))
 
 

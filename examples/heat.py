@@ -18,13 +18,13 @@ def advance(u: Any) -> Any:
     return u
 
 
-def main(steps: int = 100_000) -> None:
+def simulate(steps: int = 100_000) -> float:
     wave = xp.cos(xp.linspace(0, 2 * xp.pi, SIDE, endpoint=False, dtype=xp.float32))
     u = wave[:, None] * wave
     for _ in range(steps // STEPS_PER_JOB):
         u = advance(u)
-    print(f"{float(u.max()):.4f}")
+    return float(u.max())
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    print(f"{simulate(*map(int, sys.argv[1:])):.4f}")

@@ -4,7 +4,7 @@
 BENCH_PYTHON ?= $(VENV)/bin/python
 
 .PHONY: bench
-bench: setup all $(BUILD)/bin/gpuc-bench
+bench: setup all $(BUILD)/bin/gpuc-bench $(BUILD)/bin/gpuc-heat
 	$(if $(PYTHON_IS_OLD),,$(MAKE) python)
 	GPUC_BUILD=$(BUILD) $(BENCH_PYTHON) bench/run.py $(BENCH_ARGS)
 
