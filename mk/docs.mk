@@ -24,7 +24,8 @@ $(BUILD)/bin/list-operations: $(COMMON_OBJECTS) $(LIBGPUC) \
 SAMPLES := $(BUILD)/samples
 SAMPLE_OBJECTS := $(call objects,$(wildcard tests/docs/fragments/*.c))
 
-$(SAMPLES)/extracted: tests/docs/code_blocks.py README.md $(wildcard docs/*.md) | setup
+# Its callers have made `setup`. Asking for it here would fetch tools again for each build folder.
+$(SAMPLES)/extracted: tests/docs/code_blocks.py README.md $(wildcard docs/*.md)
 	$(VENV)/bin/python $< $(@D)
 	@touch $@
 
