@@ -21,8 +21,8 @@ REHEARSAL, PERFORMANCE = ([1, 2], 0.3), ([3, 4, 5, 6], 1.0)
 
 # What a step of the heat examples leaves of their wave.
 DECAY = 1 - 8 * 0.01 * math.sin(math.pi / 256) ** 2
-# The C example prints four decimals.
-HEAT_TOLERANCE = 2e-4
+# The C example prints four decimals, and each step rounds a float32 that is below 1.
+PRINTING_ERROR, STEP_ERROR = 1e-4, 2**-25
 FEW_STEPS, RUNS = 200, 3
 
 
@@ -87,7 +87,7 @@ def microseconds_a_step(simulate: Callable[[int], float], steps: int) -> float:
         start = time.perf_counter()
         warmest = simulate(steps)
         seconds = time.perf_counter() - start
-        if not abs(warmest - DECAY**steps) < HEAT_TOLERANCE:
+        if not abs(warmest - DECAY**steps) < PRINTING_ERROR + steps * STEP_ERROR:
             raise arrays.WrongResultError(f"{steps} steps left {warmest}, not {DECAY**steps:.5f}")
         return seconds
 
