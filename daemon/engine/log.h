@@ -19,6 +19,5 @@ void log_tagged(struct log_tags tags, const char *format, ...) PRINTF_LIKE(2);
 
 #define log_event(level, name, ...)                                                                \
     log_tagged((struct log_tags){.priority = (level), .event = (name)}, __VA_ARGS__)
-#define log_line(...) log_event(LOG_INFO, NULL, __VA_ARGS__)
 #define log_warning(...) log_event(LOG_WARNING, NULL, __VA_ARGS__)
 #define log_error(...) log_event(LOG_ERR, NULL, __VA_ARGS__)

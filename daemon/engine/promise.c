@@ -23,9 +23,8 @@ void promise_settle(struct promise *promise, gpuc_status status) {
     promise->status = status;
     if (status != GPUC_OK)
         promise->message = strdup(error_message());
-    for (struct task *waiter; (waiter = TAILQ_FIRST(&promise->waiters));) {
+    for (struct task *waiter; (waiter = TAILQ_FIRST(&promise->waiters));)
         promise_interrupt(waiter);
-    }
 }
 
 gpuc_status promise_await(struct promise *promise, struct task *waiter) {

@@ -234,8 +234,8 @@ void allocator_refund(struct allocator *allocator, size_t size) {
     allocator->changed(allocator);
 }
 
-gpuc_status allocator_adopt(struct allocator *allocator, struct segment *segment, size_t size,
-                            struct block **out) {
+static gpuc_status adopt(struct allocator *allocator, struct segment *segment, size_t size,
+                         struct block **out) {
     void *slab;
     TRY(segment_wrap(segment, allocator->device, &slab));
     AUTO(free) struct block *block = malloc(sizeof *block);
@@ -262,8 +262,7 @@ gpuc_status allocator_check_quota(const struct allocator *allocator, const struc
 gpuc_status allocator_take_for(struct allocator *allocator, struct quota *quota,
                                struct segment *home, size_t size, struct block **block) {
     TRY(allocator_check_quota(allocator, quota, size));
-    TRY(home ? allocator_adopt(allocator, home, size, block)
-             : allocator_take(allocator, size, block));
+    TRY(home ? adopt(allocator, home, size, block) : allocator_take(allocator, size, block));
     (*block)->quota = quota;
     quota->used += (*block)->size;
     return GPUC_OK;

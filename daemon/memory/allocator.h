@@ -53,10 +53,6 @@ struct allocator {
  * nothing short of freeing blocks that are in use would help. */
 MUST_CHECK gpuc_status allocator_take(struct allocator *allocator, size_t size,
                                       struct block **block);
-/* The same for a block that is the start of a ready segment, on a unified device. It counts towards
- * the limit like any other. */
-MUST_CHECK gpuc_status allocator_adopt(struct allocator *allocator, struct segment *segment,
-                                       size_t size, struct block **block);
 /* The same for memory that the caller will get from the driver itself, until it is refunded. */
 MUST_CHECK gpuc_status allocator_charge(struct allocator *allocator, size_t size);
 void allocator_refund(struct allocator *allocator, size_t size);
@@ -64,8 +60,9 @@ void allocator_refund(struct allocator *allocator, size_t size);
  * evicting that user's spares if need be. */
 MUST_CHECK gpuc_status allocator_check_quota(const struct allocator *allocator,
                                              const struct quota *quota, size_t size);
-/* allocator_take, or allocator_adopt if `home` is not NULL, for a block that counts towards `quota`
- * until it is freed. */
+/* allocator_take, for a block that counts towards `quota` until it is freed. Unless `home` is NULL,
+ * the block is the start of that ready segment, on a unified device, and still counts towards the
+ * limit. */
 MUST_CHECK gpuc_status allocator_take_for(struct allocator *allocator, struct quota *quota,
                                           struct segment *home, size_t size, struct block **block);
 /* Gives the unused slabs back, if no block has been taken or freed since the time `idle_since`. */

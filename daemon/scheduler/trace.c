@@ -26,7 +26,6 @@ gpuc_status trace_new(struct scheduler *scheduler, const struct user *owner, str
 
 void trace_clear(struct trace *trace) {
     arena_done(&trace->arena);
-    trace->arena = (struct arena){0};
     trace->span_count = trace->text_count = trace->dropped = 0;
     memset(trace->recent, 0, sizeof trace->recent);
 }

@@ -38,8 +38,8 @@ void switchboard_flush(struct server *server, bool engine_is_busy);
 
 /* Lays the rings out in a ready segment. */
 void channel_open(struct session *session, struct segment *segment);
-/* The memory stays, for the jobs that use it, until channel_done. */
 void channel_tell_names_epoch(struct session *session);
+/* The memory stays, for the jobs that use it, until channel_done. */
 void channel_close(struct session *session);
 void channel_done(struct channel *channel);
 
