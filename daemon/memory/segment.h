@@ -27,7 +27,6 @@ struct segment_owner {
     struct quota quota;
     size_t count, idle_bytes;
     LIST_HEAD(, segment_pool) pools;
-    LIST_HEAD(, job) carriers; /* the unfinished jobs that hold any, the latest first */
 };
 
 struct segment {

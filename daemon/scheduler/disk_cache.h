@@ -3,8 +3,8 @@
 #pragma once
 
 #include "daemon/device/device.h"
+#include "daemon/device/driver_cache.h"
 #include "daemon/engine/cache.h"
-#include "daemon/scheduler/driver_cache.h"
 
 #include <limits.h>
 #include <stdatomic.h>

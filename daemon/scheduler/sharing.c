@@ -10,7 +10,7 @@
 
 void job_carry_segments(struct job *job) {
     if (!job->is_carrier)
-        LIST_INSERT_HEAD(&job->account->user->segments.carriers, job, among_carriers);
+        LIST_INSERT_HEAD(&job->account->user->carriers, job, among_carriers);
     job->is_carrier = true;
 }
 
@@ -35,7 +35,7 @@ gpuc_status account_await_segment(const struct account *account, size_t bytes, s
         return GPUC_OK;
     *since = *since ?: now_ns();
     struct job *carrier, *oldest = NULL;
-    LIST_FOREACH(carrier, &account->user->segments.carriers, among_carriers)
+    LIST_FOREACH(carrier, &account->user->carriers, among_carriers)
         if ((scarcity == SCARCE_FOR_USER || carrier->account == account) &&
             carrier->arrived_at < *since && ends_without(carrier, job))
             oldest = carrier;

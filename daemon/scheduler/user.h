@@ -23,6 +23,7 @@ struct user {
     struct quota device_memory[DEVICE_LIMIT];
     struct quota program_memory;
     struct segment_owner segments;
+    LIST_HEAD(, job) carriers; /* the unfinished jobs that hold any of those, the latest first */
     int64_t quiet_until; /* the log has been told of a refusal, and wants no more until then */
     SLIST_ENTRY(user) link;
 };

@@ -119,6 +119,10 @@ struct member *edition_find(const struct edition *edition, const char *member) {
                           : NULL;
 }
 
+bool edition_is_readable(const struct edition *edition, const struct peer *peer) {
+    return edition->title.owner == peer->uid || peer_is_in_group(peer, edition->group);
+}
+
 void edition_note_damage(struct edition *edition, gpuc_status status) {
     free(TAKE(edition->damage));
     if (status == GPUC_OK || status == GPUC_OUT_OF_MEMORY)

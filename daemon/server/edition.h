@@ -64,6 +64,7 @@ MUST_CHECK gpuc_status edition_settle(struct edition *edition);
 /* NULL if there is none. */
 struct member *edition_find(const struct edition *edition, const char *member);
 
+bool edition_is_readable(const struct edition *edition, const struct peer *peer);
 /* Takes the outcome of reading its file, with this thread's message. */
 void edition_note_damage(struct edition *edition, gpuc_status status);
 

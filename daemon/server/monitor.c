@@ -2,7 +2,6 @@
 
 #include "daemon/engine/log.h"
 #include "daemon/scheduler/trace.h"
-#include "daemon/server/administrator.h"
 #include "daemon/server/report.h"
 #include "daemon/server/session.h"
 
@@ -41,7 +40,9 @@ void monitor_introduce(struct session *session, const Gpuc__Hello *hello) {
 /* ---- Who sees what ---- */
 
 bool monitor_sees_all(const struct session *asker) {
-    return peer_is_administrator(&asker->peer, asker->server->scheduler->config);
+    const struct peer *peer = &asker->peer;
+    return peer->uid == 0 || peer->uid == geteuid() ||
+           peer_is_in_group(peer, (gid_t)asker->server->scheduler->config->admin_group);
 }
 
 static struct session *next_of_all(const struct server *server, const struct session *previous) {

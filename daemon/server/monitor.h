@@ -25,6 +25,8 @@ MUST_CHECK gpuc_status monitor_list(struct session *asker, const struct request 
 MUST_CHECK gpuc_status monitor_kill(struct session *asker, const struct request *request);
 MUST_CHECK gpuc_status monitor_trace(struct session *asker, const struct request *request);
 
+/* Whether the asker is an administrator: root, the daemon's own user, or a member of `admin_group`.
+ * A reload may change the answer. Not even they may read another's data. */
 bool monitor_sees_all(const struct session *asker);
 /* The session after `previous`, or after NULL the first, that the asker may see; NULL at the end.
  * The open ones come first, and then those that have closed but still hold something. */

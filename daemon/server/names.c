@@ -84,10 +84,6 @@ void names_bind(struct names *names, struct name *name, struct edition *edition)
 
 /* ---- Resolving ---- */
 
-bool edition_is_readable(const struct edition *edition, const struct peer *peer) {
-    return edition->title.owner == peer->uid || peer_is_in_group(peer, edition->group);
-}
-
 /* A name that is not shared must look like one that does not exist. */
 static gpuc_status no_such_name(const struct title *title, const struct peer *peer) {
     TRY(check_spelling(title->root, MAX_ROOT));
@@ -114,7 +110,7 @@ gpuc_status names_resolve(struct names *names, const struct peer *peer, const ch
         TRY(check_spelling(member_name, MAX_MEMBER));
         return FAIL(GPUC_NOT_FOUND, "\"%s\" has no member \"%s\"", title.root, member_name);
     }
-    return names_load(names, *edition);
+    return residence_load(names, *edition);
 }
 
 /* ---- Lifetime ---- */

@@ -54,10 +54,6 @@ struct shelf *names_shelf(const struct names *names, uid_t owner);
  * is NULL for a whole group. Starts to load it if need be. */
 MUST_CHECK gpuc_status names_resolve(struct names *names, const struct peer *peer, const char *name,
                                      struct edition **edition, struct member **member);
-/* Sees that the members have tensors. They stay while the edition or any of them has another
- * reference. */
-MUST_CHECK gpuc_status names_load(struct names *names, struct edition *edition);
-bool edition_is_readable(const struct edition *edition, const struct peer *peer);
 
 /* Finds or makes the entry, and keeps it until it is released. */
 MUST_CHECK gpuc_status names_claim(struct names *names, const struct title *title,

@@ -1,6 +1,7 @@
 #include "daemon/server/publish.h"
 
 #include "daemon/server/intake.h"
+#include "daemon/server/residence.h"
 
 #include <string.h>
 
@@ -58,7 +59,7 @@ static gpuc_status await_turn(struct change *change) {
     change->old = name->current ? edition_ref(name->current) : NULL;
     if (!change->old && IS(change, REMOVE))
         return FAIL(GPUC_NOT_FOUND, "nothing is published as \"%s\"", name->title.root);
-    return keeps_others(change) ? names_load(change->names, change->old) : GPUC_OK;
+    return keeps_others(change) ? residence_load(change->names, change->old) : GPUC_OK;
 }
 
 static gpuc_status await_old(struct change *change) {

@@ -245,7 +245,7 @@ static gpuc_status make_tensors(struct edition *edition) {
     return GPUC_OK;
 }
 
-gpuc_status names_load(struct names *names, struct edition *edition) {
+gpuc_status residence_load(struct names *names, struct edition *edition) {
     if (edition->count == 0)
         return FAIL(GPUC_STORAGE_FAILED, "%s", edition->damage ?: "its file is damaged");
     if (edition->spare.is_listed)

@@ -1,4 +1,5 @@
 /* Finds, describes and opens the devices of every OpenCL platform. */
+#include "daemon/device/driver_cache.h"
 #include "daemon/device/opencl/opencl.h"
 
 #include <CL/cl_ext.h>
@@ -21,7 +22,7 @@
 /* PoCL reads these once, when it is loaded. What the user has set stays. */
 static gpuc_status configure_pocl(const char *cache_dir) {
     AUTO(free) char *folder = NULL;
-    if (asprintf(&folder, "%s/pocl", cache_dir) < 0) {
+    if (asprintf(&folder, "%s/" DRIVER_CACHE_FOLDER, cache_dir) < 0) {
         folder = NULL;
         return FAIL_NO_MEMORY();
     }

@@ -1,4 +1,4 @@
-#include "daemon/scheduler/driver_cache.h"
+#include "daemon/device/driver_cache.h"
 
 #include "base/util.h"
 
@@ -87,8 +87,8 @@ static bool is_sole_user(const struct driver_cache *cache) {
 }
 
 void driver_cache_open(struct driver_cache *cache, const char *cache_dir) {
-    snprintf(cache->folder, sizeof cache->folder, "%s/pocl", cache_dir);
-    snprintf(cache->seal, sizeof cache->seal, "%s/pocl.checksum", cache_dir);
+    snprintf(cache->folder, sizeof cache->folder, "%s/" DRIVER_CACHE_FOLDER, cache_dir);
+    snprintf(cache->seal, sizeof cache->seal, "%s/" DRIVER_CACHE_FOLDER ".checksum", cache_dir);
     cache->parent = open(cache_dir, O_DIRECTORY | O_CLOEXEC);
     if (is_sole_user(cache) && !break_seal(cache))
         remove_tree(cache->folder);

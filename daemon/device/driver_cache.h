@@ -6,6 +6,8 @@
 #include <limits.h>
 #include <stdint.h>
 
+#define DRIVER_CACHE_FOLDER "pocl" /* within the daemon's cache folder */
+
 struct driver_cache {
     char folder[PATH_MAX - 128], seal[PATH_MAX - 128];
     int parent; /* on which every daemon that uses it has a shared lock */
