@@ -15,6 +15,7 @@
 #define ONE_USER "user "
 #define CLIENT_KEY "key"
 #define EVERYONE (-1)
+#define BAD_SYNTAX "expected [section] or key = value"
 
 DEFINE_AUTO(FILE *, fclose)
 
@@ -153,7 +154,7 @@ static gpuc_status set_key(struct config *config, const char *section, const cha
 static int on_key(void *config, const char *section, const char *name, const char *text) {
     bool is_set = set_key(config, section, name, text) == GPUC_OK;
     if (is_set)
-        error_set("expected [section] or key = value"); /* if inih finds the next mistake */
+        error_set(BAD_SYNTAX); /* if inih finds the next mistake */
     return is_set || FAIL_WITHIN(false, "%s", name);
 }
 
@@ -162,7 +163,7 @@ static gpuc_status read_file(const char *path, struct config *config) {
     ini_stop_on_first_error = true;
     ini_inline_comment_prefixes = ";#";
     ini_max_line = LONGEST_LINE;
-    error_set("expected [section] or key = value");
+    error_set(BAD_SYNTAX);
     AUTO(fclose) FILE *file = fopen(path, "re");
     int line = file ? ini_parse_file(file, on_key, config) : -1;
     if (line < 0 || ferror(file))

@@ -3,6 +3,7 @@
 #include "daemon/device/fatal.h"
 #include "daemon/engine/log.h"
 #include "daemon/manager.h"
+#include "daemon/server/server.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -13,7 +14,7 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
-enum { EXIT_USAGE = 2, EXIT_DEVICE_LOST = 3, ENGINE_PRIORITY = 10 };
+enum { EXIT_DEVICE_LOST = 3, ENGINE_PRIORITY = 10 };
 
 /* ZeroMQ does not tell when a reply has been read, and a client gives up when the daemon goes.
  * The time starts again with each chunk that a remote client fetches. */

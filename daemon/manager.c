@@ -12,7 +12,6 @@
 #define FEEDS_PER_TIMEOUT 4
 /* For the devices to be closed, after the last job. */
 #define CLOSING_TIME (30 * SECOND)
-#define SIDE_SUFFIX ".side"
 
 static struct alarm feeding;
 static char last_status[2 * ERROR_MESSAGE_SIZE];
@@ -63,7 +62,7 @@ static gpuc_status take_socket(struct options *options, int fd) {
                     fd);
     if (is_side)
         *suffix = '\0';
-    snprintf(name, sizeof name, "ipc://%s", path);
+    snprintf(name, sizeof name, IPC_SCHEME "%s", path);
     return add_socket(options, name, is_side ? SIDE_SOCKET : ZEROMQ_SOCKET, fd);
 }
 

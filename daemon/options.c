@@ -96,7 +96,7 @@ void options_parse(int argc, char **argv, struct options *options) {
     xdg_path(options->cache_dir, "XDG_CACHE_HOME", ".cache", "gpuc");
     xdg_path(options->state_dir, "XDG_STATE_HOME", ".local/state", "gpuc");
     xdg_path(options->config_file, "XDG_CONFIG_HOME", ".config", "gpuc/gpucd.conf");
-    argp_err_exit_status = 2;
+    argp_err_exit_status = EXIT_USAGE;
     argp_parse(&parser, argc, argv, 0, NULL, options);
 }
 

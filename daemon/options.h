@@ -3,6 +3,9 @@
 
 #include "daemon/server/server.h"
 
+/* The exit status for a mistake on the command line or in the settings. */
+#define EXIT_USAGE 2
+
 struct options {
     struct endpoint endpoints[SERVER_MAX_ENDPOINTS];
     size_t endpoint_count;

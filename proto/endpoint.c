@@ -36,6 +36,6 @@ gpuc_status endpoint_of_user(char endpoint[ENDPOINT_SIZE]) {
         return FAIL_ERRNO(GPUC_UNAVAILABLE, "cannot make %s", folder);
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 077)
         return FAIL(GPUC_UNAVAILABLE, "%s is not a folder that only this user can enter", folder);
-    snprintf(endpoint, ENDPOINT_SIZE, "ipc://%s/gpuc", folder);
+    snprintf(endpoint, ENDPOINT_SIZE, IPC_SCHEME "%s/gpuc", folder);
     return GPUC_OK;
 }

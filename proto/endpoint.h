@@ -6,7 +6,9 @@
 #include <stdbool.h>
 #include <string.h>
 
+#define IPC_SCHEME "ipc://"
 #define TCP_SCHEME "tcp://"
+#define SIDE_SUFFIX ".side" /* of the side socket's path: see wire.h */
 #define ENDPOINT_SYSTEM "ipc:///run/gpuc/gpuc"
 #define ENDPOINT_SIZE 256
 

@@ -1,14 +1,12 @@
 #include "proto/wire.h"
 
+#include "proto/endpoint.h"
 #include "proto/shape.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-
-#define IPC_SCHEME "ipc://"
-#define SIDE_SUFFIX ".side"
 
 /* The densest honest message, a list of empty submessages, unpacks to about 50 times its size. */
 #define UNPACKED_PER_BYTE 96

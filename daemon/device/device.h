@@ -16,6 +16,15 @@ struct region {
     size_t offset; /* bytes */
 };
 
+static inline struct region region_at(struct region start, size_t offset) {
+    return (struct region){start.slab, start.offset + offset};
+}
+
+/* Not for a device with `opaque_slabs`. */
+static inline char *region_address(struct region region) {
+    return (char *)region.slab + region.offset;
+}
+
 struct launch {
     const struct step *step;
     void *routine;                /* from `load` */

@@ -9,8 +9,10 @@ struct symbol {
 };
 
 /* With `#define FUNCTIONS(X) X(cuInit) ...`, `struct { FUNCTIONS(LIBRARY_POINTER) } api` has a
- * typed pointer for each. Vendors rename functions with macros, which SYMBOL_NAME follows. */
+ * typed pointer for each, and `{FUNCTIONS(LIBRARY_SYMBOL)}` lists the symbols that fill `api`.
+ * Vendors rename functions with macros, which SYMBOL_NAME follows. */
 #define LIBRARY_POINTER(function) __typeof__(function) *(function);
+#define LIBRARY_SYMBOL(function) {SYMBOL_NAME(function), &api.function},
 #define SYMBOL_NAME(function) SYMBOL_TEXT(function)
 #define SYMBOL_TEXT(text) #text
 

@@ -27,6 +27,11 @@ void promise_settle(struct promise *promise, gpuc_status status) {
         promise_interrupt(waiter);
 }
 
+void promise_renew(struct promise *promise) {
+    promise_settle(promise, GPUC_OK);
+    promise_init(promise);
+}
+
 gpuc_status promise_await(struct promise *promise, struct task *waiter) {
     if (promise->status == PENDING) {
         waiter->parked_in = &promise->waiters;

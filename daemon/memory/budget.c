@@ -34,6 +34,5 @@ void budget_end_job(struct budget *budget, size_t bytes) {
 
 void budget_refund(struct budget *budget, size_t bytes) {
     budget->spent -= bytes;
-    promise_settle(&budget->refund, GPUC_OK);
-    promise_init(&budget->refund);
+    promise_renew(&budget->refund);
 }

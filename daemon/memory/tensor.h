@@ -45,6 +45,5 @@ void tensor_share_copies(struct tensor *tensor, const struct tensor *equal);
 
 /* The elements of a ready tensor whose home is the host. Any thread may read them. */
 static inline const void *tensor_on_host(const struct tensor *tensor) {
-    const struct region *region = &tensor->copies[tensor->home]->region;
-    return (const char *)region->slab + region->offset;
+    return region_address(tensor->copies[tensor->home]->region);
 }

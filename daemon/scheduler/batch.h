@@ -86,7 +86,7 @@ void batch_locate(const struct batch *batch, int position);
 struct launch batch_launch(const struct batch *batch, int step, int position, struct region table);
 
 static inline int batch_launch_count(const struct batch *batch, const struct step *step) {
-    return step->kind == STEP_KERNEL ? 1 : batch->count;
+    return step_launch_count(step, batch->count);
 }
 
 /* ---- express.c ---- */

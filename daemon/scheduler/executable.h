@@ -78,6 +78,19 @@ static inline size_t plan_row_bytes(const struct plan *plan) {
     return round_up((size_t)plan->row_words, 2) * sizeof *plan->row; /* so each is aligned to 16 */
 }
 
+/* A kernel runs once for all the jobs of a batch, and any other step once for each. */
+static inline int step_launch_count(const struct step *step, int jobs) {
+    return step->kind == STEP_KERNEL ? 1 : jobs;
+}
+
+/* The most that an express batch has: its steps', the shuttle both ways, and the signal. */
+static inline size_t plan_express_launches(const struct plan *plan, int jobs) {
+    size_t launches = 3;
+    for (int i = 0; i < plan->step_count; i++)
+        launches += (size_t)step_launch_count(&plan->steps[i], jobs);
+    return launches;
+}
+
 /* A reference to the executable of a program that is ready. It may not be ready itself. */
 MUST_CHECK gpuc_status executable_get(struct builder *builder, struct program *program,
                                       struct executable **executable);

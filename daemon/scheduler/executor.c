@@ -16,8 +16,7 @@
 static void memory_changed(struct allocator *allocator) {
     struct executor *executor = CONTAINER_OF(allocator, struct executor, allocator);
     executor->has_news = true;
-    promise_settle(&executor->memory_change, GPUC_OK);
-    promise_init(&executor->memory_change);
+    promise_renew(&executor->memory_change);
 }
 
 gpuc_status executor_init(struct executor *executor, struct device *device,
@@ -120,8 +119,7 @@ static void learn_from(struct executor *executor, const struct batch *batch) {
 }
 
 static void announce_room(struct executor *executor) {
-    promise_settle(&executor->room, GPUC_OK);
-    promise_init(&executor->room);
+    promise_renew(&executor->room);
     executor->used_when_full = 0;
 }
 

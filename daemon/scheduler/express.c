@@ -186,9 +186,7 @@ static gpuc_status list_launches(struct batch *batch, const struct loader *loade
                                  struct region table) {
     const struct plan *plan = batch->executable->plan;
     struct express_run *run = &batch->express;
-    size_t most = 3;
-    for (int step = 0; step < plan->step_count; step++)
-        most += (size_t)batch_launch_count(batch, &plan->steps[step]);
+    size_t most = plan_express_launches(plan, batch->count);
     if (!(run->launches = ARENA_NEW(&batch->arena, struct launch, most)))
         return FAIL_NO_MEMORY();
     add_shuttle(batch, loader->staging->inbound, loader->inbound);

@@ -24,18 +24,12 @@ static bool make_room(struct table *recordings) {
     return table_count(recordings) < MOST_RECORDINGS;
 }
 
-static size_t estimate_bytes(const struct plan *plan, uint32_t jobs) {
-    size_t launches = 3; /* the shuttle both ways, and the signal */
-    for (int i = 0; i < plan->step_count; i++)
-        launches += plan->steps[i].kind == STEP_KERNEL ? 1 : jobs;
-    return launches * BYTES_PER_LAUNCH;
-}
-
 /* A recording counts as part of its plan, in the cache and for the plan's payer. */
 static bool book_memory(struct table *recordings, struct recording *recording) {
     struct executable *executable = CONTAINER_OF(recordings, struct executable, recordings);
     struct cached *cached = &executable->cached;
-    size_t bytes = estimate_bytes(executable->plan, recording->key.jobs), total = bytes;
+    size_t launches = plan_express_launches(executable->plan, (int)recording->key.jobs);
+    size_t bytes = launches * BYTES_PER_LAUNCH, total = bytes;
     for (struct table_entry *entry = recordings->first; entry; entry = table_next(entry))
         total += CONTAINER_OF(entry, struct recording, entry)->bytes;
     if (total > MOST_BYTES || (cached->payer && !quota_has_room(cached->payer, bytes)))

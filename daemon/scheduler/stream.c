@@ -67,10 +67,6 @@ gpuc_status ferry_clear(struct ferry *ferry, struct region to, size_t size) {
     return status;
 }
 
-static char *host_address(struct region region) {
-    return (char *)region.slab + region.offset;
-}
-
 /* Through staging, unless one of the two is host memory. */
 gpuc_status stream_bring(struct stream *stream, struct region to, const struct block *block,
                          size_t offset, size_t size) {
@@ -79,9 +75,9 @@ gpuc_status stream_bring(struct stream *stream, struct region to, const struct b
     if (block->segment)
         return stream_upload(stream, to, (char *)block->segment->data + offset, size);
     if (source->device->host_slabs)
-        return stream_upload(stream, to, host_address(from), size);
+        return stream_upload(stream, to, region_address(from), size);
     if (stream->device->host_slabs)
-        return fetch(&source->ferry, host_address(to), from, size);
+        return fetch(&source->ferry, region_address(to), from, size);
     for (size_t done = 0; done < size; done += STAGING_BYTES) {
         size_t piece = size - done < STAGING_BYTES ? size - done : STAGING_BYTES;
         TRY(fetch(&source->ferry, stream->staging, region_at(from, done), piece));

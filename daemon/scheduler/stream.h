@@ -50,7 +50,3 @@ MUST_CHECK gpuc_status stream_bring(struct stream *stream, struct region to,
 
 /* Waits. For a device with an `export_grain`. */
 MUST_CHECK gpuc_status ferry_clear(struct ferry *ferry, struct region to, size_t size);
-
-static inline struct region region_at(struct region start, size_t offset) {
-    return (struct region){start.slab, start.offset + offset};
-}

@@ -60,8 +60,7 @@ static gpuc_status check(cublasStatus_t result, const char *call) {
     CALL(cublasLt##kind##SetAttribute, object, attribute, &(type){value}, sizeof(type))
 
 gpuc_status blas_load(void) {
-#define SYMBOL(function) {SYMBOL_NAME(function), &api.function},
-    static const struct symbol symbols[] = {FUNCTIONS(SYMBOL)};
+    static const struct symbol symbols[] = {FUNCTIONS(LIBRARY_SYMBOL)};
     return toolkit_load("cublasLt", symbols, COUNT_OF(symbols));
 }
 
@@ -161,8 +160,7 @@ void product_free(struct product *product) {
 
 static void *element(const struct launch *launch, int operand, int64_t offset) {
     struct region region = launch->buffers[launch->step->buffers[operand]];
-    return (char *)region.slab + region.offset +
-           (size_t)offset * dtypes[launch->step->matmul.dtype].size;
+    return region_address(region) + (size_t)offset * dtypes[launch->step->matmul.dtype].size;
 }
 
 gpuc_status product_launch(const struct blas *blas, const struct product *product,

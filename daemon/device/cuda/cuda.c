@@ -507,8 +507,7 @@ static gpuc_status add_device(int number, struct device_list *list) {
 }
 
 gpuc_status cuda_discover(UNUSED const char *cache_dir, struct device_list *list) {
-#define SYMBOL(function) {SYMBOL_NAME(function), &api.function},
-    static const struct symbol symbols[] = {FUNCTIONS(SYMBOL)};
+    static const struct symbol symbols[] = {FUNCTIONS(LIBRARY_SYMBOL)};
     gpuc_status status =
         library_load((const char *[]){"libcuda.so.1", NULL}, symbols, COUNT_OF(symbols));
     if (status == GPUC_UNAVAILABLE && access("/dev/nvidiactl", F_OK) != 0)

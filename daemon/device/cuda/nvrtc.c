@@ -30,8 +30,7 @@
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 
 gpuc_status nvrtc_load(void) {
-#define SYMBOL(function) {SYMBOL_NAME(function), &api.function},
-    static const struct symbol symbols[] = {FUNCTIONS(SYMBOL)};
+    static const struct symbol symbols[] = {FUNCTIONS(LIBRARY_SYMBOL)};
     TRY(toolkit_load("nvrtc", symbols, COUNT_OF(symbols)));
     /* NVRTC opens this by its bare name, and not every release of it looks in its own folder. */
     int major = 0, minor = 0;
