@@ -263,8 +263,7 @@ static void go_on_inheriting(struct task *task) {
     gpuc_status status = copy_some(inheritance);
     if (status == PENDING)
         return;
-    if (!heir->account.closed)
-        server_answer(heir->server, inheritance->request, status, &(Gpuc__Reply)GPUC__REPLY__INIT);
+    session_answer(heir, inheritance->request, status, &(Gpuc__Reply)GPUC__REPLY__INIT);
     bequest_unref(inheritance->bequest);
     request_free(inheritance->request);
     session_end_request(heir);

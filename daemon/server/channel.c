@@ -147,13 +147,11 @@ static gpuc_status serve_records(struct session *session, size_t most) {
 
 /* A request that is lost would leave its client waiting for ever, so the session ends. */
 static bool serve_or_close(struct session *session, size_t most) {
-    Gpuc__Reply refusal = GPUC__REPLY__INIT;
-    refusal.status = serve_records(session, most);
-    if (refusal.status == GPUC_OK)
+    gpuc_status status = serve_records(session, most);
+    if (status == GPUC_OK)
         return true;
-    refusal.error = (char *)error_message();
     session->channel.is_started = false;
-    server_send(session->server, &session->key, &refusal);
+    session_send_failure(session, status);
     session_close(session);
     return false;
 }

@@ -36,8 +36,7 @@ static void answer_lease(struct task *task) {
     Gpuc__Reply reply = GPUC__REPLY__INIT;
     reply.body_case = GPUC__REPLY__BODY_SEGMENT;
     reply.segment = status == GPUC_OK ? lease->segment->id : 0;
-    if (!session->account.closed)
-        server_answer(session->server, lease->request, status, &reply);
+    session_answer(session, lease->request, status, &reply);
     segment_unref(lease->segment);
     request_free(lease->request);
     session_end_request(session);

@@ -61,14 +61,23 @@ struct session *monitor_next(const struct session *asker, const struct session *
 
 /* ---- Requests ---- */
 
-gpuc_status monitor_list(struct session *asker, const struct request *request) {
+static gpuc_status send_report(const struct session *asker, const struct request *request,
+                               gpuc_status (*make)(const struct session *asker, char **json)) {
     AUTO(free) char *json = NULL;
-    TRY(report_sessions(asker, &json));
+    TRY(make(asker, &json));
     Gpuc__Reply reply = GPUC__REPLY__INIT;
     reply.body_case = GPUC__REPLY__BODY_REPORT;
     reply.report = json;
     server_answer(asker->server, request, GPUC_OK, &reply);
     return GPUC_OK;
+}
+
+gpuc_status monitor_status(struct session *asker, const struct request *request) {
+    return send_report(asker, request, report_status);
+}
+
+gpuc_status monitor_list(struct session *asker, const struct request *request) {
+    return send_report(asker, request, report_sessions);
 }
 
 gpuc_status monitor_kill(struct session *asker, const struct request *request) {

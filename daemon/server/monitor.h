@@ -1,5 +1,5 @@
-/* The requests that watch and end sessions. A user sees only their own, and an administrator all.
- */
+/* The requests that watch the daemon, and watch and end sessions. A user sees only their own
+ * sessions, and an administrator all. */
 #pragma once
 
 #include "daemon/server/transport.h"
@@ -21,6 +21,7 @@ struct profile {
 void monitor_introduce(struct session *session, const Gpuc__Hello *hello);
 
 /* On success each has answered. */
+MUST_CHECK gpuc_status monitor_status(struct session *asker, const struct request *request);
 MUST_CHECK gpuc_status monitor_list(struct session *asker, const struct request *request);
 MUST_CHECK gpuc_status monitor_kill(struct session *asker, const struct request *request);
 MUST_CHECK gpuc_status monitor_trace(struct session *asker, const struct request *request);

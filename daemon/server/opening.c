@@ -30,8 +30,7 @@ static void answer(struct task *task) {
     gpuc_status status = grant(opening, &reply.portal);
     if (status == PENDING)
         return;
-    if (!session->account.closed)
-        server_answer(session->server, opening->request, status, &reply);
+    session_answer(session, opening->request, status, &reply);
     portal_unref(opening->portal);
     request_free(opening->request);
     session_end_request(session);

@@ -271,8 +271,7 @@ static gpuc_status run_stages(struct change *change) {
 static void finish(struct change *change, gpuc_status status) {
     struct session *session = change->session;
     server_check_names(session->server);
-    if (!session->account.closed)
-        server_answer(session->server, change->request, status, &(Gpuc__Reply)GPUC__REPLY__INIT);
+    session_answer(session, change->request, status, &(Gpuc__Reply)GPUC__REPLY__INIT);
     if (change->has_turn) {
         end_booking(change);
         change->name->is_changing = false;

@@ -82,16 +82,33 @@ static struct user *sender_of(const struct server *server, const struct request 
     return user_find(server->scheduler, grant ? grant->user : request->peer.uid);
 }
 
+static Gpuc__Reply refusal_of(gpuc_status status) {
+    Gpuc__Reply refusal = GPUC__REPLY__INIT;
+    refusal.status = status;
+    refusal.error = (char *)error_message();
+    return refusal;
+}
+
 void server_answer(struct server *server, const struct request *request, gpuc_status status,
                    Gpuc__Reply *reply) {
-    Gpuc__Reply refusal = GPUC__REPLY__INIT;
+    Gpuc__Reply refusal;
     if (status != GPUC_OK) {
-        refusal.status = status;
-        refusal.error = (char *)error_message();
+        refusal = refusal_of(status);
         reply = &refusal;
     }
     if (status == GPUC_OVER_LIMIT)
         log_refusal(sender_of(server, request));
     reply->id = request->message && request_has_reply(request->message) ? request->message->id : 0;
     server_send(server, &request->key, reply);
+}
+
+void session_answer(const struct session *session, const struct request *request,
+                    gpuc_status status, Gpuc__Reply *reply) {
+    if (!session->account.closed)
+        server_answer(session->server, request, status, reply);
+}
+
+void session_send_failure(const struct session *session, gpuc_status status) {
+    Gpuc__Reply refusal = refusal_of(status);
+    server_send(session->server, &session->key, &refusal);
 }

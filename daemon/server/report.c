@@ -78,7 +78,8 @@ static json_t *device_status(const struct executor *executor) {
                      kernels, "memory", memory_status(&executor->allocator.statistics));
 }
 
-gpuc_status report_status(const struct server *server, char **json) {
+gpuc_status report_status(const struct session *asker, char **json) {
+    const struct server *server = asker->server;
     const struct scheduler *scheduler = server->scheduler;
     size_t handles = 0;
     for (struct table_entry *entry = server->sessions.first; entry; entry = table_next(entry))

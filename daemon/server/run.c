@@ -75,8 +75,7 @@ static void run_end(struct run *run, gpuc_status status) {
 
 static void answer(struct run *run, gpuc_status status, Gpuc__Reply *reply) {
     run->request->message->id = run->job.id;
-    if (!run->session->account.closed)
-        server_answer(run->session->server, run->request, status, reply);
+    session_answer(run->session, run->request, status, reply);
 }
 
 /* ---- Results ---- */

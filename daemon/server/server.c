@@ -9,7 +9,6 @@
 #include "daemon/server/listing.h"
 #include "daemon/server/opening.h"
 #include "daemon/server/publish.h"
-#include "daemon/server/report.h"
 #include "daemon/server/run.h"
 
 #include <inttypes.h>
@@ -100,16 +99,6 @@ static gpuc_status free_all(struct session *session, const Gpuc__Free *message) 
     return status;
 }
 
-static gpuc_status send_status(struct server *server, const struct request *request) {
-    AUTO(free) char *json = NULL;
-    TRY(report_status(server, &json));
-    Gpuc__Reply reply = GPUC__REPLY__INIT;
-    reply.body_case = GPUC__REPLY__BODY_REPORT;
-    reply.report = json;
-    server_answer(server, request, GPUC_OK, &reply);
-    return GPUC_OK;
-}
-
 /* Takes the request if it is answered later. */
 static gpuc_status serve(struct server *server, struct request **request) {
     TRY(error_raise(&(*request)->task.outcome));
@@ -140,7 +129,7 @@ static gpuc_status serve(struct server *server, struct request **request) {
     case GPUC__REQUEST__BODY_FREE:
         return free_all(session, message->free);
     case GPUC__REQUEST__BODY_STATUS:
-        return send_status(server, *request);
+        return monitor_status(session, *request);
     case GPUC__REQUEST__BODY_SESSIONS:
         return monitor_list(session, *request);
     case GPUC__REQUEST__BODY_KILL:
@@ -297,8 +286,7 @@ void server_abandon(struct server *server, int64_t time) {
     struct error reason;
     error_save(&reason, GPUC_UNAVAILABLE);
     for (struct table_entry *entry = server->sessions.first; entry; entry = table_next(entry))
-        server_answer(server, &(struct request){.key = TABLE_OWNER(entry, struct session)->key},
-                      error_raise(&reason), NULL);
+        session_send_failure(TABLE_OWNER(entry, struct session), error_raise(&reason));
     switchboard_flush(server, false);
     nanosleep(&(struct timespec){time / SECOND, time % SECOND}, NULL);
     close_endpoints(server);

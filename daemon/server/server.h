@@ -68,6 +68,8 @@ void server_forget_runs(struct server *server);
 /* If any name has changed, has the sessions forget their jobs, and tells their clients. */
 void server_check_names(struct server *server);
 
+/* ---- reply.c ---- */
+
 /* The session's, local or remote. NULL once the server has stopped. */
 struct transport *server_transport(const struct server *server, const struct session_key *key);
 bool request_has_reply(const Gpuc__Request *message);

@@ -80,7 +80,7 @@ void session_fail_results(struct session *session, const Gpuc__Run *run,
         if (run->outputs[i]->tensor && !session_find_handle(session, run->outputs[i]->tensor))
             status = add_failure(session, run->outputs[i]->tensor, failure);
     if (status == GPUC_OUT_OF_MEMORY) /* as for any other handle that could not be made */
-        server_answer(session->server, &(struct request){.key = session->key}, status, NULL);
+        session_send_failure(session, status);
 }
 
 /* ---- Segments ---- */
@@ -184,7 +184,7 @@ void session_close(struct session *session) {
 }
 
 void session_dismiss(struct session *session) {
-    server_answer(session->server, &(struct request){.key = session->key}, GPUC_UNAVAILABLE, NULL);
+    session_send_failure(session, GPUC_UNAVAILABLE);
     session_close(session);
 }
 

@@ -49,6 +49,12 @@ void session_review(struct session *session);
 MUST_CHECK gpuc_status session_begin_request(struct session *session);
 void session_end_request(struct session *session);
 
+/* reply.c. server_answer, unless the session has been closed. */
+void session_answer(const struct session *session, const struct request *request,
+                    gpuc_status status, Gpuc__Reply *reply);
+/* Tells the client of a failure, with this thread's message, that answers no request. */
+void session_send_failure(const struct session *session, gpuc_status status);
+
 /* Fails unless the client can reach segments. */
 MUST_CHECK gpuc_status session_check_segments(const struct session *session);
 /* Leases the segment to the client, and sees that a local one has the descriptor. */

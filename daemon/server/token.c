@@ -225,8 +225,7 @@ static void answer_claim(struct task *task) {
     Gpuc__Reply reply = GPUC__REPLY__INIT;
     reply.body_case = GPUC__REPLY__BODY_CLAIMED;
     reply.claimed = &claimed;
-    if (!session->account.closed)
-        server_answer(session->server, claim->request, status, &reply);
+    session_answer(session, claim->request, status, &reply);
 
     claim->token->is_being_claimed = false;
     if (status == GPUC_OK)
