@@ -3,7 +3,6 @@
 
 #include "proto/key.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 #include <sys/types.h>
 

@@ -4,7 +4,6 @@
 #include "daemon/engine/log.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
 #include <stdio.h>

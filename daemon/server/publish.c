@@ -3,8 +3,6 @@
 #include "daemon/server/intake.h"
 #include "daemon/server/residence.h"
 
-#include <string.h>
-
 /* Lives in its request's arena. The changes of one name take turns. */
 struct change {
     struct task task;
