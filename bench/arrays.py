@@ -70,7 +70,7 @@ def check(result: NDArray[Any], expected: NDArray[Any], tolerance: float = TOLER
     if result.shape != expected.shape:
         raise WrongResultError(f"the result has shape {result.shape}, not {expected.shape}")
     result, expected = result.ravel(), expected.ravel()
-    if expected.dtype.kind != "f":
+    if expected.dtype.kind not in "fc":
         ties = TIE_SHARE if tolerance else 0
         if (differing := np.count_nonzero(result != expected)) > ties * expected.size:
             raise WrongResultError(f"{differing} of {expected.size} elements are wrong")
@@ -83,3 +83,13 @@ def check(result: NDArray[Any], expected: NDArray[Any], tolerance: float = TOLER
         if not close.all():
             at = int(close.argmin())
             raise WrongResultError(f"element {start + at} is {got[at]}, not {wanted[at]}")
+
+
+def check_distribution(result: NDArray[Any], expected: NDArray[Any]) -> None:
+    """Kolmogorov and Smirnov's test of two samples, which fails like ones once in 10^7 times."""
+    if result.shape != expected.shape:
+        raise WrongResultError(f"the result has shape {result.shape}, not {expected.shape}")
+    ours, theirs = (np.sort(each.ravel()[:BLOCK]) for each in (result, expected))
+    below = [np.searchsorted(each, theirs, "right") for each in (ours, theirs)]
+    if (distance := np.abs(below[0] - below[1]).max() / ours.size) > 4.1 / ours.size**0.5:
+        raise WrongResultError(f"the distribution is off by {distance:.3f}")

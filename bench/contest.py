@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 import arrays
-from harness import Bench, failures_noted, progress, side_by_side
+from harness import Bench, failures_noted, side_by_side
 from peers import COMPILERS, CPU_PEERS, GPU_PEERS
 from processes import Contender, ProcessError
 from programs import Program
@@ -42,6 +42,7 @@ class Contest:
     figures: Collection[str]  # those wanted beside the latency
     peers: Sequence[str] = (*GPU_PEERS, *CPU_PEERS)
     resident: bool = True
+    through_files: bool = False
     budget: float = (
         0.15  # seconds for each measure on a GPU, unless jobs are slower than that allows
     )
@@ -52,7 +53,6 @@ class Contest:
         ours = ours or bench.ours
         with posing(programs) as problems:  # while the workers start
             bench.contenders(ours, self.peers)
-        progress("the inputs and the right results are ready")
         for problem in problems:
             yield self.hold(bench, bench.contenders(ours, self.peers), problem.result())
 
@@ -69,6 +69,7 @@ class Contest:
         def load(worker: Contender) -> None:
             with failures_noted(entries[worker.name]):
                 details = {"inputs": problem.inputs, "sets": SETS, "resident": self.resident}
+                details |= {"afresh": program.afresh, "through_files": self.through_files}
                 if "absent" in worker.ask("load", text=program.text, **details):
                     del entries[worker.name]
 
@@ -92,6 +93,8 @@ class Contest:
         for name, entry in entries.items():
             if entry.error and name in bench.workers:
                 unload(bench, bench.workers[name])
+        if program.label:
+            return Row(program.text.splitlines()[-1], program.label, entries)
         return Row(program.name, program.shapes, entries)
 
     def time_jobs(self, worker: Contender, budget: float) -> dict[str, float]:

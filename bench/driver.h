@@ -14,7 +14,10 @@ struct driver {
     gpuc_policy policy;
 
     /* rounds.c */
+    struct program program;
+    gpuc_generator *generator;
     bool resident; /* inputs and results stay on the device */
+    bool afresh;   /* each job builds its graph again */
     struct input_set *sets;
     size_t set_count;
     size_t turn; /* the set of the next job */

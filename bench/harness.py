@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from clients import CLIENTS
 from peers import CPU_PEERS, GPU_PEERS
 from processes import PATIENCE, Contender, Daemon, ProcessError, private_daemon
 from programs import WARM_UP_PROGRAM
@@ -101,10 +102,11 @@ class Bench:
             name, command, daemon.environment, OUR_PATIENCE if self.on_gpu else PATIENCE
         )
 
-    def peer_worker(self, name: str) -> Contender:
+    def python_worker(self, name: str, device: str | None) -> Contender:
         """Its compilers have empty caches, as the daemon's has."""
         cache = tempfile.mkdtemp(dir=self.folder)
-        environment = os.environ | {
+        environment = (self.daemon.environment if name in CLIENTS else dict(os.environ)) | {
+            **({"GPUC_DEVICE": device} if device else {}),
             "JAX_ENABLE_COMPILATION_CACHE": "false",
             "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor",
             "TRITON_CACHE_DIR": f"{cache}/triton",
@@ -120,8 +122,8 @@ class Bench:
         for name in fresh:
             self.workers[name] = (
                 self.driver(name, ours[name], self.daemon)
-                if name in ours
-                else self.peer_worker(name)
+                if name in ours and name not in CLIENTS
+                else self.python_worker(name, ours.get(name))
             )
         side_by_side(self.initialise, fresh)
         return [self.workers[name] for name in names if name not in self.absent]
@@ -130,7 +132,7 @@ class Bench:
         """A compiler's first use is slow, and is no part of any one program's first run."""
         worker, program = self.workers[name], WARM_UP_PROGRAM
         takes_part = self.greet(worker)
-        if takes_part:
+        if takes_part and name not in CLIENTS:
             with failures_noted(entry := Entry()):
                 inputs = draw_inputs(program)
                 worker.ask("load", text=program.text, inputs=inputs, sets=1, resident=True)

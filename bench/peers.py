@@ -7,44 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from arrays import dtype_named
 from numpy.typing import NDArray
 from programs import as_function
+from spellings import like_numpy, pytorch
 
 ELEMENTWISE = ("exp", "log", "sqrt", "tanh")
-REDUCTIONS = ("all", "any", "argmax", "argmin", "max", "mean", "min", "std", "sum", "var")
-DTYPES = ("bfloat16", "float16", "float32", "float64", "int16", "int32", "int64", "uint8")
 
 
 class UnsupportedError(Exception):
     """The peer has nothing of its own to run the program with."""
-
-
-def casts(convert: Callable[[Any, str], Any]) -> dict[str, Any]:
-    """float32(x) and its like."""
-
-    def cast(dtype: str) -> Callable[[Any], Any]:
-        return lambda x: convert(x, dtype)
-
-    return {dtype: cast(dtype) for dtype in DTYPES}
-
-
-def names_in(module: Any, erf: Callable[..., Any]) -> dict[str, Any]:
-    """The functions that programs call, from a module that spells them as NumPy does."""
-
-    def scatter_add(x: Any, indices: Any, values: Any) -> Any:
-        module.add.at(total := x.copy(), indices, values)
-        return total
-
-    names = {name: value for name, value in vars(module).items() if not name.startswith("_")}
-    names |= casts(lambda x, dtype: x.astype(dtype_named(dtype)))
-    return names | {
-        "concat": module.concatenate,
-        "cumulative_sum": module.cumsum,
-        "erf": erf,
-        "permute_dims": module.transpose,
-        "scatter_add": scatter_add,
-    }
 
 
 class NumPy:
@@ -52,7 +23,7 @@ class NumPy:
 
     def __init__(self) -> None:
         self.version: str = np.__version__
-        self.names = names_in(np, self.erf)
+        self.names = like_numpy(np, self.erf)
 
     @staticmethod
     def erf(x: Any) -> Any:
@@ -62,6 +33,16 @@ class NumPy:
 
     def compile(self, text: str, parameters: list[str]) -> Callable[..., Any]:
         return as_function(text, parameters, self.names)
+
+    def between_files(self, text: str, parameters: list[str]) -> Callable[..., Any]:
+        """A job that is given the paths of .npy files: its result's, and then its inputs'."""
+        program = self.compile(text, parameters)
+
+        def job(result: str, *inputs: str) -> None:
+            values = (self.to_device(np.asarray(np.load(each, mmap_mode="c"))) for each in inputs)
+            np.save(result, self.to_host(program(*values)))
+
+        return job
 
     def expect(self, inputs: list[NDArray[Any]]) -> None:
         """Makes the settings that such inputs need."""
@@ -146,41 +127,10 @@ class PyTorch(NumPy):
     def __init__(self) -> None:
         import torch
 
-        def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
-            return lambda x, axis=None, keepdims=False: function(x, dim=axis, keepdim=keepdims)
-
         self.torch = torch
         self.version = torch.__version__
         torch.set_float32_matmul_precision("highest")  # no TF32
-        self.names = names_in(torch, torch.erf) | casts(lambda x, to: x.to(getattr(torch, to)))
-        self.names |= {
-            "max": torch.amax,
-            "min": torch.amin,
-            "std": lambda x, dim, keepdim: torch.std(x, dim, correction=0, keepdim=keepdim),
-            "var": lambda x, dim, keepdim: torch.var(x, dim, correction=0, keepdim=keepdim),
-        }
-        self.names |= {name: reduction(self.names[name]) for name in REDUCTIONS}
-        functional = torch.nn.functional
-        self.names |= {
-            "arange": lambda stop: torch.arange(stop, device=self.device),
-            "concat": lambda xs, axis=0: torch.cat(xs, axis),
-            "cumulative_sum": lambda x, axis=0: torch.cumsum(x, axis),
-            "diff": lambda x, axis=-1: torch.diff(x, dim=axis),
-            "flip": lambda x, axis: torch.flip(x, (axis,)),
-            "pad": lambda x, widths: functional.pad(x, [n for pair in widths[::-1] for n in pair]),
-            "permute_dims": torch.permute,
-            "roll": lambda x, shift, axis: torch.roll(x, shift, axis),
-            "scatter_add": lambda x, at, values: torch.index_add(x, 0, at, values),
-            "sort": lambda x, axis=-1: torch.sort(x, axis).values,
-            "stack": lambda xs, axis=0: torch.stack(xs, axis),
-            "take_along_axis": lambda x, at, axis: torch.take_along_dim(x, at, axis),
-            "gelu": functional.gelu,
-            "layer_norm": lambda x: functional.layer_norm(x, x.shape[-1:]),
-            "relu": torch.relu,
-            "sigmoid": torch.sigmoid,
-            "softmax": lambda x, axis: torch.softmax(x, axis),
-            "top_k": torch.topk,
-        }
+        self.names = pytorch(torch, lambda: self.device)
 
     def to_device(self, array: NDArray[Any]) -> Any:
         if array.dtype.name == "bfloat16":  # which PyTorch cannot take from NumPy
@@ -227,7 +177,7 @@ class CuPy(NumPy):
 
         self.cupy = cupy
         self.version = cupy.__version__
-        self.names = names_in(cupy, cupyx.scipy.special.erf)
+        self.names = like_numpy(cupy, cupyx.scipy.special.erf)
 
     def to_device(self, array: NDArray[Any]) -> Any:
         return self.cupy.asarray(array)
@@ -267,7 +217,7 @@ class Jax(NumPy):
 
         self.jax = jax
         self.version = jax.__version__
-        self.names = names_in(jax.numpy, jax.scipy.special.erf)
+        self.names = like_numpy(jax.numpy, jax.scipy.special.erf)
         self.names["scatter_add"] = lambda x, at, values: x.at[at].add(values)
         # Fails without a GPU, where JAX would otherwise be timed on the CPU.
         jax.devices(self.platform)

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,9 @@ class Input:
 
     def draw(self, rng: np.random.Generator, count: int) -> NDArray[Any]:
         """Some of its elements, which have yet to be converted to its type."""
+        if "complex" in self.dtype:
+            part = replace(self, dtype="float64")
+            return part.draw(rng, count) + 1j * part.draw(rng, count)
         if "float" not in self.dtype:
             return rng.integers(int(self.low), int(self.high), count)
         values = rng.random(count, np.float64 if self.dtype == "float64" else np.float32)
@@ -37,6 +40,9 @@ class Program:
     inputs: Mapping[str, Input]
     tolerance: float = TOLERANCE
     sampled: str | None = None  # a cheaper text for result[::SAMPLING]
+    label: str = ""  # what tells it from others of its name
+    afresh: bool = False  # each job builds the graph again, as that is part of the work
+    is_random: bool = False
 
     @property
     def shapes(self) -> str:

@@ -165,20 +165,24 @@ def means_table(rows: list[Row], measure: str, streaming: Collection[str] = ()) 
     return markdown_table(lines, text_columns=2) if len(rows) > 1 and len(lines) > 1 else ""
 
 
-def markdown(results: Results, summarise: Callable[[list[Row], str], str]) -> str:
+def markdown(
+    results: Results,
+    summarise: Callable[[list[Row], str], str],
+    order: Callable[[list[Row], str], list[Row]],
+) -> str:
     def has(row: Row, measure: str) -> bool:
         return any(measure in entry.figures for entry in row.entries.values())
 
     parts = [f"## {results.suite}"]
     for name, measure in results.measures.items():
         if any(has(row, name) for row in results.rows):
-            rows = [row for row in results.rows if has(row, name) or row.failed]
+            rows = order([row for row in results.rows if has(row, name) or row.failed], name)
             heading = f"{measure.meaning}, in {measure.unit}" if measure.unit else measure.meaning
             parts += [f"{heading}:", measure_table(rows, name, measure)]
             if measure.unit and (summary := summarise(rows, name)):
                 parts.append(summary)
     failures = [
-        f"- {name} failed {row.program}: {entry.error.splitlines()[0]}"
+        f"- {name} failed {row.program} ({row.shapes}): {entry.error.splitlines()[0]}"
         for row in results.rows
         for name, entry in row.entries.items()
         if entry.error

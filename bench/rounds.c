@@ -3,11 +3,15 @@
 
 #include <string.h>
 
-/* The program over one copy of its inputs, which the graph keeps alive. */
+/* The program over one copy of its inputs. */
 struct input_set {
+    struct input {
+        const char *name;
+        gpuc_tensor *tensor; /* if it is resident */
+        gpuc_buffer *buffer; /* if not; the first set owns it */
+    } * inputs;
+    size_t input_count;
     gpuc_graph *graph;
-    struct named_value *arguments; /* their names last only while the program is being loaded */
-    size_t argument_count;
     gpuc_output output;
     gpuc_future *last_job;
 };
@@ -16,69 +20,84 @@ struct input_set {
 
 outcome do_unload(struct driver *driver, UNUSED json_t *request, UNUSED json_t *reply) {
     for (size_t i = 0; i < driver->set_count; i++) {
-        gpuc_future_free(driver->sets[i].last_job);
-        gpuc_graph_free(driver->sets[i].graph);
+        struct input_set *set = &driver->sets[i];
+        gpuc_future_free(set->last_job);
+        gpuc_graph_free(set->graph);
+        for (size_t k = 0; k < set->input_count; k++) {
+            gpuc_tensor_free(set->inputs[k].tensor);
+            gpuc_buffer_free(i == 0 ? set->inputs[k].buffer : NULL);
+        }
     }
+    gpuc_generator_free(TAKE(driver->generator));
     driver->sets = NULL;
     driver->set_count = driver->turn = 0;
     return DONE;
 }
 
-/* A resident input is a new copy on the device. */
-static outcome add_argument(const struct driver *driver, struct input_set *set, const char *name,
-                            gpuc_buffer *buffer) {
+/* A resident input is a new copy on the device for each set. */
+static outcome add_input(const struct driver *driver, const char *name, json_t *stored) {
+    AUTO(gpuc_buffer_free) gpuc_buffer *buffer = NULL;
+    TRY(stored_read(driver->client, stored, &buffer));
     const gpuc_type *type = gpuc_buffer_type(buffer);
-    AUTO(gpuc_tensor_free) gpuc_tensor *tensor = NULL;
-    if (driver->resident)
-        TRY(library(gpuc_upload(driver->client, type->dtype, type->shape, gpuc_buffer_data(buffer),
-                                &driver->policy, &tensor)));
-    gpuc_node node =
-        tensor ? gpuc_from_tensor(set->graph, tensor) : gpuc_from_buffer(set->graph, buffer);
-    APPEND(set->arguments, set->argument_count, ((struct named_value){name, array_value(node)}));
-    return library(gpuc_graph_status(set->graph));
-}
-
-static outcome add_inputs(const struct driver *driver, json_t *inputs) {
-    const char *name;
-    json_t *stored;
-    json_object_foreach(inputs, name, stored) {
-        AUTO(gpuc_buffer_free) gpuc_buffer *buffer = NULL;
-        TRY(stored_read(driver->client, stored, &buffer));
-        for (size_t i = 0; i < driver->set_count; i++)
-            TRY(add_argument(driver, &driver->sets[i], name, buffer));
+    struct input input = {copy_text(name, strlen(name)),
+                          .buffer = driver->resident ? NULL : buffer};
+    for (size_t i = 0; i < driver->set_count; i++) {
+        if (driver->resident)
+            TRY(library(gpuc_upload(driver->client, type->dtype, type->shape,
+                                    gpuc_buffer_data(buffer), &driver->policy, &input.tensor)));
+        APPEND(driver->sets[i].inputs, driver->sets[i].input_count, input);
     }
+    if (input.buffer)
+        buffer = NULL;
     return DONE;
 }
 
-static outcome add_program(const struct driver *driver, struct input_set *set,
-                           const struct program *program) {
-    struct workspace space = {.client = driver->client, .graph = set->graph};
+static outcome evaluate(const struct driver *driver, struct input_set *set) {
+    struct named_value *arguments = allocate(set->input_count, sizeof *arguments);
+    for (size_t i = 0; i < set->input_count; i++) {
+        const struct input *input = &set->inputs[i];
+        gpuc_node node = input->tensor ? gpuc_from_tensor(set->graph, input->tensor)
+                                       : gpuc_from_buffer(set->graph, input->buffer);
+        arguments[i] = (struct named_value){input->name, array_value(node)};
+    }
+    struct workspace space = {driver->client, set->graph, driver->generator};
     struct value result;
-    TRY(program_evaluate(program, &space, set->arguments, set->argument_count, &result));
+    TRY(program_evaluate(&driver->program, &space, arguments, set->input_count, &result));
     set->output.flags = driver->resident ? GPUC_KEEP : GPUC_READ;
     return value_to_node(&space, &result, &set->output.node);
 }
 
+static outcome build_graph(const struct driver *driver, struct input_set *set) {
+    gpuc_graph_free(set->graph);
+    set->graph = gpuc_graph_new(driver->client);
+    TRY(library(gpuc_graph_set_policy(set->graph, &driver->policy)));
+    struct memory_mark mark = memory_mark();
+    TRY(evaluate(driver, set));
+    memory_rewind(mark);
+    return DONE;
+}
+
 outcome do_load(struct driver *driver, json_t *request, json_t *reply) {
-    const char *text;
-    json_t *inputs;
-    int set_count, resident;
-    UNPACK(request, "{s:s, s:o, s:i, s:b}", "text", &text, "inputs", &inputs, "sets", &set_count,
-           "resident", &resident);
+    const char *text, *name;
+    json_t *inputs, *stored;
+    int set_count, resident, afresh = false;
+    UNPACK(request, "{s:s, s:o, s:i, s:b, s?b}", "text", &text, "inputs", &inputs, "sets",
+           &set_count, "resident", &resident, "afresh", &afresh);
     if (set_count < 1)
         return FAIL(MISUSED, "bad request: no sets");
-    struct program program;
-    TRY(program_parse((struct source){"program", text}, &program));
 
     TRY(do_unload(driver, request, reply));
+    TRY(program_parse((struct source){"program", copy_text(text, strlen(text))}, &driver->program));
+    TRY(library(gpuc_generator_from_entropy(&driver->generator)));
     driver->resident = resident;
-    for (int i = 0; i < set_count; i++) {
-        struct input_set set = {.graph = gpuc_graph_new(driver->client)};
-        APPEND(driver->sets, driver->set_count, set);
-    }
-    TRY(add_inputs(driver, inputs));
+    driver->afresh = afresh;
     for (int i = 0; i < set_count; i++)
-        TRY(add_program(driver, &driver->sets[i], &program));
+        APPEND(driver->sets, driver->set_count, (struct input_set){0});
+    json_object_foreach(inputs, name, stored) {
+        TRY(add_input(driver, name, stored));
+    }
+    for (int i = 0; i < (afresh ? 1 : set_count); i++)
+        TRY(build_graph(driver, &driver->sets[i]));
     return DONE;
 }
 
@@ -143,6 +162,8 @@ static outcome run_jobs(struct driver *driver, int jobs) {
     for (int i = 0; i < jobs; i++) {
         struct input_set *set = &driver->sets[driver->turn++ % driver->set_count];
         TRY(retire(driver, set));
+        if (driver->afresh)
+            TRY(build_graph(driver, set));
         TRY(library(gpuc_submit(set->graph, &set->output, 1, &driver->policy, &set->last_job)));
     }
     for (size_t i = 0; i < driver->set_count; i++)

@@ -120,9 +120,10 @@ class Record:
                 print(findings_markdown(findings, part.meaning, part.compared), end="\n\n")
         for results in self.suites:
             if results.rows:
-                print(markdown(results, SUITES[results.suite].summarise), end="\n\n")
-        for suite, why in self.unfinished.items():
-            print(f"{suite} was not finished: {why}", end="\n\n")
+                suite = SUITES[results.suite]
+                print(markdown(results, suite.summarise, suite.order), end="\n\n")
+        for name, why in self.unfinished.items():
+            print(f"{name} was not finished: {why}", end="\n\n")
         print("Hardware:", "; ".join(f"{name}: {what}" for name, what in self.hardware.items()))
         if self.versions:
             print("\nVersions:", ", ".join(map(" ".join, self.versions.items())))
@@ -159,7 +160,8 @@ def run_suite(bench: Bench, name: str, arguments: argparse.Namespace, record: Re
             results.rows.append(row)
             record.save(arguments.json)
             for contender, entry in row.entries.items():
-                progress(f"{name}, {row.program}, {contender}: {describe(entry, suite.measures)}")
+                figures = describe(entry, suite.measures)
+                progress(f"{name}, {row.program}, {row.shapes}, {contender}: {figures}")
             if row.failed:
                 bench.stop_daemon()
     except Exception as error:  # the other suites are still worth having

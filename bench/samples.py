@@ -54,11 +54,11 @@ def draw_inputs(program: Program) -> dict[str, arrays.Stored]:
 
 
 def widened(stored: arrays.Stored) -> NDArray[Any]:
-    """Its values, in float64 if they are floats."""
+    """Its values, in double precision unless they are integers."""
     values = arrays.mapped(stored)
-    if "float" not in stored["dtype"]:
+    if values.dtype.kind in "biu":
         return values
-    wide = np.empty(values.size)
+    wide = np.empty(values.size, np.promote_types(values.dtype, np.float64))
     in_blocks(wide.size, lambda block: np.copyto(wide[block], values.ravel()[block]))
     return wide.reshape(values.shape)
 
@@ -85,14 +85,6 @@ def reference_function(text: str, parameters: list[str]) -> Callable[..., Any]:
         best = np.sort(np.partition(x, -k)[..., -k:])[..., ::-1]
         return best, Ranking(x, best)
 
-    def softmax(x: Any, axis: int = -1) -> Any:
-        e = np.exp(x - x.max(axis, keepdims=True))
-        return e / e.sum(axis, keepdims=True)
-
-    def layer_norm(x: Any, weight: Any = 1, bias: Any = 0, eps: float = 1e-5) -> Any:
-        spread = np.sqrt(x.var(-1, keepdims=True) + eps)
-        return (x - x.mean(-1, keepdims=True)) / spread * weight + bias
-
     def rounding(dtype: str) -> Callable[[Any], Any]:
         return lambda x: x.astype(arrays.dtype_named(dtype)).astype(np.float64)
 
@@ -100,11 +92,6 @@ def reference_function(text: str, parameters: list[str]) -> Callable[..., Any]:
         "bfloat16": rounding("bfloat16"),
         "float16": rounding("float16"),
         "float32": rounding("float64"),
-        "gelu": lambda x: x * (1 + NumPy.erf(x / 2**0.5)) / 2,
-        "layer_norm": layer_norm,
-        "relu": lambda x: np.maximum(x, 0),
-        "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-        "softmax": softmax,
         "top_k": top_k,
     }
     return as_function(text, parameters, names)
@@ -120,6 +107,8 @@ class Problem:
         self.expected = np.asarray(reference(*map(widened, inputs.values())))
 
     def check(self, result: NDArray[Any]) -> None:
+        if self.program.is_random:
+            return arrays.check_distribution(result, self.expected)
         rows = result[::SAMPLING] if self.program.sampled else result
         arrays.check(rows, self.expected, self.program.tolerance)
 

@@ -14,6 +14,7 @@ from placement import crossings, run_placement
 from programs import Program
 from report import Measure, Row, means_table
 from startup import delays, run_python, run_startup
+from sweep import Sweep, large_operations, small_operations, spread, worst_first
 from unseen import unseen_programs
 
 
@@ -23,6 +24,7 @@ class Suite:
     run: Callable[[Bench, list[Program]], Iterator[Row]]
     measures: dict[str, Measure]
     summarise: Callable[[list[Row], str], str] = means_table  # given a measure
+    order: Callable[[list[Row], str], list[Row]] = lambda rows, _: rows
 
 
 RESIDENT = {
@@ -46,6 +48,13 @@ def varied(listed: Callable[[bool], list[Program]]) -> Suite:
     return Suite(listed, Contest(measures, peers).run, measures)
 
 
+def swept(listed: Callable[[bool], list[Program]], meaning: str, how: Sweep) -> Suite:
+    return Suite(listed, how.run, {"latency": Measure(meaning, "us", 1e6)}, spread, worst_first)
+
+
+ONE_CALL = "One blocking call, with inputs on the device", Sweep(("gpuc", "gpuc Python"))
+ONE_COMMAND = "One call, from .npy files to a file", Sweep(("gpuctl",), through_files=True)
+
 SUITES = {
     "large": Suite(
         programs.large_programs,
@@ -59,6 +68,10 @@ SUITES = {
     "further": varied(further_programs),
     "unseen": varied(unseen_programs),
     "matmul": Suite(programs.products, Contest(RESIDENT, ("PyTorch", "NumPy")).run, RESIDENT),
+    "sweep": swept(large_operations, *ONE_CALL),
+    "sweep-small": swept(small_operations, *ONE_CALL),
+    "sweep-files": swept(large_operations, *ONE_COMMAND),
+    "sweep-small-files": swept(small_operations, *ONE_COMMAND),
     "lengths": Suite(
         lambda _: programs.STRETCHED_PROGRAMS,
         run_lengths,

@@ -6,7 +6,7 @@ request failed. Arrays are as in arrays.Stored.
     do       with                                     answer
     hello                                             version, or absent: why
     load     text, inputs (arrays by name), sets,     absent: why, if it cannot run such a program
-             resident
+             resident, afresh, through_files
     time     jobs, rounds                             seconds (one number a round)
     result   path                                     result (an array); from gpuc also device
     weigh                                             bytes; from gpuc also size, as for placement
@@ -14,13 +14,15 @@ request failed. Arrays are as in arrays.Stored.
 
 `load` does not run the program. Each round of `time` issues `jobs` jobs back to back, each on the
 next of `sets` copies of the inputs, and waits for them all. With `resident`, inputs and results
-stay on the device; without it each job starts and ends in host memory. `weigh` gives the most
-memory that one job needs beyond its inputs.
+stay on the device; without it each job starts and ends in host memory. With `through_files`,
+which driver.c lacks, it starts and ends in .npy files. With `afresh`, driver.c builds each job's
+graph again. `weigh` gives the most memory that one job needs beyond its inputs.
 """
 
 import json
 import os
 import sys
+import tempfile
 import time
 from collections import deque
 from collections.abc import Callable
@@ -29,6 +31,7 @@ from typing import Any, TextIO
 
 import arrays
 import numpy as np
+from clients import CLIENTS
 from peers import CPU_PEERS, GPU_PEERS, NumPy, UnsupportedError
 
 Message = dict[str, Any]
@@ -44,19 +47,29 @@ class Worker:
         self.name = name
         self.sets: list[list[Any]] = []
         self.turn = 0
+        self.folder: tempfile.TemporaryDirectory[str] | None = None  # of a job's files
 
     def hello(self) -> Message:
         try:
-            self.peer = (GPU_PEERS | CPU_PEERS)[self.name]()
+            self.peer = (GPU_PEERS | CPU_PEERS | CLIENTS)[self.name]()
         except ModuleNotFoundError as error:
             return {"absent": str(error)}
         return {"version": self.peer.version}
 
     def load(
-        self, text: str, inputs: dict[str, arrays.Stored], sets: int, resident: bool
+        self,
+        text: str,
+        inputs: dict[str, arrays.Stored],
+        sets: int,
+        resident: bool,
+        through_files: bool = False,
+        **_: bool,
     ) -> Message:
         peer, values = self.peer, list(map(arrays.mapped, inputs.values()))
         peer.expect(values)
+        self.sets, self.set_count, self.turn = [], sets, 0
+        if through_files:
+            return self.load_files(peer.between_files(text, list(inputs)), values)
         try:
             program = peer.compile(text, list(inputs))
         except UnsupportedError as error:
@@ -68,8 +81,15 @@ class Worker:
         # A peer on the CPU has no trip to make.
         self.stays = resident or self.name in CPU_PEERS
         self.job = program if self.stays else round_trip
-        self.sets, self.set_count, self.turn = [], sets, 0
         self.add_set(peer.to_device, values)
+        return {}
+
+    def load_files(self, job: Callable[..., Any], values: list[Any]) -> Message:
+        self.folder = tempfile.TemporaryDirectory(prefix="gpuc-bench.", dir="/dev/shm")
+        paths = [f"{self.folder.name}/{number}.npy" for number in range(1 + len(values))]
+        for path, value in zip(paths[1:], values, strict=True):
+            np.save(path, value)
+        self.job, self.stays, self.sets, self.set_count = job, False, [paths], 1
         return {}
 
     def add_set(self, copy: Callable[[Any], Any], values: list[Any]) -> None:
@@ -80,6 +100,8 @@ class Worker:
 
     def result(self, path: str) -> Message:
         result = self.job(*self.sets[0])
+        if self.folder:
+            result = np.load(self.sets[0][0])
         return {
             "result": arrays.store(self.peer.to_host(result) if self.stays else result, Path(path))
         }
@@ -107,7 +129,9 @@ class Worker:
         return time.perf_counter() - start
 
     def unload(self) -> Message:
-        self.sets = []
+        if self.folder:
+            self.folder.cleanup()
+        self.sets, self.folder = [], None
         self.peer.trim()
         return {}
 
