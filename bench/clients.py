@@ -9,8 +9,6 @@ from peers import NumPy
 from processes import ProcessError, find_binaries
 from spellings import casts, public_names
 
-SAMPLERS = "categorical integers normal permutation random standard_normal uniform".split()
-
 
 class Python(NumPy):
     """Plain code, without `compile`. Each job is waited for."""
@@ -21,9 +19,7 @@ class Python(NumPy):
         self.xp, rng = gpuc, gpuc.random.default_rng()
         self.version = gpuc.__version__
         self.names = public_names(gpuc) | casts(lambda x, dtype: x.astype(getattr(gpuc, dtype)))
-        self.names |= {name: getattr(rng, name) for name in SAMPLERS}
-        self.names["normal"] = lambda *args: rng.normal(*args[:3], dtype=args[3])
-        self.names["uniform"] = lambda *args: rng.uniform(*args[:3], dtype=args[3])
+        self.names |= {name: getattr(rng, name) for name in dir(rng) if not name.startswith("_")}
 
     def to_device(self, array: NDArray[Any]) -> Any:
         return self.xp.asarray(array)

@@ -48,8 +48,8 @@ from capture import WARM_UP_CALLS, captured, own_stream
 from example import example
 from numpy.typing import NDArray
 from peers import NumPy, PyTorch, TorchCompile
-from spellings import casts
 from programs import as_function
+from spellings import casts
 from worker import Message, claim_stdout, serve
 
 

@@ -1,7 +1,7 @@
 """Every function that computes or moves elements, as a program of one call."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from arrays import TOLERANCE
@@ -93,7 +93,7 @@ CALLS: list[tuple[tuple[str, ...], list[str]]] = [
 
 DRAWS: list[tuple[tuple[str, ...], list[str]]] = [
     (FULL, applied("a.shape, dtype=a.dtype", "random standard_normal")),
-    (FULL, [*applied("1, 2, a.shape, a.dtype", "uniform normal"), "categorical(a)"]),
+    (FULL, [*applied("1, 2, a.shape, dtype=a.dtype", "uniform normal"), "categorical(a)"]),
     (WORDS, ["integers(0, 1000, a.shape, a.dtype)", "permutation(v)"]),
 ]
 
@@ -102,10 +102,10 @@ def operands(dtype: str, rows: int, columns: int) -> dict[str, Input]:
     """Integers of these names have ranges of their own."""
     matrix, size, few = (rows, columns), rows * columns, min(1000, columns)
     is_exact = dtype in INTEGERS
-    signed = (0, 2) if dtype == "bool" else (0, 256) if dtype == "uint8" else (-1e4, 1e4)
-    signed = signed if is_exact or dtype == "bool" else (-0.99, 0.99)
+    narrow = {"bool": (0, 2), "uint8": (0, 256)}
+    signed = narrow.get(dtype, (-1e4, 1e4) if is_exact else (-0.99, 0.99))
     positive = (1, 8) if is_exact else (0.1, 2)
-    spread = (0, 256) if dtype == "uint8" else (0, size) if is_exact else (0, 1)
+    spread = narrow.get(dtype, (0, size if is_exact else 1))
     return (
         dict.fromkeys("ab", Input(matrix, *signed, dtype))
         | dict.fromkeys("pq", Input(matrix, *positive, dtype))
@@ -145,7 +145,7 @@ def program_of(call: str, dtype: str, shape: tuple[int, int]) -> Program:
 def over_views(program: Program) -> Iterator[Program]:
     """The same with each operand a view: of every other element, and of a transpose."""
 
-    def viewed(label: str, view: str, shapes: dict[str, tuple[int, ...]]) -> Program:
+    def viewed(label: str, view: str, shapes: Mapping[str, tuple[int, ...]]) -> Program:
         return replace(
             program,
             text="".join(f"{name} = {name}{view}\n" for name in shapes) + program.text,

@@ -32,7 +32,7 @@ class Sweep:
     def run(self, bench: Bench, programs: list[Program]) -> Iterator[Row]:
         peers = ("PyTorch", "CuPy", "NumPy")
         contest = Contest((), peers, through_files=self.through_files, budget=0.01)
-        ours = dict.fromkeys(self.clients, bench.devices[0])
+        ours: dict[str, str | None] = dict.fromkeys(self.clients, bench.devices[0])
         # A few at a time, as their right results would not all fit in memory.
         for first in range(0, len(programs), CORES):
             yield from contest.run(bench, programs[first : first + CORES], ours)

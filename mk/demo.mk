@@ -1,7 +1,9 @@
 EXAMPLES := $(patsubst examples/%.c,$(BUILD)/bin/gpuc-%,$(wildcard examples/*.c))
 
 .PHONY: demo
-demo: setup-build all $(EXAMPLES)
+demo: setup-build
+	@echo "Building"
+	@$(MAKE) --silent $(PARALLEL) all $(EXAMPLES)
 	@scripts/demo $(BUILD)/bin
 
 test-builds: $(EXAMPLES)

@@ -6,11 +6,11 @@ VENV ?= build/venv
 BUILD_PACKAGES := build-essential pkg-config libzmq3-dev libprotobuf-c-dev protobuf-c-compiler \
     libsodium-dev libjansson-dev libinih-dev libxxhash-dev uthash-dev libopenblas-dev \
     libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd patchelf python3-dev libsystemd-dev \
-    lowdown
+    python3-venv lowdown
 # Ubuntu 22.04 has no libclang-rt-dev: its clang comes with the sanitizers and libFuzzer.
 CLANG_RUNTIME = $(if $(shell grep -s '^UBUNTU_CODENAME=jammy' /etc/os-release),,libclang-rt-dev)
 TOOL_PACKAGES := check clang $(CLANG_RUNTIME) clang-format clang-tidy libomp-dev oclgrind \
-    python3-venv systemd
+    systemd
 
 .PHONY: setup setup-build setup-tools setup-deb
 setup: $(VENV)/installed | setup-tools

@@ -137,8 +137,8 @@ void lineage_done(struct lineage *lineage) {
 
 /* A dormant client passes on the bequest that it has. */
 static bool has_own_handles(const gpuc_client *client) {
-    return client->accepted && !client->is_dormant && session_is_alive(client->session) &&
-           client->handle_count > 0;
+    return client->session && client->accepted && !client->is_dormant &&
+           session_is_alive(client->session) && client->handle_count > 0;
 }
 
 /* Leaves every client locked, so that the child finds each in one piece. */

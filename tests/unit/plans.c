@@ -72,7 +72,7 @@ START_TEST(so_does_a_task_of_the_host) {
 }
 
 START_TEST(stored_values_lie_in_a_private_result_until_it_is_written) {
-    enum { SIDE = 4096, BYTES = SIDE * SIDE * sizeof(float) };
+    enum { SIDE = 4096, BYTES = sizeof(float) * SIDE * SIDE };
     struct target target = hopper;
     target.has_private_memory = _i;
     uint32_t x = MATRIX(GPUC_FLOAT32, SIDE, SIDE);
