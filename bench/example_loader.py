@@ -1,8 +1,12 @@
 """The `loader` part, within a member: examples/data_loader.py, and the same on the CPU."""
 
+import math
+import mmap
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any, ClassVar
 
 import arrays
 import numpy as np
@@ -15,7 +19,11 @@ from worker import Message
 loading = example("data_loader")
 BATCH, STORED, CROPPED = loading.BATCH, loading.STORED, loading.CROPPED
 MEAN, SPREAD = loading.MEAN[:, None, None], loading.SPREAD[:, None, None]
+SHAPE = (BATCH, 3, CROPPED, CROPPED)
+BATCH_BYTES = 4 * math.prod(SHAPE)
 
+# A worker fills two batches while the trainer has a third.
+SLOTS = 3
 # More than any run takes.
 BATCHES = 50_000
 # Batches from each worker before the clock starts, which is more than they have made ahead.
@@ -24,11 +32,8 @@ WARM_UP = 6
 TELLING = 8
 
 
-def collate_on_cpu(images: list[NDArray[Any]]) -> Any:
-    """Writes straight to shared memory, as PyTorch's own collate does, an image at a time."""
-    shape = (len(images), 3, CROPPED, CROPPED)
-    storage = torch.UntypedStorage._new_shared(4 * int(np.prod(shape)))
-    batch = torch.empty(0, dtype=torch.float32).set_(storage, 0, shape)
+def augment_into(batch: Any, images: list[NDArray[Any]]) -> None:
+    """An image at a time, which stays in the cache. NumPy is quicker at it than PyTorch."""
     corners = torch.randint(STORED - CROPPED + 1, (len(images), 2)).tolist()
     steps = (2 * torch.randint(2, (len(images),)) - 1).tolist()
     for image, out, (top, left), step in zip(images, batch.numpy(), corners, steps, strict=True):
@@ -36,7 +41,54 @@ def collate_on_cpu(images: list[NDArray[Any]]) -> Any:
         out[...] = crop.transpose(2, 0, 1)
         out -= MEAN
         out *= 1 / SPREAD
+
+
+def collate_afresh(images: list[NDArray[Any]]) -> Any:
+    """Into new shared memory, as PyTorch's own collate does."""
+    batch = torch.empty(0).set_(torch.UntypedStorage._new_shared(BATCH_BYTES), 0, SHAPE)
+    augment_into(batch, images)
     return batch
+
+
+@dataclass
+class Slot:
+    """A batch in shared memory that is used over and over, and so costs no page faults."""
+
+    memory: ClassVar[Any]
+    turns: ClassVar[Iterator[int]] = cycle(range(SLOTS))  # each worker has its own copy
+
+    worker: int
+    turn: int
+
+    @classmethod
+    def allocate(cls, workers: int) -> None:
+        shared = mmap.mmap(-1, workers * SLOTS * BATCH_BYTES)
+        cls.memory = torch.frombuffer(shared, dtype=torch.float32).view(workers, SLOTS, *SHAPE)
+
+    @classmethod
+    def collate(cls, images: list[NDArray[Any]]) -> "Slot":
+        slot = cls(torch.utils.data.get_worker_info().id, next(cls.turns))
+        augment_into(slot.batch(), images)
+        return slot
+
+    def batch(self) -> Any:
+        return self.memory[self.worker, self.turn]
+
+    def pin_memory(self) -> Any:
+        """The DataLoader calls it."""
+        return self.batch().pin_memory()
+
+
+def start(mode: str, workers: int, pin: bool) -> tuple[Any, Iterator[Any]]:
+    """The loader, and its batches as the trainer gets them."""
+    if mode == "gpuc":
+        loader = loading.make_loader(BATCHES, workers)
+        return loader, map(loading.receive, loader)
+    if mode == "reused":
+        Slot.allocate(workers)
+    collate = Slot.collate if mode == "reused" else collate_afresh
+    loader = loading.make_loader(BATCHES, workers, collate, pin_memory=pin)
+    return loader, (each.batch() if isinstance(each, Slot) else each for each in loader)
 
 
 def place_of(crop: NDArray[Any], image: NDArray[Any]) -> tuple[int, int, int]:
@@ -58,12 +110,10 @@ def check(batch: Any, images: list[NDArray[Any]]) -> None:
         raise arrays.WrongResultError("the crops and flips of a batch are not random")
 
 
-def train(ours: bool, device: str, workers: int, seconds: float) -> Message:
+def train(mode: str, device: str, workers: int, seconds: float) -> Message:
+    """`mode` is "gpuc" or, on the CPU, says whether shared memory is "fresh" or "reused"."""
     torch.set_num_threads(1)  # its others would spin on the workers' cores
-    receive: Callable[[Any], Any] = loading.receive if ours else lambda batch: batch
-    options = {} if ours else {"collate_fn": collate_on_cpu, "pin_memory": device != "cpu"}
-    loader = loading.make_loader(BATCHES, workers, **options)
-    arrivals: Iterator[Any] = map(receive, loader)
+    loader, arrivals = start(mode, workers, pin=device != "cpu")
 
     def step() -> tuple[Any, Any]:
         batch = next(arrivals)
@@ -71,13 +121,14 @@ def train(ours: bool, device: str, workers: int, seconds: float) -> Message:
 
     for _ in range(WARM_UP * workers):
         first, means = step()
+    first = first.clone()
     means.tolist()  # waits for the device
-    start, batches = time.monotonic(), 0
-    while time.monotonic() - start < seconds:
+    began, batches = time.monotonic(), 0
+    while time.monotonic() - began < seconds:
         last, means = step()
         batches += 1
     means.tolist()
-    rate = BATCH * batches / (time.monotonic() - start)
+    rate = BATCH * batches / (time.monotonic() - began)
     for batch in (first, last):
         check(batch, loader.dataset[:BATCH])
     return {"rate": rate, "arrived": "pinned" if last.is_pinned() else str(last.device)}

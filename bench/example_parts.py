@@ -4,8 +4,9 @@ import math
 import os
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from statistics import median
 
@@ -34,17 +35,40 @@ def fresh_members(team: Team) -> Iterator[None]:
     team.crowd.shrink()
 
 
+def fastest(unit: str, rate_of: Callable[[str], float], modes: Sequence[str]) -> Reading:
+    """Of a peer's ways to do it. One that fails is left out, and the reading says so."""
+    rates, failures = {}, []
+    for mode in modes:
+        try:
+            rates[mode] = rate_of(mode)
+        except ProcessError as error:
+            progress(f"{mode} failed: {error}")
+            failures.append(f"{mode} failed")
+            if len(failures) == len(modes):
+                raise
+    best = max(rates, key=rates.__getitem__)
+    figures = {unit: rates[best]} | {f"{unit} {mode}": rate for mode, rate in rates.items()}
+    return Reading(figures, ", ".join([best, *failures]))
+
+
 def read_loader(team: Team, device: str, workers: int, seconds: float) -> Reading:
-    with fresh_members(team), team.watched() as work:
-        answer = team.crowd.call(
-            "example_loader.train",
-            ours=isinstance(team, Gpuc),
-            device=device,
-            workers=workers,
-            seconds=seconds,
-        )
-    how = f"{work.devices or 'cpu'} to {answer['arrived']}"
-    return Reading({"images/s": answer["rate"]}, how)
+    arrivals = set()
+
+    def rate_of(mode: str) -> float:
+        with fresh_members(team):
+            answer = team.crowd.call(
+                "example_loader.train", mode=mode, device=device, workers=workers, seconds=seconds
+            )
+        arrivals.add(answer["arrived"])
+        return float(answer["rate"])
+
+    if isinstance(team, Gpuc):
+        with fresh_members(team), team.watched() as work:
+            rate = rate_of("gpuc")
+        reading = Reading({"images/s": rate}, work.devices)
+    else:
+        reading = fastest("images/s", rate_of, ("fresh", "reused"))
+    return replace(reading, how=f"{reading.how}; arrives {', '.join(arrivals)}")
 
 
 def read_actors(team: Team, count: int) -> Reading:
@@ -80,7 +104,7 @@ def read_actors(team: Team, count: int) -> Reading:
     return Reading(figures | ({"batch": work.batch} if work.batch else {}), work.devices)
 
 
-def microseconds_a_step(simulate: Callable[[int], float], steps: int) -> float:
+def steps_a_second(simulate: Callable[[int], float], steps: int) -> float:
     """Less a run of a few steps, and so without starting, tracing and reading the result."""
 
     def timed(steps: int) -> float:
@@ -93,7 +117,7 @@ def microseconds_a_step(simulate: Callable[[int], float], steps: int) -> float:
 
     timed(FEW_STEPS)  # compiles
     short, long = (median(timed(FEW_STEPS + more) for _ in range(RUNS)) for more in (0, steps))
-    return (long - short) / steps * 1e6
+    return steps / (long - short)
 
 
 def simulate_in_c(team: Gpuc, steps: int) -> float:
@@ -103,29 +127,20 @@ def simulate_in_c(team: Gpuc, steps: int) -> float:
 
 
 def read_simulation(team: Team, steps: int) -> Reading:
-    def in_member(function: str, **options: bool) -> float:
-        def simulate(steps: int) -> float:
-            answer = team.crowd.call(f"example_heat.{function}", steps=steps, **options)
-            return float(answer["warmest"])
+    def in_member(function: str, steps: int, **options: bool) -> float:
+        return float(team.crowd.call(f"example_heat.{function}", steps=steps, **options)["warmest"])
 
-        return microseconds_a_step(simulate, steps)
+    def rate_of(mode: str) -> float:
+        return steps_a_second(partial(in_member, "on_torch", compiled=mode == "compiled"), steps)
 
-    modes, how = {}, ""
     with fresh_members(team), team.watched() as work:
         if isinstance(team, PyTorch):
-            modes["eager"] = in_member("on_torch", compiled=False)
-            try:
-                modes["compiled"] = in_member("on_torch", compiled=True)
-            except ProcessError as error:
-                progress(f"torch.compile failed: {error}")
-                how = ", since torch.compile failed"
-            best = min(modes, key=modes.__getitem__)
-            each_step, how = modes[best], best + how
-        elif not isinstance(team, Gpuc):
-            each_step = in_member("on_numpy")
-        elif team.language == C:
-            each_step = microseconds_a_step(partial(simulate_in_c, team), steps)
+            reading = fastest("steps/s", rate_of, ("eager", "compiled"))
         else:
-            each_step = in_member("on_gpuc")
-    figures = {"steps/s": 1e6 / each_step, "us/step": each_step}
-    return Reading(figures | {f"us {mode}": us for mode, us in modes.items()}, how or work.devices)
+            simulate = partial(in_member, "on_numpy")
+            if isinstance(team, Gpuc):
+                is_c = team.language == C
+                simulate = partial(simulate_in_c, team) if is_c else partial(in_member, "on_gpuc")
+            reading = Reading({"steps/s": steps_a_second(simulate, steps)})
+    each_step = {"us/step": 1e6 / reading.figures["steps/s"]}
+    return Reading(each_step | reading.figures, reading.how or work.devices)
