@@ -32,6 +32,7 @@ typedef _Atomic uint8_t ring_flag;
 struct ring {
     RING_APART _Atomic uint32_t written;
     _Atomic uint32_t sent_by_socket; /* for replies: all that the session has had that way */
+    _Atomic int32_t processor;       /* for requests: the one on which the last was written */
     RING_APART _Atomic uint32_t read;
     RING_APART ring_flag wants_bell;
     RING_APART uint8_t bytes[RING_BYTES];
@@ -40,7 +41,8 @@ struct ring {
 struct rings {
     struct ring requests, replies;
     RING_APART ring_flag is_crowded; /* more clients are busy than there are processors */
-    _Atomic uint64_t names_epoch;    /* never 0; it changes before a Publish is answered */
+    ring_flag needs_cores; /* its jobs run on the processors, so its client should not spin */
+    _Atomic uint64_t names_epoch; /* never 0; it changes before a Publish is answered */
     /* The client's to lay out: see Place in gpuc.proto. */
     alignas(RING_PLACE_ALIGNMENT) uint8_t places[RING_PLACES_BYTES];
 };

@@ -47,6 +47,7 @@ bool link_send(struct link *link, const Gpuc__Request *request, bool *must_ring)
     size_t size = gpuc__request__pack(&bare, bytes);
     if (scalars.len > 0)
         memcpy(bytes + size, scalars.data, scalars.len);
+    atomic_store_explicit(&link->requests.ring->processor, sched_getcpu(), memory_order_relaxed);
     if (!ring_write(&link->requests, &record, sizeof record.request + size + scalars.len))
         return false;
     atomic_thread_fence(memory_order_seq_cst);
@@ -103,6 +104,6 @@ bool link_spin(const struct link *seen, int64_t deadline) {
             if (ring_has_record(&seen->replies) || link_expects_socket(seen))
                 return true;
         sched_yield();
-    } while (now_ns() < deadline);
+    } while (now_ns() < deadline && !seen->rings->needs_cores);
     return false;
 }

@@ -138,7 +138,7 @@ static gpuc_status serve_records(struct session *session, size_t most) {
         if ((int32_t)(record.request.sent_before - channel->heard) > 0)
             break;
         ring_skip(&channel->requests, size);
-        channel->is_started = true;
+        channel->is_started = channel->is_awaiting = true;
         activate(&session->server->switchboard, channel);
         TRY(serve_record(session, &record.request, size));
     }
@@ -161,6 +161,30 @@ bool channel_catch_up(struct session *session) {
     /* More than a ringful was written later, and cannot come before that message. */
     return !session->channel.rings ||
            serve_or_close(session, RING_BYTES / sizeof(struct ring_request));
+}
+
+void channel_note_job(struct session *session, bool needed_cores) {
+    struct channel *channel = &session->channel;
+    if (channel->rings && channel->needs_cores != needed_cores)
+        channel->rings->needs_cores = channel->needs_cores = needed_cores;
+}
+
+/* Whether polling the channel would hold up the job that its client waits for, or the client
+ * itself. Yielding does not help: the system shares a processor equally between two sessions. */
+static bool is_in_the_way(const struct channel *channel) {
+    return (channel->needs_cores && channel->is_awaiting) ||
+           channel->requests.ring->processor == sched_getcpu();
+}
+
+static void give_way(struct switchboard *board) {
+    struct channel *channel = TAILQ_FIRST(&board->active);
+    if (board->active_count == 1 && is_in_the_way(channel) &&
+        ring_ask_for_bell(&channel->requests)) {
+        deactivate(board, channel);
+        loop_allow_sleep();
+    } else {
+        sched_yield();
+    }
 }
 
 bool switchboard_poll(struct server *server, bool engine_is_busy) {
@@ -191,7 +215,7 @@ bool switchboard_poll(struct server *server, bool engine_is_busy) {
                            ready[i]); /* It waits for a ZeroMQ message, which will stir it. */
     }
     if (!found_any && !engine_is_busy)
-        sched_yield();
+        give_way(board);
     return board->active_count > 0;
 }
 
@@ -238,7 +262,7 @@ void switchboard_flush(struct server *server, bool engine_is_busy) {
     atomic_thread_fence(memory_order_seq_cst);
     for (struct channel *channel; (channel = TAILQ_FIRST(&board->answered));) {
         TAILQ_REMOVE(&board->answered, channel, among_answered);
-        channel->is_answered = false;
+        channel->is_answered = channel->is_awaiting = false;
         activate(board, channel); /* Its client is likely to ask for more. */
         if (channel->knows_crowded != is_crowded)
             channel->rings->is_crowded = channel->knows_crowded = is_crowded;

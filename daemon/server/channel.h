@@ -15,6 +15,8 @@ struct channel {
     uint32_t heard, told; /* messages by ZeroMQ */
     bool is_started;      /* the client has used it, and so looks for replies there */
     bool is_active, is_answered;
+    bool is_awaiting; /* it has had no reply since its last request */
+    bool needs_cores; /* as `rings` has it */
     bool knows_crowded;
     int64_t active_at;
     TAILQ_ENTRY(channel) among_active, among_answered;
@@ -56,3 +58,5 @@ bool channel_send_done(struct session *session, const struct ring_reply *done);
 /* The memory of a Place. */
 MUST_CHECK gpuc_status channel_locate(const struct channel *channel, const Gpuc__Place *place,
                                       void **bytes);
+/* Whether the session's last job kept the processors busy, as its next one then probably will. */
+void channel_note_job(struct session *session, bool needed_cores);
