@@ -41,7 +41,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 CLANG ?= clang
 BY_CLANG = CC='$(CLANG)' CFLAGS='-O1 -gline-tables-only -w'
 HOST_LOOPS := $(call objects,$(addprefix daemon/device/host/,loops.c folds.c scans.c copy.c keys.c \
-    sort.c quicksort.c))
+    sort.c quicksort.c lookups.c nonzero.c shortcuts.c vectors.c))
 
 WIRE_HEADER := $(BUILD)/gen/proto/gpuc.pb-c.h
 COMMON_OBJECTS := $(call objects,$(wildcard base/*.c proto/*.c)) $(BUILD)/obj/gpuc.pb-c.o

@@ -99,7 +99,7 @@ struct op_outcome {
     struct layout layout;
     int axis;             /* of an op that acts along one */
     gpuc_shape positions; /* of a put or add: what its positions and values broadcast to */
-    int64_t reduced;      /* elements of a reduction or matrix product that make one result */
+    int64_t reduced;      /* how many elements make one result; of flatnonzero, all of them */
 };
 
 /* Checks one node and works out its type. The message does not name the node. */

@@ -307,6 +307,19 @@ static gpuc_status sort_rule(const struct op_use *use, struct op_outcome *out) {
     return op_operand_dtype(OP_order_key, use->operands[0]->dtype, &out->operand_dtype);
 }
 
+/* Attributes: how many positions. If there are fewer true elements, the last positions are 0. */
+static gpuc_status nonzero_rule(const struct op_use *use, struct op_outcome *out) {
+    const gpuc_type *mask = use->operands[0];
+    TRY(iota_rule(use, out));
+    if (mask->dtype != GPUC_BOOL || mask->shape.rank != 1)
+        return FAIL(GPUC_INVALID, "needs a vector of bools");
+    out->operand_dtype = GPUC_BOOL;
+    out->reduced = mask->shape.dims[0];
+    if (out->type.shape.dims[0] > out->reduced)
+        return FAIL(GPUC_INVALID, "asks for more positions than there are elements");
+    return GPUC_OK;
+}
+
 static gpuc_status reduction_rule(const struct op_use *use, struct op_outcome *out) {
     struct layout source = layout_contiguous(&use->operands[0]->shape);
     int axes[GPUC_MAX_RANK];
@@ -368,6 +381,7 @@ static rule *const rules[OP_LIMIT] = {
     [OP_cumulative_prod] = cumulative_rule,
     [OP_argsort] = sort_rule,
     [OP_sort] = sort_rule,
+    [OP_flatnonzero] = nonzero_rule,
 #define GPUC_REDUCTION(number, ...) [number] = reduction_rule,
 #define GPUC_ELEMENTWISE(number, ...) [number] = elementwise_rule,
 #include "proto/gpuc_ops.def"

@@ -180,7 +180,7 @@ static gpuc_node call_isin(const struct call *c) {
 /* ---- Sizes that depend on the data ---- */
 
 ADAPTER(call_flatnonzero, gpuc_flatnonzero(g, arg_node(c, 0)))
-ADAPTER(call_unique_values, gpuc_unique_all(g, arg_node(c, 0)).values)
+ADAPTER(call_unique_values, gpuc_unique_counts(g, arg_node(c, 0)).values)
 ADAPTER(call_bincount, gpuc_bincount(g, arg_node(c, 0), arg_optional_node(c, 1), arg_int(c, 2)))
 
 static gpuc_value call_nonzero(const struct call *c) {
@@ -194,7 +194,7 @@ static gpuc_value call_unique_all(const struct call *c) {
 }
 
 static gpuc_value call_unique_counts(const struct call *c) {
-    gpuc_unique unique = gpuc_unique_all(c->g, arg_node(c, 0));
+    gpuc_unique unique = gpuc_unique_counts(c->g, arg_node(c, 0));
     return RESULTS(c, unique.values, unique.counts);
 }
 

@@ -108,6 +108,8 @@ typedef struct gpuc_unique {
 } gpuc_unique;
 
 gpuc_unique gpuc_unique_all(gpuc_graph *g, gpuc_node x);
+/* Only `values` and `counts`, which is faster. */
+gpuc_unique gpuc_unique_counts(gpuc_graph *g, gpuc_node x);
 /* How often each of 0, 1, ... max(x) occurs in a vector, or the sum of its optional weights in
  * float64 or complex128. */
 gpuc_node gpuc_bincount(gpuc_graph *g, gpuc_node x, gpuc_node weights, int64_t minlength);

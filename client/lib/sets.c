@@ -14,12 +14,11 @@ static gpuc_node placed(gpuc_graph *g, int64_t length, gpuc_node positions, gpuc
     return gpuc_put_along_axis(g, blank, positions, values, 0, GPUC_OR_DROP);
 }
 
-/* Each of the `count` true elements writes its position at its rank. The others write beyond. */
 static gpuc_node true_positions(gpuc_graph *g, gpuc_node mask, int64_t count) {
-    const gpuc_type *type;
-    TRY_BUILD(g, "nonzero", graph_type(g, mask, &type));
-    gpuc_node slots = gpuc_where(g, mask, ranks(g, mask), gpuc_int(g, count));
-    return placed(g, count, slots, gpuc_iota(g, type->shape.dims[0]));
+    return graph_add(g, &(struct node_spec){.op = OP_flatnonzero,
+                                            .operands = {mask},
+                                            .attributes = &count,
+                                            .attribute_count = 1});
 }
 
 /* ---- Nonzero elements ---- */
@@ -67,34 +66,46 @@ static gpuc_node starts_a_run(gpuc_graph *g, gpuc_node sorted, int64_t length) {
     return gpuc_logical_or(g, is_first, gpuc_not_equal(g, sorted, previous));
 }
 
-static gpuc_status unique_all(gpuc_graph *g, gpuc_node x, gpuc_unique *unique) {
+/* Sorting the elements is several times as fast as finding their `order`. */
+static gpuc_status find_unique(gpuc_graph *g, gpuc_node x, bool needs_order, gpuc_unique *unique) {
     const gpuc_type *type;
     TRY(graph_type(g, x, &type));
     int64_t length = shape_size(&type->shape), count;
     x = gpuc_ravel(g, x);
 
-    enum { ORDER, SORTED, STARTS_A_RUN, KEPT };
+    enum { SORTED, STARTS_A_RUN, ORDER, KEPT };
     gpuc_node kept[KEPT];
-    kept[ORDER] = gpuc_argsort(g, x, 0, false);
-    kept[SORTED] = take_along(g, x, kept[ORDER], 0);
+    kept[ORDER] = needs_order ? gpuc_argsort(g, x, 0, false) : GPUC_OMITTED;
+    kept[SORTED] = needs_order ? take_along(g, x, kept[ORDER], 0) : gpuc_sort(g, x, 0, false);
     kept[STARTS_A_RUN] = starts_a_run(g, kept[SORTED], length);
-    TRY(measure(g, gpuc_sum(g, kept[STARTS_A_RUN], GPUC_ALL_AXES, false), &count, kept, KEPT));
+    TRY(measure(g, gpuc_sum(g, kept[STARTS_A_RUN], GPUC_ALL_AXES, false), &count, kept,
+                needs_order ? KEPT : ORDER));
 
     gpuc_node starts = true_positions(g, kept[STARTS_A_RUN], count);
-    gpuc_node runs = placed(g, length, kept[ORDER], ranks(g, kept[STARTS_A_RUN]));
     unique->values = take_along(g, kept[SORTED], starts, 0);
+    unique->counts = gpuc_diff(g, starts, 0, 1, GPUC_OMITTED, gpuc_int(g, length));
+    if (!needs_order)
+        return GPUC_OK;
+    gpuc_node runs = placed(g, length, kept[ORDER], ranks(g, kept[STARTS_A_RUN]));
     unique->indices = take_along(g, kept[ORDER], starts, 0);
     unique->inverse_indices = gpuc_reshape(g, runs, type->shape);
-    unique->counts = gpuc_diff(g, starts, 0, 1, GPUC_OMITTED, gpuc_int(g, length));
     return GPUC_OK;
 }
 
-gpuc_unique gpuc_unique_all(gpuc_graph *g, gpuc_node x) {
+static gpuc_unique unique_of(gpuc_graph *g, gpuc_node x, bool needs_order) {
     gpuc_unique unique = {0};
-    gpuc_status status = unique_all(g, x, &unique);
+    gpuc_status status = find_unique(g, x, needs_order, &unique);
     if (status != GPUC_OK)
         graph_fail(g, "unique", status);
     return unique;
+}
+
+gpuc_unique gpuc_unique_all(gpuc_graph *g, gpuc_node x) {
+    return unique_of(g, x, true);
+}
+
+gpuc_unique gpuc_unique_counts(gpuc_graph *g, gpuc_node x) {
+    return unique_of(g, x, false);
 }
 
 /* ---- Histograms ---- */

@@ -23,13 +23,29 @@ static struct value *arg_maximum_of_narrow(struct compiler *c, struct value *key
                          GPUC_INT64);
 }
 
+static struct value *positions_in_runs(struct ir *ir, int64_t size, int64_t reduced) {
+    return ir_view(ir, ir_iota(ir, reduced),
+                   &(struct layout){{2, {size / reduced, reduced}}, {0, 1}, 0});
+}
+
+/* For each element, the fold of its run. */
+static struct value *fold_of_run(struct ir *ir, enum op op, struct value *a, int64_t reduced) {
+    return ir_view(ir, ir_reduce(ir, op, a, reduced),
+                   &(struct layout){{2, {a->is.size / reduced, reduced}}, {1, 0}, 0});
+}
+
+static struct value *first_true(struct ir *ir, struct value *mask, int64_t reduced) {
+    struct value *position = positions_in_runs(ir, mask->is.size, reduced);
+    return ir_reduce(
+        ir, OP_minimum,
+        ir_apply(ir, OP_where, mask, position, ir_integer_like(ir, position, INT64_MAX)), reduced);
+}
+
 /* The position of the first largest of each run. `a` holds values of the type `given`. */
 static struct value *arg_maximum(struct compiler *c, struct value *a, int64_t reduced,
                                  gpuc_dtype given) {
     struct ir *ir = &c->ir;
-    struct layout along_runs = {{2, {a->is.size / reduced, reduced}}, {0, 1}, 0};
-    struct layout across_runs = {along_runs.shape, {1, 0}, 0};
-    struct value *position = ir_view(ir, ir_iota(ir, reduced), &along_runs);
+    struct value *position = positions_in_runs(ir, a->is.size, reduced);
     struct value *key = ir_unary(ir, OP_order_key, a);
 
     if (dtypes[given].size < 4 && reduced <= (int64_t)1 << spare_bits(given))
@@ -45,13 +61,12 @@ static struct value *arg_maximum(struct compiler *c, struct value *a, int64_t re
         return lower_convert(
             c, ir_unary(ir, OP_bitwise_invert, lower_convert(c, best, GPUC_UINT32)), GPUC_INT64);
     }
-    struct value *best = ir_view(ir, ir_reduce(ir, OP_maximum, key, reduced), &across_runs);
-    struct value *candidates = ir_apply(ir, OP_where, ir_binary(ir, OP_equal, key, best), position,
-                                        ir_integer_like(ir, position, INT64_MAX));
-    return ir_reduce(ir, OP_minimum, candidates, reduced);
+    return first_true(ir, ir_binary(ir, OP_equal, key, fold_of_run(ir, OP_maximum, key, reduced)),
+                      reduced);
 }
 
 #define LEAST_ARG_BLOCK ((int64_t)512)
+#define LEAST_SEARCHED 64
 
 /* Of a type and order in which argmax or argmin wants the largest. NaN stays on top. */
 static struct value *ranked(struct compiler *c, enum op op, gpuc_dtype dtype, struct value *a) {
@@ -85,11 +100,30 @@ static struct value *arg_by_blocks(struct compiler *c, enum op op, gpuc_dtype dt
                      arg_maximum(c, ranked(c, op, dtype, block), length, a->is.dtype));
 }
 
+/* In a shorter run along memory, it finds the extreme and then searches the cache for it. */
+static struct value *arg_by_search(struct compiler *c, enum op op, struct value *a,
+                                   int64_t reduced) {
+    struct ir *ir = &c->ir;
+    struct value *best = fold_of_run(ir, op == OP_argmax ? OP_maximum : OP_minimum, a, reduced);
+    struct value *is_best = ir_binary(ir, OP_equal, a, best);
+    if (dtypes[a->is.dtype].kind == KIND_FLOAT)
+        is_best = ir_binary(ir, OP_bitwise_or, is_best, ir_unary(ir, OP_isnan, a));
+    return first_true(ir, is_best, reduced);
+}
+
 struct value *lower_arg_extreme(struct compiler *c, enum op op, gpuc_dtype dtype, struct value *a,
                                 const struct op_outcome *outcome) {
-    if (c->target->dialect == DIALECT_NONE && outcome->reduced >= 16 * LEAST_ARG_BLOCK &&
-        a->is.kind == VALUE_INPUT && ir_view(&c->ir, a, &outcome->layout) == a)
-        return arg_by_blocks(c, op, dtype, a, outcome->reduced);
+    struct value *runs = ir_view(&c->ir, a, &outcome->layout);
+    const struct layout *view = runs->is.kind == VALUE_VIEW ? runs->is.layout : NULL;
+    bool is_along_memory =
+        !view || (view->shape.rank > 0 && view->strides[view->shape.rank - 1] == 1);
+    if (c->target->dialect == DIALECT_NONE && is_along_memory) {
+        bool is_long = outcome->reduced >= 16 * LEAST_ARG_BLOCK;
+        if (is_long && runs->is.kind == VALUE_INPUT)
+            return arg_by_blocks(c, op, dtype, runs, outcome->reduced);
+        if (!is_long && outcome->reduced >= LEAST_SEARCHED)
+            return arg_by_search(c, op, lower_convert(c, runs, dtype), outcome->reduced);
+    }
     return arg_maximum(c, ir_view(&c->ir, ranked(c, op, dtype, a), &outcome->layout),
                        outcome->reduced, a->is.dtype);
 }

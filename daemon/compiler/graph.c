@@ -38,6 +38,8 @@ static gpuc_status check_operands(struct graph *graph, size_t position,
 
 static int64_t work_of(enum op op, const struct op_outcome *outcome) {
     int64_t size = shape_size(&outcome->type.shape);
+    if (op == OP_flatnonzero)
+        return size + outcome->reduced;
     if (op == OP_matmul)
         return size + size * outcome->reduced / PRODUCTS_PER_OPERATION;
     if (ops[op].kind == OP_REDUCTION)

@@ -270,7 +270,7 @@ void grow_scatter(struct grower *g, const struct value *write, int buffer) {
     const struct value *values = write->is.operands[0], *positions = write->is.operands[2];
     const struct access *in_order = open_kernel(g, values->is.size, NULL);
     struct ending ending = {
-        {INSTR_SCATTER, GPUC_INT64, write->is.op, .operand_count = 2,
+        {INSTR_SCATTER, write->is.dtype, write->is.op, .operand_count = 2,
          .access = domain_through(&g->domain, in_order, write->is.layout),
          .lookup = lookup_of(write), .buffer = buffer},
         {request_for_write(g, positions, in_order), request_for_write(g, values, in_order)}};

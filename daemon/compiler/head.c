@@ -160,9 +160,9 @@ static void put_lookup_words(struct emitter *e, int number) {
 /* The first lookup that starts at the same element, or else the access itself. */
 static const struct instruction *first_at_address(const struct emitter *e, int number) {
     const struct instruction *own = instruction_at(e, number), *twin = instruction_at(e, 0);
-    if (!looks_up(own))
+    if (!own->access || !looks_up(own))
         return own;
-    while (!looks_up(twin) || twin->buffer != own->buffer ||
+    while (!twin->access || !looks_up(twin) || twin->buffer != own->buffer ||
            twin->access->offset != own->access->offset)
         twin++;
     return twin;

@@ -64,6 +64,10 @@ static struct value *gather(struct compiler *c, struct operand source, int axis,
     return ir_gather(&c->ir, source.value, &places.layout, places.lookup, positions, fill);
 }
 
+bool scatters_in_order(const struct target *target) {
+    return target->dialect == DIALECT_NONE;
+}
+
 static struct value *scatter(struct compiler *c, enum op op, struct value *base,
                              const struct places *places, struct value *values) {
     return ir_scatter(&c->ir, op, base, &places->layout, places->lookup, places->positions, values);
@@ -136,7 +140,8 @@ static bool is_plain_view(const struct value *positions, int64_t length, struct 
 }
 
 /* So that the last of several puts wins in whatever order threads run, each place first learns the
- * highest number of a put that is aimed at it. The result then gathers from those. */
+ * highest number of a put that is aimed at it. The result then gathers from those. A device that
+ * scatters in order does so only where a position stands for many elements. */
 struct value *lower_put(struct compiler *c, const struct lowering *node) {
     const gpuc_type *type = &node->outcome.type;
     const gpuc_shape *puts = &node->outcome.positions, *stated = node->operands[1].shape;
@@ -157,11 +162,30 @@ struct value *lower_put(struct compiler *c, const struct lowering *node) {
     numbering.strides[axis] = 1;
     struct places places = places_in(&array, axis, positions, stated,
                                      node->attributes[1] ? NO_CHECK : add_check(c, node));
+    if (scatters_in_order(c->target) && shape_equal(stated, puts))
+        return scatter(c, OP_put_along_axis, base, &places, values);
     struct value *winners =
         scatter(c, OP_maximum, integers(c, INT64_MIN, shape_size(&aimed_at)), &places,
                 ir_view(&c->ir, ir_iota(&c->ir, stated->dims[axis]), &numbering));
     winners = broadcast(c, (struct operand){winners, &aimed_at}, GPUC_INT64, &type->shape);
     return gather(c, (struct operand){values, puts}, axis, winners, &type->shape, base, NO_CHECK);
+}
+
+/* Each true element writes its position at its rank among them, and the others beyond the end. */
+struct value *lower_nonzero(struct compiler *c, const struct lowering *node) {
+    struct ir *ir = &c->ir;
+    struct value *mask = node->operands[0].value;
+    int64_t length = mask->is.size, count = node->outcome.type.shape.dims[0];
+    if (c->target->dialect == DIALECT_NONE)
+        return ir_sort(
+            ir, &(struct sort){GPUC_BOOL, true, 1, length, count, .gives_positions = true}, mask);
+    struct value *ranks =
+        lower_scan(c, OP_add, lower_convert(c, mask, GPUC_INT64), (struct along){1, length, 1});
+    ranks = ir_apply(ir, OP_where, mask, ir_binary(ir, OP_subtract, ranks, integers(c, 1, length)),
+                     integers(c, count, length));
+    struct layout array = layout_contiguous(&node->outcome.type.shape);
+    struct places places = places_in(&array, 0, ranks, node->operands[0].shape, NO_CHECK);
+    return scatter(c, OP_maximum, integers(c, 0, count), &places, ir_iota(ir, length));
 }
 
 /* ---- Adding ----
@@ -208,8 +232,25 @@ static struct value *sum_of_infinities(struct ir *ir, struct value *counts,
                             ir_float_like(ir, like, -INFINITY), zero));
 }
 
+/* A device that scatters in order needs none of that, but only twice the precision. */
+static struct value *add_in_order(struct compiler *c, struct value *base,
+                                  const struct places *places, struct value *terms) {
+    struct ir *ir = &c->ir;
+    if (base->is.dtype == GPUC_FLOAT32) {
+        struct value *sum = scatter(c, OP_add, lower_convert(c, base, GPUC_FLOAT64), places,
+                                    lower_convert(c, terms, GPUC_FLOAT64));
+        return lower_convert(c, sum, GPUC_FLOAT32);
+    }
+    struct value *pairs = ir_binary(ir, OP_make_complex, base, ir_float_like(ir, base, -0.0));
+    pairs = scatter(c, OP_add, pairs, places, terms);
+    struct value *sum = ir_unary(ir, OP_real, pairs), *error = ir_unary(ir, OP_imag, pairs);
+    return choose(ir, ir_unary(ir, OP_isfinite, error), ir_binary(ir, OP_add, sum, error), sum);
+}
+
 static struct value *add_floats(struct compiler *c, struct value *base, const struct places *places,
                                 struct value *terms, int64_t terms_per_place) {
+    if (scatters_in_order(c->target))
+        return add_in_order(c, base, places, terms);
     struct ir *ir = &c->ir;
     gpuc_dtype dtype = base->is.dtype;
     int carry_bits = __builtin_ctzll((uint64_t)ceil_pow2(terms_per_place)),
@@ -257,7 +298,10 @@ struct value *lower_add_at(struct compiler *c, const struct lowering *node) {
     struct places places = places_in(&array, node->outcome.axis, positions_of(c, node, shape),
                                      shape, node->attributes[1] ? NO_CHECK : add_check(c, node));
     enum dtype_kind kind = dtypes[type->dtype].kind;
-    gpuc_dtype working = kind < KIND_FLOAT ? GPUC_INT64 : working_dtype(OP_add, type->dtype);
+    bool is_narrow = scatters_in_order(c->target) && dtypes[type->dtype].size <= 4;
+    gpuc_dtype working = kind >= KIND_FLOAT ? working_dtype(OP_add, type->dtype)
+                         : is_narrow        ? GPUC_INT32
+                                            : GPUC_INT64;
     struct value *base = lower_convert(c, node->operands[0].value, working);
     struct value *terms =
         lower_convert(c, broadcast(c, node->operands[2], type->dtype, shape), working);

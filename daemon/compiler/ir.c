@@ -187,8 +187,8 @@ struct value *ir_join(struct ir *ir, struct value *earlier, int64_t size,
 
 struct value *ir_scatter(struct ir *ir, enum op op, struct value *base, const struct layout *layout,
                          struct lookup lookup, struct value *positions, struct value *values) {
-    return define(ir, (struct definition){VALUE_WRITE, GPUC_INT64, op, lookup.check, base->is.size,
-                                          .operands = {values, base, positions},
+    return define(ir, (struct definition){VALUE_WRITE, base->is.dtype, op, lookup.check,
+                                          base->is.size, .operands = {values, base, positions},
                                           .length = lookup.length, .stride = lookup.stride,
                                           .layout = intern_layout(ir, layout)});
 }

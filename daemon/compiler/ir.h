@@ -102,7 +102,7 @@ struct value *ir_write(struct ir *ir, struct value *base, int64_t size, const st
 /* The same for one part of a join, whose parts do not overlap. Its op is OP_concat. */
 struct value *ir_join(struct ir *ir, struct value *earlier, int64_t size,
                       const struct layout *layout, struct value *part);
-/* `base` with `values`, both int64, folded into the places that ir_gather would read. */
+/* `base` with `values` folded into the places that ir_gather would read: see INSTR_SCATTER. */
 struct value *ir_scatter(struct ir *ir, enum op op, struct value *base, const struct layout *layout,
                          struct lookup lookup, struct value *positions, struct value *values);
 /* The running fold along an axis, each result folded onto that of `before` unless it is NULL. */

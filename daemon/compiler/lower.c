@@ -49,6 +49,16 @@ gpuc_dtype working_dtype(enum op op, gpuc_dtype dtype) {
     return op_is_defined_for(op, dtype) ? dtype : GPUC_FLOAT32;
 }
 
+/* A type that holds any sum of `count` small integers, with more lanes to a vector than `wide`. */
+static gpuc_dtype narrowest_for_sum(gpuc_dtype given, gpuc_dtype wide, int64_t count) {
+    if (dtypes[wide].kind >= KIND_FLOAT || dtypes[wide].size < 8 || dtypes[given].size > 2)
+        return wide;
+    int64_t largest = given == GPUC_BOOL ? 1 : (int64_t)1 << 8 * dtypes[given].size;
+    return count <= INT16_MAX / largest   ? GPUC_INT16
+           : count <= INT32_MAX / largest ? GPUC_INT32
+                                          : wide;
+}
+
 static struct value *lower_reduction(struct compiler *c, enum op op, struct value *a,
                                      const struct op_outcome *outcome) {
     static const enum op folds[] = {
@@ -62,6 +72,8 @@ static struct value *lower_reduction(struct compiler *c, enum op op, struct valu
 
     if (op == OP_argmax || op == OP_argmin)
         return lower_arg_extreme(c, op, dtype, a, outcome);
+    if (op == OP_sum && c->target->dialect == DIALECT_NONE)
+        dtype = narrowest_for_sum(a->is.dtype, dtype, outcome->reduced);
     a = ir_view(&c->ir, lower_convert(c, a, dtype), &outcome->layout);
     return ir_reduce(&c->ir, folds[op], a, outcome->reduced);
 }
@@ -122,6 +134,8 @@ static struct value *lower_operation(struct compiler *c, const struct lowering *
         return lower_put(c, node);
     case OP_add_along_axis:
         return lower_add_at(c, node);
+    case OP_flatnonzero:
+        return lower_nonzero(c, node);
     case OP_cumulative_sum:
     case OP_cumulative_prod:
         return lower_cumulative(c, node);

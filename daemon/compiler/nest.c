@@ -106,6 +106,8 @@ static const struct access *leading_access(const struct nest *nest, const struct
     const struct access *leader = NULL;
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];
+        if (instruction->op == OP_put_along_axis) /* The last put wins, so they keep their order. */
+            return NULL;
         if (!instruction->inner || !touches_memory(instruction))
             continue;
         if (!leader || instruction->kind == INSTR_STORE ||

@@ -87,7 +87,10 @@ struct value *lower_arg_extreme(struct compiler *c, enum op op, gpuc_dtype dtype
 struct value *lower_take(struct compiler *c, const struct lowering *node);
 struct value *lower_put(struct compiler *c, const struct lowering *node);
 struct value *lower_add_at(struct compiler *c, const struct lowering *node);
+struct value *lower_nonzero(struct compiler *c, const struct lowering *node);
+bool scatters_in_order(const struct target *target);
 /* sequence.c */
+struct value *lower_scan(struct compiler *c, enum op op, struct value *a, struct along along);
 /* The longest axis that one kernel scans. */
 int64_t longest_scan(const struct target *target, bool along_memory);
 struct value *lower_cumulative(struct compiler *c, const struct lowering *node);
@@ -263,18 +266,6 @@ static inline bool writes_memory(const struct instruction *instruction) {
 
 static inline bool touches_memory(const struct instruction *instruction) {
     return instruction->access && instruction->kind != INSTR_INDEX;
-}
-
-/* The number of the first instruction of this kind, or else one past the last. */
-static inline int find_instruction(const struct kernel *kernel, enum instruction_kind kind) {
-    int number = 0;
-    while (number < kernel->instruction_count && kernel->instructions[number].kind != kind)
-        number++;
-    return number;
-}
-
-static inline bool kernel_has(const struct kernel *kernel, enum instruction_kind kind) {
-    return find_instruction(kernel, kind) < kernel->instruction_count;
 }
 
 /* Whether the instruction is a scan whose parts pass their totals on through its buffer. */

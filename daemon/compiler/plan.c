@@ -13,6 +13,7 @@
 /* A library does this many multiply-adds in the time of one operation of a kernel. */
 #define PRODUCTS_PER_OPERATION 16
 #define OPERATIONS_PER_SORTED 64
+#define OPERATIONS_PER_LISTED 4
 
 int plan_add_buffer(struct plan *plan, enum buffer_role role, gpuc_dtype dtype, int64_t elements) {
     int number = plan->buffer_count;
@@ -32,7 +33,8 @@ double step_operations(const struct step *step) {
         return (double)(matmul->batch * matmul->m * matmul->n) * (double)matmul->k /
                PRODUCTS_PER_OPERATION;
     if (step->kind == STEP_SORT)
-        return (double)(step->sort.rows * step->sort.length) * OPERATIONS_PER_SORTED;
+        return (double)(step->sort.rows * step->sort.length) *
+               (sort_lists_nonzero(&step->sort) ? OPERATIONS_PER_LISTED : OPERATIONS_PER_SORTED);
     int64_t each = max64(kernel->instruction_count, 4);
     for (int i = 0; i < kernel->instruction_count; i++)
         if (kernel->instructions[i].kind == INSTR_PRODUCT)

@@ -7,6 +7,8 @@
 #define TINY_PRODUCT 4096
 /* The most calls that one product is made of, before long ones are cut. */
 #define MOST_CALLS 64
+/* Fewer sums side by side would not fill a vector of the host. */
+#define FEWEST_VECTOR_SUMS 8
 
 /* A stack of matrices in row-major order: one for each of the result's, or one for all. */
 struct stack {
@@ -144,11 +146,24 @@ static struct value *library_product(struct compiler *c, struct matmul matmul,
 
 /* ---- Choosing how ---- */
 
+static bool library_has(const struct compiler *c, const struct matmul *matmul) {
+    return (c->target->matmul_dtypes >> matmul->dtype & 1) && matmul->k > 1 &&
+           matmul->m * matmul->n * matmul->k > TINY_PRODUCT &&
+           max64(max64(matmul->batch, matmul->k), max64(matmul->m, matmul->n)) <= INT32_MAX;
+}
+
 /* A product with a vector reads each element once, which a fused reduction does as fast. */
 static bool suits_library(const struct compiler *c, const struct matmul *matmul) {
-    return (c->target->matmul_dtypes >> matmul->dtype & 1) && matmul->m > 1 && matmul->n > 1 &&
-           matmul->k > 1 && matmul->m * matmul->n * matmul->k > TINY_PRODUCT &&
-           max64(max64(matmul->batch, matmul->k), max64(matmul->m, matmul->n)) <= INT32_MAX;
+    return library_has(c, matmul) && matmul->m > 1 && matmul->n > 1;
+}
+
+/* But the host's interpreter does not. So it has loops for a matrix that lies in an input. */
+static bool suits_host_loops(const struct compiler *c, const struct matmul *matmul,
+                             const struct stack *a, const struct stack *b) {
+    struct library_operand matrix = library_operand(matmul->m == 1 ? b : a, 1);
+    return c->target->dialect == DIALECT_NONE && library_has(c, matmul) &&
+           is_vector_product(matmul) && matmul->m * matmul->n >= FEWEST_VECTOR_SUMS &&
+           matrix.value->is.kind == VALUE_INPUT;
 }
 
 /* A side of a product as `count` lines of `length` terms: the rows of the left side, or the columns
@@ -205,6 +220,7 @@ struct value *lower_matmul(struct compiler *c, struct value *a, const gpuc_shape
                             lower_convert(c, b, GPUC_FLOAT32), b_shape, shape);
 
     struct stack left = stack_of(c, a, a_shape, shape), right = stack_of(c, b, b_shape, shape);
-    return suits_library(c, &matmul) ? library_product(c, matmul, shape, &left, &right)
-                                     : sum_of_products(c, &matmul, &left, &right);
+    return suits_library(c, &matmul) || suits_host_loops(c, &matmul, &left, &right)
+               ? library_product(c, matmul, shape, &left, &right)
+               : sum_of_products(c, &matmul, &left, &right);
 }

@@ -14,7 +14,7 @@ int64_t longest_scan(const struct target *target, bool along_memory) {
 
 /* A longer axis is cut into blocks, each of which starts from the scan of the totals before it. The
  * order of summation so depends on the shape alone. */
-static struct value *scan(struct compiler *c, enum op op, struct value *a, struct along along) {
+struct value *lower_scan(struct compiler *c, enum op op, struct value *a, struct along along) {
     struct ir *ir = &c->ir;
     int64_t block = longest_scan(c->target, along.after == 1), after = along.after;
     if (along.length <= block)
@@ -35,7 +35,7 @@ static struct value *scan(struct compiler *c, enum op op, struct value *a, struc
         ir_write(ir, NULL, size, &first,
                  ir_repeat(ir, ir_identity(ir, op, a->is.dtype), along.before * after));
     start = ir_write(ir, start, size, &others,
-                     scan(c, op, totals, (struct along){along.before, blocks, after}));
+                     lower_scan(c, op, totals, (struct along){along.before, blocks, after}));
 
     struct layout block_starts = {
         {4, {along.before, blocks, block, after}}, {first.strides[0], after, 0, 1}, 0};
@@ -53,6 +53,6 @@ static struct value *scan(struct compiler *c, enum op op, struct value *a, struc
 struct value *lower_cumulative(struct compiler *c, const struct lowering *node) {
     enum op op = node->op == OP_cumulative_sum ? OP_add : OP_multiply;
     gpuc_dtype dtype = working_dtype(op, node->outcome.type.dtype);
-    return scan(c, op, lower_convert(c, node->operands[0].value, dtype),
-                along_axis(&node->outcome.type.shape, node->outcome.axis));
+    return lower_scan(c, op, lower_convert(c, node->operands[0].value, dtype),
+                      along_axis(&node->outcome.type.shape, node->outcome.axis));
 }

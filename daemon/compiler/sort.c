@@ -57,8 +57,10 @@ struct value *lower_sort(struct compiler *c, const struct lowering *node) {
 
 static void add_host_step(struct compiler *c, const struct sort *sort, int from, int to) {
     bool is_wide = sort->gives_positions || dtypes[sort->dtype].size > sizeof(uint32_t);
-    int64_t words =
-        sort->count < sort->length ? 0 : 2 * sort->length * min64(sort->rows, c->target->units);
+    int64_t words = sort_lists_nonzero(sort) ? 1
+                    : sort->count < sort->length
+                        ? 0
+                        : 2 * sort->length * min64(sort->rows, c->target->units);
     const int buffers[] = {
         [SORT_FROM] = from,
         [SORT_TO] = to,

@@ -1,5 +1,5 @@
-/* The work that a device is given: fused kernels and matrix products. Plain data, made by the
- * compiler. */
+/* The work that a device is given: fused kernels, matrix products and sorts. Plain data, made by
+ * the compiler. */
 #pragma once
 
 #include "proto/domain.h"
@@ -20,8 +20,11 @@ enum instruction_kind {
     INSTR_SCAN,
     /* These two move the access by operands[0], an int64 position along an axis of `buffer`: see
      * `struct lookup`. */
-    INSTR_GATHER,  /* that element or, out of range, operands[1] if there is one */
-    INSTR_SCATTER, /* folds operands[1], an int64, into that element atomically: add or maximum */
+    INSTR_GATHER, /* that element or, out of range, operands[1] if there is one */
+    /* Folds operands[1], an int64, into that element atomically: add or maximum. The host goes
+     * through the points in order, and so can also put any type, and add an int32 or a float64. If
+     * it adds the last to a complex128, the imaginary part collects the rounding errors. */
+    INSTR_SCATTER,
     /* The element of `product` at this point of the domain, which it fills in order. A kernel has
      * at most one, and then no fold. The host is given none. */
     INSTR_PRODUCT,
@@ -110,6 +113,18 @@ struct kernel {
     int jobs_per_group;
 };
 
+/* The number of the first instruction of this kind, or else one past the last. */
+static inline int find_instruction(const struct kernel *kernel, enum instruction_kind kind) {
+    int number = 0;
+    while (number < kernel->instruction_count && kernel->instructions[number].kind != kind)
+        number++;
+    return number;
+}
+
+static inline bool kernel_has(const struct kernel *kernel, enum instruction_kind kind) {
+    return find_instruction(kernel, kind) < kernel->instruction_count;
+}
+
 /* Element (i, j) of matrix t of the batch is at offset + t * batch_stride + i * leading + j, or
  * with i and j exchanged if `transposed`. Units are elements. */
 struct matrix {
@@ -134,6 +149,15 @@ struct matmul {
     int64_t units;     /* how many of the device's it should fill */
 };
 
+#define LONGEST_VECTOR_SUM 4096
+
+/* Whether it is one of those with a vector that the host has loops of its own for. */
+static inline bool is_vector_product(const struct matmul *matmul) {
+    return (matmul->m == 1 || (matmul->n == 1 && matmul->c.leading <= 1)) &&
+           matmul->k <= LONGEST_VECTOR_SUM &&
+           (matmul->dtype == GPUC_FLOAT32 || matmul->dtype == GPUC_FLOAT64);
+}
+
 /* Orders each of `rows` rows of `length` elements, stably, and writes the first `count` in that
  * order. What it reads stays as it is. No size is 0; `length` is below 2^31. Has no padding. */
 struct sort {
@@ -146,6 +170,11 @@ struct sort {
     int64_t gives_positions;
     int64_t first_byte, end_byte; /* of an element, from the lowest: those that decide its place */
 };
+
+/* The host is also given one row of bools, of any length, for the positions of the true ones. */
+static inline bool sort_lists_nonzero(const struct sort *sort) {
+    return sort->gives_positions && sort->dtype == GPUC_BOOL;
+}
 
 /* The places of a sort's buffers in `step.buffers`. */
 enum { SORT_FROM, SORT_TO, SORT_WORKSPACE };

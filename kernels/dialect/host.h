@@ -26,7 +26,7 @@ typedef double f64;
 /* clang-format off */
 VECTORISED(exp); VECTORISED(log); VECTORISED(pow); VECTORISED(sin); VECTORISED(cos);
 #if __GLIBC_PREREQ(2, 35)
-VECTORISED(expm1); VECTORISED(log1p); VECTORISED(log2); VECTORISED(log10); VECTORISED(hypot);
+VECTORISED(expm1); VECTORISED(log1p); VECTORISED(log2); VECTORISED(log10);
 VECTORISED(tan); VECTORISED(asin); VECTORISED(acos); VECTORISED(atan); VECTORISED(atan2);
 VECTORISED(sinh); VECTORISED(cosh); VECTORISED(tanh); VECTORISED(erf); VECTORISED(erfc);
 VECTORISED(asinh); VECTORISED(acosh); VECTORISED(atanh);
@@ -58,6 +58,56 @@ INLINE u64 bits_of_f64(f64 a) {
 
 INLINE f64 f64_of_bits(u64 a) {
     return (union double_word){.bits = a}.value;
+}
+
+/* The C library's forms of these are calls for each element. */
+
+#undef fmax
+#undef fmin
+#undef hypot
+#undef ldexp
+#define BY_TYPE(name, a) _Generic((a), f32 : name##_of_f32, default : name##_of_f64)
+#define fmax(a, b) BY_TYPE(larger, (a) + (b))(a, b)
+#define fmin(a, b) (-fmax(-(a), -(b)))
+#define hypot(a, b) BY_TYPE(length, (a) + (b))(a, b)
+#define ldexp(a, power) BY_TYPE(scaled, a)(a, power)
+
+INLINE f32 larger_of_f32(f32 a, f32 b) {
+    return (a > b) | (b != b) ? a : b;
+}
+
+INLINE f64 larger_of_f64(f64 a, f64 b) {
+    return (a > b) | (b != b) ? a : b;
+}
+
+INLINE f32 length_of_f32(f32 a, f32 b) {
+    f32 length = (f32)sqrt((f64)a * a + (f64)b * b);
+    return (fabs(a) == INFINITY) | (fabs(b) == INFINITY) ? INFINITY : length;
+}
+
+/* Scaled so that neither square overflows, nor that of the larger underflows. */
+INLINE f64 length_of_f64(f64 a, f64 b) {
+    f64 larger = fmax(fabs(a), fabs(b));
+    f64 scale = larger > 0x1p500 ? 0x1p-600 : larger < 0x1p-500 ? 0x1p600 : 1;
+    f64 back = larger > 0x1p500 ? 0x1p600 : larger < 0x1p-500 ? 0x1p-600 : 1;
+    f64 length = sqrt(a * scale * (a * scale) + b * scale * (b * scale)) * back;
+    return larger == INFINITY ? larger : length;
+}
+
+INLINE f64 power_of_two(i32 power) {
+    i32 normal = power < -1022 ? -1022 : power > 1023 ? 1023 : power;
+    return f64_of_bits((u64)(normal + 1023) << 52);
+}
+
+INLINE f32 scaled_of_f32(f32 a, i32 power) {
+    return (f32)(a * power_of_two(power));
+}
+
+/* In three steps. One that goes down leaves 53 bits for the last, so only that one rounds. */
+INLINE f64 scaled_of_f64(f64 a, i32 power) {
+    i32 first = power > 1023 ? 1023 : power < -1022 ? -969 : 0;
+    i32 second = power - first > 1023 ? 1023 : power - first < -1022 ? -969 : 0;
+    return a * power_of_two(first) * power_of_two(second) * power_of_two(power - first - second);
 }
 
 /* An f32 has 13 more fraction bits than an f16, and its exponent's bias is greater by 112. */

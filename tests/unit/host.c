@@ -1,5 +1,6 @@
 /* The host's copies and threads, at sizes and moments that whole jobs seldom meet. */
 #include "daemon/device/host/copy.h"
+#include "daemon/device/host/nonzero.h"
 #include "daemon/device/host/threads.h"
 #include "tests/unit/unit.h"
 
@@ -104,10 +105,27 @@ START_TEST(callers_that_share_helpers_get_each_item_done_once) {
     ck_assert_int_eq(faults, 0);
 }
 
+/* A client that writes its own graphs may ask for more, or fewer, than there are. */
+START_TEST(nonzero_gives_exactly_as_many_positions_as_were_asked_for) {
+    enum { LENGTH = 200000, APART = 1000, UNTOUCHED = -1 };
+    const int64_t counts[] = {1, 150, LENGTH / APART, 500}, count = counts[_i];
+    static uint8_t mask[LENGTH];
+    static int64_t positions[501];
+    for (int i = 0; i < LENGTH; i++)
+        mask[i] = i % APART == 7 ? 200 : 0;
+    memset(positions, UNTOUCHED, sizeof positions);
+    struct sort sort = {GPUC_BOOL, true, 1, LENGTH, count, .gives_positions = true};
+    host_nonzero(&sort, 0, host_count_nonzero_parts(&sort), mask, positions, &(int64_t){UNTOUCHED});
+    for (int64_t i = 0; i < count; i++)
+        ck_assert_int_eq(positions[i], i < LENGTH / APART ? i * APART + 7 : 0);
+    ck_assert_int_eq(positions[count], UNTOUCHED);
+}
+
 TCase *host_tests(void) {
     TCase *tests = tcase_create("host");
     tcase_set_timeout(tests, 60);
     tcase_add_loop_test(tests, copies_move_each_element_and_no_other, 0, 5);
     tcase_add_test(tests, callers_that_share_helpers_get_each_item_done_once);
+    tcase_add_loop_test(tests, nonzero_gives_exactly_as_many_positions_as_were_asked_for, 0, 4);
     return tests;
 }

@@ -230,6 +230,7 @@ void random_graph_grow(void) {
                 {x, recent_node()}, {1, {axis}});
         break;
     case 11:
+        ATTEMPT(OP_flatnonzero, {x}, {1, {below(4)}});
         add_slice(ATTEMPT(ONE_OF(OP_argsort, OP_sort), {x}, {2, {axis, below(2)}}));
         break;
     case 12:

@@ -93,47 +93,49 @@ void act_store(const struct worker *worker, struct slot *slot) {
 }
 
 /* Describes a gather's or scatter's lanes as runs that do not move along `axes`, and returns the
- * address that their offsets count from. */
+ * address that their offsets count from. Steady positions need resolving only once. */
 static char *find_runs(const struct worker *worker, struct slot *slot, uint32_t axes,
                        struct lookup_runs *runs) {
     const struct value *value = slot->value;
-    struct pattern starts;
-    tile_cut_runs(&worker->tile, &worker->program->tiling, value->instruction, axes, &runs->pattern,
-                  &starts);
-    if (value->uniform)
-        pattern_init(&runs->pattern, 1, 1);
-    int64_t *offsets = (int64_t *)worker->spare;
-    copy_positions(offsets, 0, &starts);
-    runs->lookup = &value->instruction->lookup;
-    runs->positions = *slot->operands[0];
-    runs->count = pattern_volume(&starts);
-    runs->offsets = offsets;
-    return locate(worker, slot);
+    const struct lookup *lookup = &value->instruction->lookup;
+    int64_t amount = value->is_displaced ? *(const int64_t *)slot->operands[DISPLACEMENT]->data : 0;
+    if (slot->shape != worker->tile.clipped ||
+        !worker->program->values[value->operands[0]].steady || amount < runs->least ||
+        amount > runs->most) {
+        struct pattern starts;
+        tile_cut_runs(&worker->tile, &worker->program->tiling, value->instruction, axes,
+                      &runs->pattern, &starts);
+        if (value->uniform)
+            pattern_init(&runs->pattern, 1, 1);
+        lookup_resolve(runs, &starts, lookup, *slot->operands[0],
+                       value->is_displaced ? &amount : NULL, (int64_t *)worker->spare);
+    }
+    if (!runs->all_found && lookup->check >= 0)
+        __atomic_store_n(&worker->task->whole_row[lookup->check], 1, __ATOMIC_RELAXED);
+    return locate(worker, slot) +
+           (amount - runs->displacement) * lookup->stride * (int64_t)value->size;
 }
 
-static void report_out_of_range(const struct worker *worker, const struct value *value) {
-    int check = value->instruction->lookup.check;
-    if (check >= 0)
-        __atomic_store_n(&worker->task->whole_row[check], 1, __ATOMIC_RELAXED);
+static struct lookup_runs *runs_of(const struct worker *worker, const struct slot *slot) {
+    return (struct lookup_runs *)(worker->scratch + slot->value->runs);
 }
 
 const void *act_gather(struct worker *worker, struct slot *slot) {
     static const uint64_t zero[2];
     const struct value *value = slot->value;
-    struct loop_operand fill =
-        value->operand_count > 1 ? *slot->operands[1] : (struct loop_operand){zero, true};
-    struct lookup_runs runs;
-    uint32_t axes = worker->program->values[value->operands[0]].axes;
-    const char *memory = find_runs(worker, slot, axes, &runs);
+    struct loop_operand fill = value->instruction->operand_count > 1
+                                   ? *slot->operands[1]
+                                   : (struct loop_operand){zero, true};
+    struct lookup_runs *runs = runs_of(worker, slot);
+    const char *memory =
+        find_runs(worker, slot, worker->program->values[value->operands[0]].axes, runs);
     char *lanes = destination(worker, slot);
-    if (!lookup_gather(lanes, memory, &runs, fill, value->size))
-        report_out_of_range(worker, value);
+    lookup_gather(lanes, memory, runs, fill, value->size);
     return pad(worker, value, lanes);
 }
 
 void act_scatter(const struct worker *worker, struct slot *slot) {
-    struct lookup_runs runs;
-    int64_t *memory = (int64_t *)find_runs(worker, slot, EVERY_AXIS, &runs);
-    if (!lookup_scatter(memory, &runs, *slot->operands[1], slot->value->instruction->op))
-        report_out_of_range(worker, slot->value);
+    struct lookup_runs *runs = runs_of(worker, slot);
+    char *memory = find_runs(worker, slot, EVERY_AXIS, runs);
+    lookup_scatter(memory, runs, *slot->operands[1], slot->value->instruction);
 }

@@ -137,16 +137,7 @@ SPECIALISED void copy_sized_plane(char *to, const char *from, struct plane plane
 
 FOR_EACH_PROCESSOR static void copy_plane(char *to, const char *from, const struct plane *plane,
                                           size_t size) {
-    if (size == 1)
-        copy_sized_plane(to, from, *plane, 1);
-    else if (size == 2)
-        copy_sized_plane(to, from, *plane, 2);
-    else if (size == 4)
-        copy_sized_plane(to, from, *plane, 4);
-    else if (size == 8)
-        copy_sized_plane(to, from, *plane, 8);
-    else
-        copy_sized_plane(to, from, *plane, 16);
+    WITH_CONSTANT_SIZE(size, copy_sized_plane, to, from, *plane);
 }
 
 static void write_uncached(char *to, const char *from, size_t bytes) {

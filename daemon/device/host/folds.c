@@ -5,6 +5,9 @@
 
 /* A run is combined into this many totals side by side, and then those with each other. */
 #define WIDTH ((int64_t)16)
+/* So few bytes or shorts would not fill a vector, so most of a long run goes into this many. */
+#define WIDE ((int64_t)64)
+#define SUBTOTAL_SPAN 1024 /* terms */
 
 static const b8 from_width_on[2 * WIDTH] = {[WIDTH... 2 * WIDTH - 1] = true};
 
@@ -24,23 +27,42 @@ static const b8 from_width_on[2 * WIDTH] = {[WIDTH... 2 * WIDTH - 1] = true};
 /* A run of elements or, if there are `factors`, of their products with those. */
 #define TERM(T, i) (factors ? multiply_##T(run[i], factors[i]) : run[i])
 
-/* Combines WIDTH terms or more into WIDTH results. Taking four vectors at a time shortens the chain
- * of dependent operations, and with it the rounding error of a sum. The last vector moves back to
- * end with the run, and leaves out the terms that it meets again. */
+/* Combines WIDTH terms or more into WIDTH results. Taking four vectors at a time, into subtotals,
+ * shortens the chain of dependent operations, and with it the rounding error of a sum. The last
+ * vector moves back to end with the run, and leaves out the terms that it meets again. */
 #define DEFINE_NARROW(T, combine)                                                                  \
+    INLINE void combine##_quad(T *results, const T *run, const T *factors, int64_t next) {         \
+        T second[WIDTH];                                                                           \
+        EACH_LANE(WIDTH)                                                                           \
+            results[lane] = combine(TERM(T, next + lane), TERM(T, next + WIDTH + lane));           \
+        EACH_LANE(WIDTH)                                                                           \
+            second[lane] =                                                                         \
+                combine(TERM(T, next + 2 * WIDTH + lane), TERM(T, next + 3 * WIDTH + lane));       \
+        COMBINE_LANES(combine, results, results, second, WIDTH);                                   \
+    }                                                                                              \
     INLINE void combine##_narrow(T *results, const T *run, const T *factors, int64_t length) {     \
-        T totals[WIDTH], first[WIDTH], second[WIDTH];                                              \
+        T totals[WIDTH], first[WIDTH];                                                             \
         EACH_LANE(WIDTH)                                                                           \
             totals[lane] = TERM(T, lane);                                                          \
         int64_t next = WIDTH;                                                                      \
-        for (; length - next >= 4 * WIDTH; next += 4 * WIDTH) {                                    \
-            EACH_LANE(WIDTH)                                                                       \
-                first[lane] = combine(TERM(T, next + lane), TERM(T, next + WIDTH + lane));         \
-            EACH_LANE(WIDTH)                                                                       \
-                second[lane] =                                                                     \
-                    combine(TERM(T, next + 2 * WIDTH + lane), TERM(T, next + 3 * WIDTH + lane));   \
-            COMBINE_LANES(combine, first, first, second, WIDTH);                                   \
-            COMBINE_LANES(combine, totals, totals, first, WIDTH);                                  \
+        if (sizeof(T) < sizeof(f32) && length >= WIDTH + 2 * WIDE) {                               \
+            T wide[WIDE];                                                                          \
+            EACH_LANE(WIDE)                                                                        \
+                wide[lane] = run[next + lane];                                                     \
+            for (next += WIDE; length - next >= WIDE; next += WIDE)                                \
+                COMBINE_LANES(combine, wide, wide, run + next, WIDE);                              \
+            for (int64_t part = 0; part < WIDE; part += WIDTH)                                     \
+                COMBINE_LANES(combine, totals, totals, wide + part, WIDTH);                        \
+        }                                                                                          \
+        while (length - next >= 4 * WIDTH) {                                                       \
+            T subtotals[WIDTH];                                                                    \
+            int64_t last = min64(next + SUBTOTAL_SPAN, length) - 4 * WIDTH;                        \
+            combine##_quad(subtotals, run, factors, next);                                         \
+            for (next += 4 * WIDTH; next <= last; next += 4 * WIDTH) {                             \
+                combine##_quad(first, run, factors, next);                                         \
+                COMBINE_LANES(combine, subtotals, subtotals, first, WIDTH);                        \
+            }                                                                                      \
+            COMBINE_LANES(combine, totals, totals, subtotals, WIDTH);                              \
         }                                                                                          \
         for (; length - next >= WIDTH; next += WIDTH)                                              \
             EACH_LANE(WIDTH)                                                                       \

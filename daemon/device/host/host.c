@@ -4,6 +4,7 @@
 #include "daemon/device/host/kernel.h"
 #include "daemon/device/host/sort.h"
 #include "daemon/device/host/threads.h"
+#include "daemon/device/host/vectors.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -59,8 +60,10 @@ static void *buffer_at(const struct launch *launch, int place) {
 static int64_t host_count_parts(const struct step *step) {
     if (step->kind == STEP_KERNEL)
         return host_count_tasks(&step->kernel);
-    return step->kind == STEP_MATMUL ? host_blas_count_parts(&step->matmul)
-                                     : host_count_sort_parts(&step->sort);
+    if (step->kind == STEP_SORT)
+        return host_count_sort_parts(&step->sort);
+    return is_vector_product(&step->matmul) ? host_vectors_count_parts(&step->matmul)
+                                            : host_blas_count_parts(&step->matmul);
 }
 
 static gpuc_status host_launch(UNUSED struct device *device, UNUSED void *stream,
@@ -70,8 +73,9 @@ static gpuc_status host_launch(UNUSED struct device *device, UNUSED void *stream
         return host_run_kernel(launch);
     int64_t first = launch->first_part, end = first + launch->part_count;
     if (step->kind == STEP_MATMUL)
-        host_blas_multiply(&step->matmul, first, end, buffer_at(launch, MATMUL_A),
-                           buffer_at(launch, MATMUL_B), buffer_at(launch, MATMUL_C));
+        (is_vector_product(&step->matmul) ? host_vectors_multiply : host_blas_multiply)(
+            &step->matmul, first, end, buffer_at(launch, MATMUL_A), buffer_at(launch, MATMUL_B),
+            buffer_at(launch, MATMUL_C));
     else
         host_sort(&step->sort, first, end, buffer_at(launch, SORT_FROM), buffer_at(launch, SORT_TO),
                   buffer_at(launch, SORT_WORKSPACE));

@@ -65,8 +65,8 @@ static gpuc_status run_in_arena(const struct launch *launch, struct arena *arena
     int64_t tasks = launch->part_count;
     double share = (double)tasks / (double)(tiling->bands * run.parts);
     double points = share * (double)kernel->rows * (double)kernel->length;
-    int threads =
-        threads_worth_using(tasks, points * kernel->instruction_count * NANOSECONDS_PER_OPERATION);
+    double nanoseconds = points * kernel->instruction_count * NANOSECONDS_PER_OPERATION;
+    int threads = kernel_has(kernel, INSTR_SCATTER) ? 1 : threads_worth_using(tasks, nanoseconds);
     run.workers = ARENA_NEW(arena, struct worker *, (size_t)threads);
 
     /* Not from the arena, which would spend longer zeroing it than a small kernel runs. */

@@ -1,44 +1,137 @@
 #include "daemon/device/host/lookups.h"
 
+#include "daemon/device/host/scalars.h"
 #include "daemon/device/host/simd.h"
 
-#include <stdatomic.h>
 #include <string.h>
 
 #define NOWHERE INT64_MIN
+/* Rolls, pads and shifts gather neighbouring elements, which are copied in blocks of this many. */
+#define BLOCK 32
+
+/* How a block of runs of one element lies in memory. */
+enum {
+    SCATTERED,
+    CONSECUTIVE,
+    FOLLOWS_ON /* consecutive, as is the block before, and next to it */
+};
+
+size_t lookup_runs_size(int64_t lanes) {
+    return sizeof(struct lookup_runs) +
+           (size_t)(lanes * (int64_t)sizeof(int64_t) + lanes / BLOCK + 1);
+}
+
+/* ---- From positions to offsets ---- */
+
+FOR_EACH_PROCESSOR static bool move_offsets(int64_t *offsets, const int64_t *positions,
+                                            int64_t count, struct lookup lookup) {
+    int64_t missing = 0;
+#pragma omp simd reduction(| : missing)
+    for (int64_t run = 0; run < count; run++) {
+        uint64_t position = (uint64_t)(positions[run] + (positions[run] < 0 ? lookup.length : 0));
+        int64_t moved = (int64_t)((uint64_t)offsets[run] + position * (uint64_t)lookup.stride);
+        missing |= position >= (uint64_t)lookup.length;
+        offsets[run] = position < (uint64_t)lookup.length ? moved : NOWHERE;
+    }
+    return !missing;
+}
+
+FOR_EACH_PROCESSOR static void find_stretches(struct lookup_runs *runs) {
+    uint8_t *kinds = (uint8_t *)(runs->offsets + runs->count);
+    for (int64_t block = 0; block < runs->count / BLOCK; block++) {
+        const int64_t *offsets = runs->offsets + block * BLOCK;
+        int64_t first = offsets[0], differing = 0;
+        kinds[block] = SCATTERED;
+        if (first == NOWHERE || offsets[BLOCK - 1] != first + BLOCK - 1)
+            continue;
+#pragma omp simd reduction(| : differing)
+        for (int64_t lane = 0; lane < BLOCK; lane++)
+            differing |= offsets[lane] ^ (first + lane);
+        if (differing)
+            continue;
+        bool follows = block > 0 && kinds[block - 1] != SCATTERED && offsets[-1] == first - 1;
+        kinds[block] = follows ? FOLLOWS_ON : CONSECUTIVE;
+        runs->has_stretches = true;
+    }
+    kinds[runs->count / BLOCK] = SCATTERED;
+}
+
+/* Keeps the range to the one amount where positions count from the end, or could overflow. */
+FOR_EACH_PROCESSOR static void displace(struct lookup_runs *runs, int64_t *positions,
+                                        int64_t length) {
+    int64_t amount = runs->displacement, lowest = INT64_MAX, highest = 0;
+    int64_t last_inside = 0, first_outside = INT64_MAX;
+#pragma omp simd reduction(min : lowest, first_outside) reduction(max : highest, last_inside)
+    for (int64_t run = 0; run < runs->count; run++) {
+        int64_t position = positions[run] = add_i64(positions[run], amount);
+        lowest = min64(lowest, position);
+        highest = max64(highest, position);
+        last_inside = max64(last_inside, position < length ? position : 0);
+        first_outside = min64(first_outside, position < length ? INT64_MAX : position);
+    }
+    if (lowest < 0 || highest > INT64_MAX / 2 || amount < 0 || amount > INT64_MAX / 2)
+        return;
+    runs->least = amount - min64(lowest, first_outside - length);
+    runs->most = amount + length - 1 - last_inside;
+}
+
+/* The positions are copied first, so that what is used is what was checked. */
+void lookup_resolve(struct lookup_runs *runs, const struct pattern *starts,
+                    const struct lookup *lookup, struct loop_operand positions,
+                    const int64_t *displacement, int64_t *spare) {
+    int64_t width = pattern_volume(&runs->pattern);
+    struct pattern firsts;
+    runs->count = pattern_volume(starts);
+    pattern_init(&firsts, runs->count, positions.uniform ? 0 : width);
+    copy_gather(spare, positions.data, &firsts, sizeof *spare);
+    runs->displacement = runs->least = runs->most = displacement ? *displacement : 0;
+    if (displacement)
+        displace(runs, spare, lookup->length);
+    copy_positions(runs->offsets, 0, starts);
+    runs->all_found = move_offsets(runs->offsets, spare, runs->count, *lookup);
+    runs->has_stretches = false;
+    if (width == 1)
+        find_stretches(runs);
+}
+
+/* ---- Gathering ---- */
 
 static const char *lane_at(struct loop_operand operand, int64_t lane, size_t size) {
     return (const char *)operand.data + (operand.uniform ? 0 : (size_t)lane * size);
 }
 
-/* Moves each run's offset to its position, or NOWHERE. A position is read only once, so what is
- * used is what was checked. As a loop of its own, this lets many cache misses overlap afterwards.
- */
-static bool resolve(const struct lookup_runs *runs) {
-    const struct lookup lookup = *runs->lookup;
-    const volatile int64_t *positions = runs->positions.data;
-    int64_t step = runs->positions.uniform ? 0 : pattern_volume(&runs->pattern);
-    bool all_found = true;
-    int64_t *offsets = runs->offsets;
-    for (int64_t run = 0, count = runs->count; run < count; run++) {
-        int64_t position = positions[run * step];
-        position += position < 0 ? lookup.length : 0;
-        bool found = (uint64_t)position < (uint64_t)lookup.length;
-        offsets[run] = found ? offsets[run] + position * lookup.stride : NOWHERE;
-        all_found &= found;
+SPECIALISED void gather_range(char *restrict lanes, const char *memory,
+                              const struct lookup_runs *runs, struct loop_operand fill,
+                              int64_t first, int64_t end, int64_t size) {
+    const int64_t *offsets = runs->offsets;
+    if (runs->all_found) {
+#pragma GCC unroll 8
+        for (int64_t lane = first; lane < end; lane++)
+            memcpy(lanes + lane * size, memory + offsets[lane] * size, (size_t)size);
+        return;
     }
-    return all_found;
+    for (int64_t lane = first; lane < end; lane++) {
+        const char *filler = lane_at(fill, lane, (size_t)size);
+        memcpy(lanes + lane * size,
+               offsets[lane] == NOWHERE ? filler : memory + offsets[lane] * size, (size_t)size);
+    }
 }
 
-SPECIALISED void gather_elements(char *restrict lanes, const char *memory,
-                                 const struct lookup_runs *runs, struct loop_operand fill,
-                                 size_t size) {
-    const int64_t *offsets = runs->offsets;
-    for (int64_t lane = 0, count = runs->count; lane < count; lane++, lanes += size) {
-        if (__builtin_expect(offsets[lane] != NOWHERE, true))
-            memcpy(lanes, memory + offsets[lane] * (int64_t)size, size);
-        else
-            memcpy(lanes, lane_at(fill, lane, size), size);
+SPECIALISED void gather_elements(char *lanes, const char *memory, const struct lookup_runs *runs,
+                                 struct loop_operand fill, int64_t size) {
+    const uint8_t *kinds = (const uint8_t *)(runs->offsets + runs->count);
+    if (!runs->has_stretches)
+        return gather_range(lanes, memory, runs, fill, 0, runs->count, size);
+    for (int64_t first = 0, end; first < runs->count; first = end) {
+        end = min64(first + BLOCK, runs->count);
+        if (kinds[first / BLOCK] == SCATTERED) {
+            gather_range(lanes, memory, runs, fill, first, end, size);
+            continue;
+        }
+        while (kinds[end / BLOCK] == FOLLOWS_ON)
+            end += BLOCK;
+        memcpy(lanes + first * size, memory + runs->offsets[first] * size,
+               (size_t)((end - first) * size));
     }
 }
 
@@ -60,40 +153,54 @@ static void gather_runs(char *lanes, const char *memory, const struct lookup_run
     }
 }
 
-bool lookup_gather(void *lanes, const void *memory, const struct lookup_runs *runs,
+void lookup_gather(void *lanes, const void *memory, const struct lookup_runs *runs,
                    struct loop_operand fill, size_t size) {
-    bool all_found = resolve(runs);
     if (pattern_volume(&runs->pattern) > 1)
         gather_runs(lanes, memory, runs, fill, size);
-    else if (size == 1)
-        gather_elements(lanes, memory, runs, fill, 1);
-    else if (size == 2)
-        gather_elements(lanes, memory, runs, fill, 2);
-    else if (size == 4)
-        gather_elements(lanes, memory, runs, fill, 4);
-    else if (size == 8)
-        gather_elements(lanes, memory, runs, fill, 8);
     else
-        gather_elements(lanes, memory, runs, fill, 16);
-    return all_found;
+        WITH_CONSTANT_SIZE(size, gather_elements, lanes, memory, runs, fill);
 }
 
-static void fold_into(_Atomic int64_t *total, int64_t term, enum op op) {
-    if (op == OP_add) {
-        atomic_fetch_add_explicit(total, term, memory_order_relaxed);
-        return;
+/* ---- Scattering ---- */
+
+/* Runs the statement with each `place` and `term`. */
+#define EACH_TERM(Place, Term, statement)                                                          \
+    _Pragma("GCC unroll 4") for (int64_t lane = 0; lane < count; lane++) {                         \
+        if (offsets[lane] == NOWHERE)                                                              \
+            continue;                                                                              \
+        __typeof__(Place) *place = (__typeof__(Place) *)memory + offsets[lane];                    \
+        Term term = ((const Term *)terms.data)[terms.uniform ? 0 : lane];                          \
+        statement;                                                                                 \
     }
-    int64_t seen = atomic_load_explicit(total, memory_order_relaxed);
-    while (seen < term && !atomic_compare_exchange_weak(total, &seen, term))
-        continue;
+
+/* Knuth's two-sum. The imaginary part collects what the real part drops. */
+static inline c128 add_keeping_error(c128 total, f64 term) {
+    f64 sum = total.re + term, taken = sum - total.re;
+    return (c128){sum, total.im + ((total.re - (sum - taken)) + (term - taken))};
 }
 
-bool lookup_scatter(int64_t *memory, const struct lookup_runs *runs, struct loop_operand terms,
-                    enum op op) {
-    bool all_found = resolve(runs);
+SPECIALISED void put_elements(void *memory, const struct lookup_runs *runs,
+                              struct loop_operand terms, int64_t size) {
     for (int64_t lane = 0; lane < runs->count; lane++)
         if (runs->offsets[lane] != NOWHERE)
-            fold_into((_Atomic int64_t *)&memory[runs->offsets[lane]],
-                      *(const int64_t *)lane_at(terms, lane, sizeof(int64_t)), op);
-    return all_found;
+            memcpy((char *)memory + runs->offsets[lane] * size, lane_at(terms, lane, (size_t)size),
+                   (size_t)size);
+}
+
+void lookup_scatter(void *memory, const struct lookup_runs *runs, struct loop_operand terms,
+                    const struct instruction *scatter) {
+    const int64_t *offsets = runs->offsets, count = runs->count;
+    if (scatter->op == OP_put_along_axis) {
+        WITH_CONSTANT_SIZE(dtypes[scatter->dtype].size, put_elements, memory, runs, terms);
+    } else if (scatter->op == OP_maximum) {
+        EACH_TERM(i64, i64, *place = maximum_i64(*place, term))
+    } else if (scatter->dtype == GPUC_INT64) {
+        EACH_TERM(i64, i64, *place = add_i64(*place, term))
+    } else if (scatter->dtype == GPUC_INT32) {
+        EACH_TERM(i32, i32, *place = add_i32(*place, term))
+    } else if (scatter->dtype == GPUC_FLOAT64) {
+        EACH_TERM(f64, f64, *place += term)
+    } else {
+        EACH_TERM(c128, f64, *place = add_keeping_error(*place, term))
+    }
 }

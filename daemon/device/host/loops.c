@@ -1,6 +1,7 @@
 #include "daemon/device/host/loops.h"
 
 #include "daemon/device/host/scalars.h"
+#include "daemon/device/host/shortcuts.h"
 #include "daemon/device/host/simd.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
@@ -67,12 +68,12 @@ lane_loop *loop_for_op(enum op op, gpuc_dtype dtype) {
 #define GPUC_ELEMENTWISE(number, op, arity, types, ...) TYPES_##types(OP_ENTRY, op)
 #include "proto/gpuc_ops.def"
     };
-    return loops[op][dtype];
+    return shortcut_for_op(op, dtype) ?: loops[op][dtype];
 }
 
 lane_loop *loop_for_cast(gpuc_dtype to, gpuc_dtype from) {
 #define CAST_ENTRY(From, from, To, to) [to][from] = To##_from_##From##_loop,
     static lane_loop *const loops[GPUC_DTYPE_COUNT][GPUC_DTYPE_COUNT] = {
         CASTS_TO_REALS(CAST_ENTRY) CASTS_OF_HALVES(CAST_ENTRY)};
-    return loops[to][from];
+    return shortcut_for_cast(to, from) ?: loops[to][from];
 }

@@ -6,6 +6,8 @@
 
 /* An access to fewer bytes in all probably finds them in the second-level cache. */
 #define CACHED_BYTES ((int64_t)256 * 1024)
+/* The processor follows a stretch of this many bytes by itself, if it is read without pauses. */
+#define LONG_STRETCH 1024
 
 static int64_t elements_touched(const struct kernel *kernel,
                                 const struct instruction *instruction) {
@@ -61,6 +63,8 @@ void prefetch_plan_add(struct prefetch_plan *plan, const struct instruction *ins
     struct stream *stream = &plan->streams[plan->stream_count++];
     *stream = (struct stream){instruction, size, .length = size, .stretches = 1};
     measure(stream, plan->tiling, axes);
+    if (stream->length >= LONG_STRETCH && tiling_is_light(plan->tiling->kernel))
+        plan->stream_count--;
 }
 
 void prefetch_plan_finish(struct prefetch_plan *plan, int actions, int64_t lead) {

@@ -1,5 +1,6 @@
 #include "daemon/device/host/program.h"
 
+#include "daemon/device/host/lookups.h"
 #include "daemon/device/host/simd.h"
 
 /* Values are kept for later passes while they fit the second-level cache, and else recomputed. */
@@ -113,8 +114,7 @@ static bool choose_action(const struct program *program, struct value *value) {
     case INSTR_SCATTER:
         value->kind = ACTION_SCATTER;
         value->axes = EVERY_AXIS;
-        value->size = sizeof(int64_t);
-        return instruction->op == OP_add || instruction->op == OP_maximum;
+        return true;
     case INSTR_STORE:
         value->kind = ACTION_STORE;
         value->size = program->values[value->operands[0]].size;
@@ -163,6 +163,50 @@ static void absorb_product(const struct builder *builder, struct value *sum) {
     }
 }
 
+/* Lets a gather along two axes work out a line's positions once, and move them from line to line.
+ */
+static void absorb_displacement(const struct program *program, struct value *gather) {
+    const struct value *sum = &program->values[gather->operands[0]];
+    for (int k = 0; k < 2 && applies(sum, OP_add) && sum->operand_count == 2 && !sum->steady; k++) {
+        if (!program->values[sum->operands[k]].steady ||
+            !program->values[sum->operands[!k]].uniform)
+            continue;
+        gather->operands[0] = sum->operands[k];
+        if (gather->operand_count == 1)
+            gather->operands[1] = gather->operands[0];
+        gather->operands[DISPLACEMENT] = sum->operands[!k];
+        gather->operand_count = DISPLACEMENT + 1;
+        gather->is_displaced = true;
+        return;
+    }
+}
+
+/* Whether its lanes rise along each row of a tile, and stay below INT64_MAX. */
+static bool is_rising(const struct program *program, const struct value *value) {
+    const struct kernel *kernel = program->tiling.kernel;
+    return value->kind == ACTION_FETCH && value->instruction->kind == INSTR_INDEX &&
+           !value->uniform && kernel->rank == kernel->outer_rank + 1 &&
+           value->instruction->access->strides[kernel->rank - 1] > 0;
+}
+
+/* Lets the least position that meets a condition, as in argmax, be found by a search. */
+static void absorb_condition(const struct program *program, struct value *least) {
+    const struct value *choice = &program->values[least->operands[0]];
+    if (least->instruction->op != OP_minimum || program->tiling.across ||
+        !applies(choice, OP_where))
+        return;
+    const struct instruction *otherwise = program->values[choice->operands[2]].instruction;
+    if (program->values[choice->operands[0]].uniform ||
+        !is_rising(program, &program->values[choice->operands[1]]) ||
+        least->instruction->dtype != GPUC_INT64 || otherwise->kind != INSTR_SCALAR ||
+        otherwise->scalar >= 0 || otherwise->constant[0] != INT64_MAX)
+        return;
+    least->operands[0] = choice->operands[1];
+    least->operands[CONDITION] = choice->operands[0];
+    least->operand_count = CONDITION + 1;
+    least->finds_first = true;
+}
+
 static int *count_uses(const struct kernel *kernel, struct arena *arena) {
     int *uses = ARENA_NEW(arena, int, (size_t)kernel->instruction_count);
     for (int i = 0; i < kernel->instruction_count; i++)
@@ -208,10 +252,14 @@ static gpuc_status add_values(struct builder *builder, const struct kernel *kern
         if (!choose_action(program, &value))
             return FAIL(GPUC_DEVICE_FAILED, "the host has no loop for instruction %d, of %s", i,
                         dtypes[instruction->dtype].name);
-        if (value.kind == ACTION_TOTAL)
+        if (value.kind == ACTION_TOTAL) {
             absorb_terms(program, &value);
-        else if (applies(&value, OP_add))
+            absorb_condition(program, &value);
+        } else if (value.kind == ACTION_GATHER) {
+            absorb_displacement(program, &value);
+        } else if (applies(&value, OP_add)) {
             absorb_product(builder, &value);
+        }
         value_of[i] = add_value(builder, value);
         builder->notes[value_of[i]].has_one_use = uses[i] == 1;
         if (instruction->stage >= program->pass_count)
@@ -319,6 +367,14 @@ static size_t place_count(const struct tiling *tiling, const struct value *value
     return places;
 }
 
+/* Steady positions keep their runs. Others need them only within their action, and so share. */
+static size_t reserve_runs(struct program *program, const struct value *lookup, size_t *shared) {
+    size_t bytes = lookup_runs_size(program->tiling.rows * program->tiling.points);
+    if (program->values[lookup->operands[0]].steady)
+        return reserve(program, round_up(bytes, CACHE_LINE));
+    return *shared = *shared ?: reserve(program, round_up(bytes, CACHE_LINE));
+}
+
 /* Transient values take turns at a few places. Every pass runs values in the same order, so one
  * assignment serves them all. */
 static void assign_homes(struct builder *builder) {
@@ -332,6 +388,7 @@ static void assign_homes(struct builder *builder) {
 
     size_t *vacant = ARENA_NEW(builder->arena, size_t, (size_t)program->value_count);
     int vacant_count = 0;
+    size_t shared_runs = 0;
     for (int i = 0; i < program->value_count; i++) {
         struct value *value = &program->values[i];
         builder->notes[i].shares_home = is_transient(value) && builder->notes[i].is_made;
@@ -339,6 +396,9 @@ static void assign_homes(struct builder *builder) {
             value->home = vacant_count ? vacant[--vacant_count] : reserve(program, shared_bytes);
         else if (!is_transient(value))
             value->home = reserve(program, place_count(&program->tiling, value) * value->pitch);
+
+        if (value->kind == ACTION_GATHER || value->kind == ACTION_SCATTER)
+            value->runs = reserve_runs(program, value, &shared_runs);
 
         for (int k = 0; k < value->operand_count; k++) {
             struct note *operand = &builder->notes[value->operands[k]];

@@ -28,7 +28,9 @@ enum action_kind {
 /* A scan has its carry in the places after its lanes. */
 enum { SCAN_TOTALS = 1, SCAN_LOST, SCAN_PLACES };
 
-#define FACTOR 2
+/* Operands that a value has taken over from one of its own. */
+enum { FACTOR = 2, DISPLACEMENT = 2, CONDITION = 2 };
+
 #define EVERY_AXIS UINT32_MAX
 
 /* An instruction, or the spread form of an outer one. It has a lane for each point of a tile or, if
@@ -46,10 +48,13 @@ struct value {
     /* Its first place in scratch memory, and the distance to the next: a kept value's next tile, or
      * a reduction's next level of subtotals. */
     size_t home, pitch;
+    size_t runs; /* the place of a gather's or scatter's struct lookup_runs */
 
     lane_loop *loop;
     const struct fold *fold;
     const struct products *products; /* of a sum of the products of operands 0 and FACTOR */
+    bool finds_first;  /* of a minimum of rising positions, among those that meet CONDITION */
+    bool is_displaced; /* of a gather: DISPLACEMENT, which is uniform, is added to its positions */
     scan_loop *scan;
     int store;        /* in whose buffer it can be computed, or 0 */
     bool skips_cache; /* of a store */

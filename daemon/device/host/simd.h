@@ -23,3 +23,11 @@
 
 /* A loop over `lane` whose iterations are independent. */
 #define EACH_LANE(count) _Pragma("omp simd") for (int64_t lane = 0; lane < (count); lane++)
+
+/* Calls a SPECIALISED function with an element's size, in bytes, as its last argument. */
+#define WITH_CONSTANT_SIZE(size, function, ...)                                                    \
+    ((size) == 1   ? function(__VA_ARGS__, 1)                                                      \
+     : (size) == 2 ? function(__VA_ARGS__, 2)                                                      \
+     : (size) == 4 ? function(__VA_ARGS__, 4)                                                      \
+     : (size) == 8 ? function(__VA_ARGS__, 8)                                                      \
+                   : function(__VA_ARGS__, 16))

@@ -23,7 +23,7 @@ struct slot {
 
 struct worker {
     const struct program *program;
-    char *spare;
+    char *scratch, *spare;
     const struct task *task;
     uint64_t task_serial;
     struct tile tile;

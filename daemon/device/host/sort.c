@@ -8,6 +8,7 @@
  * lowest digit up. The shortest ranges are sorted by counting. */
 #include "daemon/device/host/sort.h"
 
+#include "daemon/device/host/nonzero.h"
 #include "daemon/device/host/quicksort.h"
 #include "daemon/device/host/runs.h"
 #include "daemon/device/host/select.h"
@@ -356,16 +357,18 @@ static int64_t longest_run(void) {
 }
 
 int64_t host_count_sort_parts(const struct sort *sort) {
+    if (sort_lists_nonzero(sort))
+        return host_count_nonzero_parts(sort);
     return sort->count < sort->length ? host_count_select_parts(sort)
                                       : sort->rows * runs_count_parts(sort->length, longest_run());
 }
 
 void host_sort(const struct sort *sort, int64_t first, int64_t end, const void *from, void *to,
                void *workspace) {
-    if (sort->count < sort->length) {
-        host_select(sort, first, end, from, to);
-        return;
-    }
+    if (sort_lists_nonzero(sort))
+        return host_nonzero(sort, first, end, from, to, workspace);
+    if (sort->count < sort->length)
+        return host_select(sort, first, end, from, to);
     int64_t from_row = sort->length * (int64_t)dtypes[sort->dtype].size;
     int64_t to_row = sort->gives_positions ? sort->length * (int64_t)sizeof(int64_t) : from_row;
     int64_t parts = runs_count_parts(sort->length, longest_run());

@@ -4,10 +4,19 @@
 
 /* Of one value. A few of them fit the first-level cache together. */
 #define TILE_BYTES ((int64_t)8192)
+/* A kernel of so few instructions would spend much of its time starting tiles, so its are larger.
+ */
+#define FEW_INSTRUCTIONS 6
+#define LARGE_TILE_BYTES (4 * TILE_BYTES)
+/* So are those of a kernel of up to this many, if they then hold a whole line. Positions that are
+ * the same in every line are so computed once. */
+#define SOME_INSTRUCTIONS 64
+#define MOST_LINE_BYTES (8 * TILE_BYTES)
 /* Shorter rows fill no vector, so they go side by side. */
 #define SHORT_ROW 16
-/* The side of a tile along which a transposed access runs. */
+/* The side of a tile along which a transposed access runs is this long, in points and in bytes. */
 #define TRANSPOSED_SIDE 32
+#define TRANSPOSED_BYTES 128
 /* A column reduction is cut into this many tasks for threads to share, if bands stay wide enough
  * for the processor to prefetch. */
 #define COLUMN_TASKS 8
@@ -18,7 +27,7 @@
 #define THINNEST_BAND 16
 
 static int64_t widest_value(const struct kernel *kernel) {
-    int64_t widest = sizeof(float);
+    int64_t widest = 1;
     for (int i = 0; i < kernel->instruction_count; i++)
         if (kernel->instructions[i].inner)
             widest = max64(widest, (int64_t)dtypes[kernel->instructions[i].dtype].size);
@@ -76,12 +85,33 @@ static void grow_sides(struct tiling *tiling, int first, int end, int64_t capaci
         grow_side(tiling, axis, capacity);
 }
 
+bool tiling_is_light(const struct kernel *kernel) {
+    int inner = 0;
+    for (int i = 0; i < kernel->instruction_count; i++)
+        inner += kernel->instructions[i].inner;
+    return inner <= FEW_INSTRUCTIONS;
+}
+
+/* In points. */
+static int64_t capacity_of(const struct tiling *tiling, bool transposes) {
+    const struct kernel *kernel = tiling->kernel;
+    int64_t size = widest_value(kernel), line = kernel->extents[axis_at(tiling, 0)];
+    int64_t capacity = (tiling_is_light(kernel) ? LARGE_TILE_BYTES : TILE_BYTES) / size;
+    int64_t longest = kernel_has(kernel, INSTR_GATHER) &&
+                              kernel->instruction_count <= SOME_INSTRUCTIONS && kernel->rank > 1
+                          ? MOST_LINE_BYTES / size
+                          : capacity + capacity / 4; /* which spares a sliver of a second tile */
+    return !transposes && line <= longest ? max64(line, capacity) : capacity;
+}
+
 static void choose_sides(struct tiling *tiling) {
     const struct kernel *kernel = tiling->kernel;
-    int transposed = transposed_axis(tiling);
-    int64_t capacity = TILE_BYTES / widest_value(kernel);
+    /* A scatter takes its points in order. */
+    int transposed = kernel_has(kernel, INSTR_SCATTER) ? -1 : transposed_axis(tiling);
+    int64_t capacity = capacity_of(tiling, transposed >= 0);
     if (transposed >= 0)
-        grow_side(tiling, transposed, TRANSPOSED_SIDE);
+        grow_side(tiling, transposed,
+                  max64(TRANSPOSED_SIDE, TRANSPOSED_BYTES / widest_value(kernel)));
     if (!tiling->across || kernel->length < SHORT_ROW) {
         grow_sides(tiling, 0, kernel->rank, capacity);
         return;

@@ -24,6 +24,8 @@ struct tile {
 };
 
 void tiling_init(struct tiling *tiling, const struct kernel *kernel);
+/* Whether it does so little for each point that it keeps memory busy by itself. */
+bool tiling_is_light(const struct kernel *kernel);
 
 /* The axes that an instruction's access depends on come first. */
 static inline int rank_of(const struct kernel *kernel, const struct instruction *instruction) {

@@ -35,6 +35,15 @@ const void *act_scan(struct worker *worker, const struct slot *slot) {
     return pad(worker, value, results);
 }
 
+static const int64_t *find_firsts(int64_t *firsts, const int64_t *positions, const char *is_met,
+                                  int64_t rows, int64_t points) {
+    for (int64_t row = 0; row < rows; row++) {
+        const char *first = memchr(is_met + row * points, true, (size_t)points);
+        firsts[row] = first ? positions[first - is_met] : INT64_MAX;
+    }
+    return firsts;
+}
+
 /* Reduces the tile to one element for each row. */
 static const void *fold_tile(const struct worker *worker, const struct slot *slot) {
     const struct value *value = slot->value;
@@ -46,6 +55,9 @@ static const void *fold_tile(const struct worker *worker, const struct slot *slo
         return spare;
     }
     const char *lanes = terms_of(worker, slot);
+    if (value->finds_first)
+        return find_firsts((int64_t *)spare, (const int64_t *)lanes,
+                           slot->operands[CONDITION]->data, rows, points);
     if (!worker->program->tiling.across) {
         value->fold->runs(spare, lanes, rows, points);
         return spare;

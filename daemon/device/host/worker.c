@@ -19,6 +19,7 @@ struct worker *worker_init(void *memory, const struct program *program) {
     char *scratch = (char *)memory + scratch_offset(program);
     struct worker *worker = memory;
     *worker = (struct worker){.program = program,
+                              .scratch = scratch,
                               .spare = scratch + program->spare,
                               .prefetcher.plan = &program->prefetch};
     for (int i = 0; i < program->value_count; i++) {
