@@ -102,9 +102,9 @@ def operands(dtype: str, rows: int, columns: int) -> dict[str, Input]:
     """Integers of these names have ranges of their own."""
     matrix, size, few = (rows, columns), rows * columns, min(1000, columns)
     is_exact = dtype in INTEGERS
-    narrow = {"bool": (0, 2), "uint8": (0, 256)}
+    narrow: dict[str, tuple[float, float]] = {"bool": (0, 2), "uint8": (0, 256)}
     signed = narrow.get(dtype, (-1e4, 1e4) if is_exact else (-0.99, 0.99))
-    positive = (1, 8) if is_exact else (0.1, 2)
+    positive: tuple[float, float] = (1, 8) if is_exact else (0.1, 2)
     spread = narrow.get(dtype, (0, size if is_exact else 1))
     return (
         dict.fromkeys("ab", Input(matrix, *signed, dtype))
@@ -163,12 +163,12 @@ def over_views(program: Program) -> Iterator[Program]:
 
 
 def operations(shape: tuple[int, int]) -> list[Program]:
-    """The number of columns is a multiple of 12. A call's first type is also tried in views."""
+    """The columns are a multiple of 12. A call that reads arrays is also tried on views."""
     programs = []
     for dtypes, calls in CALLS:
         for call in calls:
             typed = [program_of(call, dtype, shape) for dtype in dtypes]
-            programs += [*typed, *over_views(typed[0])]
+            programs += [*typed, *over_views(typed[0])] if "dtype=" not in call else typed
     return programs + [
         replace(program_of(call, dtype, shape), is_random=True)
         for dtypes, calls in DRAWS

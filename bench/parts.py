@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from importlib.util import find_spec
 from statistics import median
 
 import workloads
@@ -230,6 +231,8 @@ def batching(setting: Setting, team: Gpuc) -> Cases:
 
 
 def loader(setting: Setting, team: Team) -> Cases:
+    if not find_spec("torch"):  # whose DataLoader it is
+        return
     for workers in (4, 12) if setting.on_gpu else (2,):
         read = partial(read_loader, team, setting.torch_device, workers, 3 * setting.seconds)
         yield f"{workers} workers", read

@@ -218,6 +218,7 @@ class Jax(NumPy):
         self.jax = jax
         self.version = jax.__version__
         self.names = like_numpy(jax.numpy, jax.scipy.special.erf)
+        self.names["argsort"] = jax.numpy.argsort
         self.names["scatter_add"] = lambda x, at, values: x.at[at].add(values)
         # Fails without a GPU, where JAX would otherwise be timed on the CPU.
         jax.devices(self.platform)

@@ -26,7 +26,7 @@ class Input:
         """Some of its elements, which have yet to be converted to its type."""
         if "complex" in self.dtype:
             part = replace(self, dtype="float64")
-            return part.draw(rng, count) + 1j * part.draw(rng, count)
+            return part.draw(rng, 2 * count).view(np.complex128)
         if "float" not in self.dtype:
             return rng.integers(int(self.low), int(self.high), count)
         values = rng.random(count, np.float64 if self.dtype == "float64" else np.float32)

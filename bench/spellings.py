@@ -49,6 +49,10 @@ def composed_from(xp: Any, erf: Callable[[Any], Any]) -> Names:
         best = xp.take_along_axis(best, xp.argsort(xp.take_along_axis(x, best, -1), -1), -1)
         return xp.take_along_axis(x, best[..., ::-1], -1), best[..., ::-1]
 
+    def round_away(x: Any) -> Any:
+        whole = xp.trunc(x)
+        return whole + xp.trunc(2 * (x - whole))
+
     def dynamic_slice(x: Any, starts: list[Any], sizes: list[int]) -> Any:
         ranges = (slice(int(at), int(at) + n) for at, n in zip(starts, sizes, strict=True))
         return x[tuple(ranges)]
@@ -64,7 +68,7 @@ def composed_from(xp: Any, erf: Callable[[Any], Any]) -> Names:
         "logsumexp": lambda x, axis: x.max(axis) + xp.log(xp.exp(shifted(x, axis)).sum(axis)),
         "make_complex": lambda real, imag: real + 1j * imag,
         "relu": lambda x: xp.maximum(x, 0),
-        "round_away": lambda x: xp.trunc(x + xp.copysign(0.5, x)),
+        "round_away": round_away,
         "sigmoid": lambda x: 1 / (1 + xp.exp(-x)),
         "softmax": softmax,
         "take_axes": lambda x, lists: x[lists[0][:, None], lists[1]],
@@ -183,6 +187,7 @@ def pytorch(torch: Any, device: Callable[[], str]) -> Names:
 
     names = public_names(torch) | composed_from(torch, torch.erf) | made_on(torch, device)
     names |= casts(lambda x, to: x.to(getattr(torch, to))) | {
+        "logsumexp": torch.logsumexp,
         "max": torch.amax,
         "min": torch.amin,
         "std": lambda x, dim, keepdim: torch.std(x, dim, correction=0, keepdim=keepdim),
@@ -222,7 +227,6 @@ def pytorch(torch: Any, device: Callable[[], str]) -> Names:
         "relu": torch.relu,
         "repeat": lambda x, counts, axis=None: torch.repeat_interleave(x, counts, axis),
         "roll": lambda x, shift, axis: torch.roll(x, shift, axis),
-        "round_away": lambda x: torch.trunc(x + 0.5 * torch.sign(x)),
         "scatter_add": lambda x, at, values: torch.index_add(x, 0, at, values),
         "sigmoid": torch.sigmoid,
         "sign": torch.sgn,
