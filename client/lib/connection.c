@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -17,6 +18,11 @@
 /* With rings, a thread whose waits are usually shorter than this spins for twice as long. */
 #define SHORT_WAIT MILLISECOND
 #define BRIEF_SPIN (20 * MICROSECOND)
+/* A thread that twice offers its processor and waits this long to have it back is shy for a time.
+ */
+#define LOST_TURN MILLISECOND
+#define SHY_TIME (200 * MILLISECOND)
+#define SHY_SPIN (5 * MICROSECOND)
 /* Only a daemon that has stopped reading, and a full socket, make a flush take this long. */
 #define FLUSH_TIME (100 * MILLISECOND)
 #define FLUSH_PAUSE (20 * MICROSECOND)
@@ -335,6 +341,27 @@ static bool sleep_for_news(struct connection *connection, bool spins, int64_t de
     return events[SIDE].revents || events[DEALER].revents;
 }
 
+/* Other clients soon give an offered processor back, but a program that computes keeps it for a
+ * whole turn. Beside one of those it is quicker to sleep, since a sleeper is run when it wakes. */
+static bool spin_on_ring(struct connection *connection, const struct link *seen, int64_t now,
+                         int64_t end) {
+    bool is_shy = now < connection->shy_until && !seen->rings->is_crowded;
+    end = is_shy ? min64(end, now + SHY_SPIN) : end;
+    while (!link_look(seen)) {
+        if (now >= end || seen->rings->needs_cores)
+            return false;
+        int64_t before = now;
+        if (!is_shy)
+            sched_yield();
+        if ((now = now_ns()) - before < LOST_TURN)
+            continue;
+        if (now - connection->lost_turn_at < 2 * SHY_TIME)
+            connection->shy_until = now + SHY_TIME;
+        connection->lost_turn_at = now;
+    }
+    return true;
+}
+
 bool connection_wait(struct connection *connection, struct link *seen, int64_t deadline) {
     if (!seen->rings)
         return sleep_for_news(connection, true, deadline);
@@ -343,7 +370,7 @@ bool connection_wait(struct connection *connection, struct link *seen, int64_t d
 
     int64_t start = now_ns();
     int64_t patience = connection->usual_wait < SHORT_WAIT ? 2 * SHORT_WAIT : BRIEF_SPIN;
-    bool on_sockets = !link_spin(seen, min64(start + patience, deadline)) &&
+    bool on_sockets = !spin_on_ring(connection, seen, start, min64(start + patience, deadline)) &&
                       ring_ask_for_bell(&seen->replies) &&
                       sleep_for_news(connection, false, deadline);
     int64_t waited = min64(now_ns() - start, 4 * SHORT_WAIT);

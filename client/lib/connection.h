@@ -49,6 +49,7 @@ struct connection {
 
     /* Of the thread in connection_wait. */
     int spins_to_skip, spin_backoff; /* both count waits without rings */
+    int64_t lost_turn_at, shy_until; /* see spin_on_ring */
     int64_t usual_wait;              /* nanoseconds, with rings */
 };
 

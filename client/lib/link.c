@@ -96,14 +96,10 @@ static void relax(void) {
 #endif
 }
 
-bool link_spin(const struct link *seen, int64_t deadline) {
-    do {
-        int looks =
-            atomic_load_explicit(&seen->rings->is_crowded, memory_order_relaxed) ? 1 : LOOKS;
-        for (; looks > 0; looks--, relax())
-            if (ring_has_record(&seen->replies) || link_expects_socket(seen))
-                return true;
-        sched_yield();
-    } while (now_ns() < deadline && !seen->rings->needs_cores);
+bool link_look(const struct link *seen) {
+    int looks = atomic_load_explicit(&seen->rings->is_crowded, memory_order_relaxed) ? 1 : LOOKS;
+    for (; looks > 0; looks--, relax())
+        if (ring_has_record(&seen->replies) || link_expects_socket(seen))
+            return true;
     return false;
 }

@@ -1,5 +1,5 @@
 /* This process's end of a session's rings: see proto/ring.h. The client's mutex guards every call
- * but link_spin, which one thread may run while others use the link. */
+ * but link_look, which one thread may run while others use the link. */
 #pragma once
 
 #include "proto/ring.h"
@@ -21,6 +21,6 @@ MUST_CHECK gpuc_status link_receive(struct link *link, struct arena *arena, Gpuc
 /* Whether the daemon has sent something by ZeroMQ that has not been received. */
 bool link_expects_socket(const struct link *link);
 
-/* Watches, until the deadline, for a change from what `seen`, a copy of the link, knew. Returns
- * whether a reply has come or is on its way. */
-bool link_spin(const struct link *seen, int64_t deadline);
+/* Watches for a moment for a change from what `seen`, a copy of the link, knew. Returns whether a
+ * reply has come or is on its way. */
+bool link_look(const struct link *seen);

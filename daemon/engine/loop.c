@@ -11,13 +11,14 @@
 #define LINGER (100 * MICROSECOND)
 /* While busy, it looks at descriptors only this often. */
 #define WATCH_INTERVAL (100 * MICROSECOND)
+#define MOVE_INTERVAL MILLISECOND
 
 static struct {
     int epoll;
     struct watch wake;
     TAILQ_HEAD(alarms, alarm) alarms; /* the earliest first */
     int under_way;
-    int64_t worked_at, watched_at;
+    int64_t worked_at, moved_at, watched_at;
 
     pthread_mutex_t lock; /* over `posted` and `asleep` */
     struct task_queue posted;
@@ -147,6 +148,18 @@ static void run_watches(bool may_sleep) {
 
 void loop_allow_sleep(void) {
     loop.worked_at = 0;
+}
+
+bool loop_change_core(void) {
+    cpu_set_t allowed, others;
+    int64_t now = now_ns();
+    if (now - loop.moved_at < MOVE_INTERVAL || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return false;
+    loop.moved_at = now;
+    others = allowed;
+    CPU_CLR((size_t)sched_getcpu(), &others);
+    return sched_setaffinity(0, sizeof others, &others) == 0 &&
+           sched_setaffinity(0, sizeof allowed, &allowed) == 0;
 }
 
 void loop_turn(bool may_sleep) {

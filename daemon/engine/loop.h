@@ -56,5 +56,7 @@ void loop_clear_alarm(struct alarm *alarm);
 
 /* For a task whose successor is not urgent: the engine does not stay awake on its account. */
 void loop_allow_sleep(void);
+/* Has the system move the engine to another core, unless there is none or it moved a moment ago. */
+bool loop_change_core(void);
 /* Runs what is ready. If nothing is, and `may_sleep`, waits for something. */
 void loop_turn(bool may_sleep);

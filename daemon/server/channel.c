@@ -9,6 +9,8 @@
 /* How long a channel is polled after its last use. */
 #define ACTIVE_TIME (300 * MICROSECOND)
 #define ACTIVE_TIME_IF_BUSY (20 * MILLISECOND)
+/* Beside a job of this length, waking its client costs little. */
+#define LONG_ON_CORES (100 * MICROSECOND)
 /* Requests of one session before the next has its turn. */
 #define BURST 16
 /* Channels whose records are fetched from other processors' caches side by side. */
@@ -163,17 +165,21 @@ bool channel_catch_up(struct session *session) {
            serve_or_close(session, RING_BYTES / sizeof(struct ring_request));
 }
 
-void channel_note_job(struct session *session, bool needed_cores) {
+void channel_note_job(struct session *session, bool ran_on_cpu, uint64_t nanoseconds) {
     struct channel *channel = &session->channel;
-    if (channel->rings && channel->needs_cores != needed_cores)
-        channel->rings->needs_cores = channel->needs_cores = needed_cores;
+    bool needs_cores = ran_on_cpu && nanoseconds > LONG_ON_CORES && !channel->knows_crowded;
+    channel->uses_cpu = ran_on_cpu;
+    if (channel->rings && channel->needs_cores != needs_cores)
+        channel->rings->needs_cores = channel->needs_cores = needs_cores;
 }
 
 /* Whether polling the channel would hold up the job that its client waits for, or the client
- * itself. Yielding does not help: the system shares a processor equally between two sessions. */
+ * itself. Yielding does not help: the system shares a core equally between two sessions. */
 static bool is_in_the_way(const struct channel *channel) {
-    return (channel->needs_cores && channel->is_awaiting) ||
-           channel->requests.ring->processor == sched_getcpu();
+    bool shares_core = channel->uses_cpu && channel->requests.ring->processor == sched_getcpu();
+    if (channel->needs_cores)
+        return channel->is_awaiting || shares_core;
+    return shares_core && !loop_change_core();
 }
 
 static void give_way(struct switchboard *board) {

@@ -16,6 +16,7 @@ struct channel {
     bool is_started;      /* the client has used it, and so looks for replies there */
     bool is_active, is_answered;
     bool is_awaiting; /* it has had no reply since its last request */
+    bool uses_cpu;    /* its last job did */
     bool needs_cores; /* as `rings` has it */
     bool knows_crowded;
     int64_t active_at;
@@ -58,5 +59,5 @@ bool channel_send_done(struct session *session, const struct ring_reply *done);
 /* The memory of a Place. */
 MUST_CHECK gpuc_status channel_locate(const struct channel *channel, const Gpuc__Place *place,
                                       void **bytes);
-/* Whether the session's last job kept the processors busy, as its next one then probably will. */
-void channel_note_job(struct session *session, bool needed_cores);
+/* The session's next job will probably be like its last, so this tells who may spin during that. */
+void channel_note_job(struct session *session, bool ran_on_cpu, uint64_t nanoseconds);

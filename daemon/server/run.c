@@ -109,9 +109,6 @@ static gpuc_status list_values(struct run *run, struct arena *arena, Gpuc__Done 
     return GPUC_OK;
 }
 
-/* Beside a job of this length, waking its client costs little. */
-#define LONG_ON_CORES (100 * MICROSECOND)
-
 static void send_done(struct run *run) {
     const struct job *job = &run->job;
     struct ring_reply brief = {
@@ -122,8 +119,8 @@ static void send_done(struct run *run) {
         .queued_ns = (uint64_t)(job->launched_at - job->arrived_at),
         .ran_ns = (uint64_t)(job->ended_at - job->launched_at),
     };
-    channel_note_job(run->session, brief.ran_ns > LONG_ON_CORES &&
-                                       job_executor(job)->device->info.device_class == GPUC_CPU);
+    channel_note_job(run->session, job_executor(job)->device->info.device_class == GPUC_CPU,
+                     brief.ran_ns);
     if (run->has_brief_reply && brief.id != 0 && channel_send_done(run->session, &brief))
         return;
     struct arena arena = {0};
