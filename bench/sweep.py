@@ -33,6 +33,8 @@ class Sweep:
         peers = ("PyTorch", "CuPy", "NumPy")
         contest = Contest((), peers, through_files=self.through_files, budget=0.01)
         ours: dict[str, str | None] = dict.fromkeys(self.clients, bench.devices[0])
+        if self.through_files:  # .npy has no name for that type
+            programs = [each for each in programs if each.label != "bfloat16"]
         # A few at a time, as their right results would not all fit in memory.
         for first in range(0, len(programs), CORES):
             yield from contest.run(bench, programs[first : first + CORES], ours)

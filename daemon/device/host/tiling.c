@@ -87,16 +87,38 @@ static void grow_sides(struct tiling *tiling, int first, int end, int64_t capaci
 
 bool tiling_is_light(const struct kernel *kernel) {
     int inner = 0;
-    for (int i = 0; i < kernel->instruction_count; i++)
-        inner += kernel->instructions[i].inner;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *it = &kernel->instructions[i];
+        if (it->inner &&
+            (it->stage > 0 || (it->kind == INSTR_APPLY && op_is_slow(it->op, it->dtype))))
+            return false;
+        inner += it->inner;
+    }
     return inner <= FEW_INSTRUCTIONS;
+}
+
+/* Whether a tile is used where it lies, and so takes no room in the nearest cache. Several short
+ * lines are folded there, and a broadcast operand is repeated there. */
+static bool stays_in_place(const struct tiling *tiling, int64_t line) {
+    const struct kernel *kernel = tiling->kernel;
+    if (line >= NARROWEST_BAND)
+        return true;
+    for (int i = 0; i < kernel->instruction_count; i++)
+        for (int axis = 0; axis < kernel->rank; axis++) {
+            const struct instruction *it = &kernel->instructions[i];
+            if (it->inner && it->kind == INSTR_LOAD && it->access->strides[axis] == 0)
+                return false;
+        }
+    return !tiling->across;
 }
 
 /* In points. */
 static int64_t capacity_of(const struct tiling *tiling, bool transposes) {
     const struct kernel *kernel = tiling->kernel;
     int64_t size = widest_value(kernel), line = kernel->extents[axis_at(tiling, 0)];
-    int64_t capacity = (tiling_is_light(kernel) ? LARGE_TILE_BYTES : TILE_BYTES) / size;
+    int64_t capacity =
+        (tiling_is_light(kernel) && stays_in_place(tiling, line) ? LARGE_TILE_BYTES : TILE_BYTES) /
+        size;
     int64_t longest = kernel_has(kernel, INSTR_GATHER) &&
                               kernel->instruction_count <= SOME_INSTRUCTIONS && kernel->rank > 1
                           ? MOST_LINE_BYTES / size
