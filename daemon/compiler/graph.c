@@ -6,8 +6,6 @@
 #define PRODUCTS_PER_OPERATION 16
 #define OPERATIONS_PER_SORTED 32
 
-DEFINE_AUTO(struct graph *, graph_free)
-
 gpuc_status graph_infer(const struct graph *graph, size_t position, struct op_outcome *outcome) {
     const Gpuc__Node *node = graph->wire->nodes[position];
     struct op_use use = {
@@ -55,22 +53,27 @@ static void add_work(struct graph *graph, int64_t work) {
     graph->work = min64(graph->work + work, SHAPE_MAX_ELEMENTS);
 }
 
-static gpuc_status check_node(struct graph *graph, uint32_t position) {
+gpuc_status graph_blame(const struct graph *graph, size_t position, gpuc_status status) {
+    uint32_t op = graph->wire->nodes[position]->op;
+    if (status == GPUC_OK)
+        return GPUC_OK;
+    if (op < OP_LIMIT && ops[op].name)
+        return FAIL_WITHIN(status, "node %zu (%s)", position, ops[op].name);
+    return FAIL_WITHIN(status, "node %zu", position);
+}
+
+gpuc_status graph_check_node(struct graph *graph, size_t position) {
     uint32_t op = graph->wire->nodes[position]->op;
     struct op_outcome outcome;
-    gpuc_status status = check_operands(graph, position, &outcome);
-    if (status != GPUC_OK && op < OP_LIMIT && ops[op].name)
-        return FAIL_WITHIN(status, "node %" PRIu32 " (%s)", position, ops[op].name);
-    if (status != GPUC_OK)
-        return FAIL_WITHIN(status, "node %" PRIu32, position);
-
+    TRY(graph_blame(graph, position, check_operands(graph, position, &outcome)));
     graph->types[position] = outcome.type;
     if (op == OP_input)
-        graph->inputs[graph->input_count++] = position;
+        graph->inputs[graph->input_count++] = (uint32_t)position;
     graph->scalar_count += op == OP_scalar;
     graph->uses_float64 |= dtypes[outcome.type.dtype].part == GPUC_FLOAT64 ||
                            dtypes[outcome.operand_dtype].part == GPUC_FLOAT64;
-    graph->uses_atomics |= op == OP_put_along_axis || op == OP_add_along_axis;
+    graph->uses_atomics |=
+        op == OP_put_along_axis || op == OP_add_along_axis || op == OP_flatnonzero;
     add_work(graph, work_of(op, &outcome));
     return GPUC_OK;
 }
@@ -85,7 +88,7 @@ static gpuc_status check_output(struct graph *graph, size_t output) {
     return GPUC_OK;
 }
 
-gpuc_status graph_new(const void *bytes, size_t size, struct graph **out) {
+gpuc_status graph_unpack(const void *bytes, size_t size, struct graph **out) {
     AUTO(graph_free) struct graph *graph = calloc(1, sizeof *graph);
     if (!graph)
         return FAIL_NO_MEMORY();
@@ -101,8 +104,15 @@ gpuc_status graph_new(const void *bytes, size_t size, struct graph **out) {
     graph->operands = ARENA_NEW(&graph->arena, const gpuc_type **, count);
     if (!graph->types || !graph->operands || !graph->inputs)
         return FAIL_NO_MEMORY();
-    for (uint32_t position = 0; position < count; position++)
-        TRY(check_node(graph, position));
+    *out = TAKE(graph);
+    return GPUC_OK;
+}
+
+gpuc_status graph_new(const void *bytes, size_t size, struct graph **out) {
+    AUTO(graph_free) struct graph *graph = NULL;
+    TRY(graph_unpack(bytes, size, &graph));
+    for (size_t position = 0; position < graph->wire->n_nodes; position++)
+        TRY(graph_check_node(graph, position));
     for (size_t output = 0; output < graph->wire->n_outputs; output++)
         TRY(check_output(graph, output));
     *out = TAKE(graph);

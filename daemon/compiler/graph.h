@@ -17,6 +17,13 @@ struct graph {
 
 MUST_CHECK gpuc_status graph_new(const void *bytes, size_t size, struct graph **graph);
 void graph_free(struct graph *graph);
+DEFINE_AUTO(struct graph *, graph_free)
+
+/* graph_new in steps, for a caller that completes each node before it is checked. */
+MUST_CHECK gpuc_status graph_unpack(const void *bytes, size_t size, struct graph **graph);
+MUST_CHECK gpuc_status graph_check_node(struct graph *graph, size_t position);
+/* Adds the node's number and op to a failure. */
+gpuc_status graph_blame(const struct graph *graph, size_t position, gpuc_status status);
 
 /* Applies a node's rule, given the types of the nodes before it. */
 gpuc_status graph_infer(const struct graph *graph, size_t position, struct op_outcome *outcome);

@@ -1,7 +1,7 @@
 #include "daemon/server/recipe.h"
 
+#include "daemon/compiler/specialise.h"
 #include "daemon/scheduler/scheduler.h"
-#include "daemon/server/specialise.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -107,6 +107,14 @@ START_TEST(a_small_graph_cannot_have_a_huge_plan) {
     ck_assert_ptr_nonnull(strstr(error_message(), "split the graph"));
 }
 
+/* So that a device without them leaves the job to the host. */
+START_TEST(a_graph_that_lists_true_elements_needs_atomics) {
+    uint32_t mask = ADD(OP_input, .attributes = {1, {100}}, .dtype = GPUC_BOOL);
+    ADD(OP_flatnonzero, {mask}, {1, {7}});
+    AUTO(graph_free) struct graph *graph = finish_last();
+    ck_assert(graph->uses_atomics);
+}
+
 TCase *plan_tests(void) {
     TCase *tests = tcase_create("plans");
     tcase_add_test(tests, each_layer_is_one_kernel_that_jobs_share_if_it_is_large);
@@ -119,5 +127,6 @@ TCase *plan_tests(void) {
     tcase_add_test(tests, a_view_looks_through_only_a_few_others);
     tcase_add_test(tests, a_small_graph_cannot_have_a_huge_plan);
     tcase_set_timeout(tests, 120);
+    tcase_add_test(tests, a_graph_that_lists_true_elements_needs_atomics);
     return tests;
 }

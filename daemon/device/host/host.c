@@ -42,19 +42,18 @@ static void host_unwrap(UNUSED struct device *device, UNUSED void *slab) {
 
 static gpuc_status host_upload(UNUSED struct device *device, UNUSED void *stream, struct region to,
                                const void *from, size_t size) {
-    memcpy((char *)to.slab + to.offset, from, size);
+    memcpy(region_address(to), from, size);
     return GPUC_OK;
 }
 
 static gpuc_status host_download(UNUSED struct device *device, UNUSED void *stream, void *to,
                                  struct region from, size_t size) {
-    memcpy(to, (const char *)from.slab + from.offset, size);
+    memcpy(to, region_address(from), size);
     return GPUC_OK;
 }
 
 static void *buffer_at(const struct launch *launch, int place) {
-    struct region region = launch->buffers[launch->step->buffers[place]];
-    return (char *)region.slab + region.offset;
+    return region_address(launch->buffers[launch->step->buffers[place]]);
 }
 
 static int64_t host_count_parts(const struct step *step) {

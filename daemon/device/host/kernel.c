@@ -21,7 +21,7 @@ struct run {
 static struct task task_at(const struct run *run, int64_t index) {
     const struct launch *launch = run->launch;
     const struct tiling *tiling = &run->program.tiling;
-    uint64_t *table = (uint64_t *)((char *)launch->table.slab + launch->table.offset);
+    uint64_t *table = (uint64_t *)region_address(launch->table);
     int64_t part = index % run->parts, band = index / run->parts;
     int64_t share = tiling->band_tiles / run->parts, larger = tiling->band_tiles % run->parts;
     return (struct task){

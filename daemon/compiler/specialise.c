@@ -1,6 +1,4 @@
-#include "daemon/server/specialise.h"
-
-#include <inttypes.h>
+#include "daemon/compiler/specialise.h"
 
 static gpuc_status fill_node(Gpuc__Node *node, size_t position, const gpuc_type *types) {
     for (size_t i = 0; i < node->n_lengths; i++) {
@@ -14,42 +12,14 @@ static gpuc_status fill_node(Gpuc__Node *node, size_t position, const gpuc_type 
     return GPUC_OK;
 }
 
-static gpuc_status infer(const Gpuc__Node *node, size_t position, struct arena *arena,
-                         gpuc_type *types) {
-    const gpuc_type **operands = ARENA_NEW(arena, const gpuc_type *, node->n_operands);
-    if (!operands)
-        return FAIL_NO_MEMORY();
-    for (size_t i = 0; i < node->n_operands; i++) {
-        if (node->operands[i] >= position)
-            return FAIL(GPUC_INVALID, "operand %" PRIu32 " is not an earlier node",
-                        node->operands[i]);
-        operands[i] = &types[node->operands[i]];
-    }
-    struct op_use use = {node->op,         node->dtype,      operands,
-                         node->n_operands, node->attributes, node->n_attributes};
-    struct op_outcome outcome;
-    TRY(op_infer(&use, &outcome));
-    types[position] = outcome.type;
-    return GPUC_OK;
-}
-
-static gpuc_status fill_graph(Gpuc__Graph *graph, const struct rows *rows, size_t count,
-                              struct arena *arena) {
-    gpuc_type *types = ARENA_NEW(arena, gpuc_type, graph->n_nodes);
-    if (!types)
-        return FAIL_NO_MEMORY();
-    for (size_t position = 0, inputs = 0, filled = 0; position < graph->n_nodes; position++) {
-        Gpuc__Node *node = graph->nodes[position];
-        if (node->op == OP_input && filled < count && rows[filled].argument == inputs++ &&
+static gpuc_status fill_graph(struct graph *graph, const struct rows *rows, size_t count) {
+    for (size_t position = 0, filled = 0; position < graph->wire->n_nodes; position++) {
+        Gpuc__Node *node = graph->wire->nodes[position];
+        if (node->op == OP_input && filled < count && rows[filled].argument == graph->input_count &&
             node->n_attributes > 0)
             node->attributes[0] = rows[filled++].count;
-        gpuc_status status = fill_node(node, position, types);
-        if (status == GPUC_OK)
-            status = infer(node, position, arena, types);
-        if (status != GPUC_OK)
-            return FAIL_WITHIN(status, "node %zu (%s)", position,
-                               node->op < OP_LIMIT && ops[node->op].name ? ops[node->op].name
-                                                                         : "?");
+        TRY(graph_blame(graph, position, fill_node(node, position, graph->types)));
+        TRY(graph_check_node(graph, position));
     }
     return GPUC_OK;
 }
@@ -90,15 +60,12 @@ static gpuc_status drop_unused(Gpuc__Graph *graph, struct arena *arena) {
 
 gpuc_status specialise(ProtobufCBinaryData recipe, const struct rows *rows, size_t count,
                        struct graph **out) {
-    __attribute__((cleanup(arena_done))) struct arena arena = {0};
-    void *message;
-    TRY(wire_unpack(&gpuc__graph__descriptor, recipe.data, recipe.len, &arena, &message));
-    arena.limit = 0;
-    Gpuc__Graph *graph = message;
-    TRY(wire_check_graph(graph));
-    TRY(fill_graph(graph, rows, count, &arena));
-    TRY(drop_unused(graph, &arena));
-    uint8_t *bytes = arena_alloc(&arena, gpuc__graph__get_packed_size(graph), 1);
+    AUTO(graph_free) struct graph *draft = NULL;
+    TRY(graph_unpack(recipe.data, recipe.len, &draft));
+    TRY(fill_graph(draft, rows, count));
+    Gpuc__Graph *graph = (Gpuc__Graph *)draft->wire; /* which nobody else has seen */
+    TRY(drop_unused(graph, &draft->arena));
+    uint8_t *bytes = arena_alloc(&draft->arena, gpuc__graph__get_packed_size(graph), 1);
     if (!bytes)
         return FAIL_NO_MEMORY();
     return graph_new(bytes, gpuc__graph__pack(graph, bytes), out);
