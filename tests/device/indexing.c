@@ -83,6 +83,15 @@ static void assert_bad_index(gpuc_node x, enum access access) {
     ASSERT_FAILS(gpuc_wait(future), GPUC_BAD_INDEX, "node", ops[access_ops[access]].name);
 }
 
+/* The host moves the first line's places for the next. A sanitizer sees it if that overflows. */
+START_TEST(lines_of_positions_may_lie_very_far_apart) {
+    gpuc_node starts =
+        gpuc_reshape(g, VECTOR(GPUC_INT64, 0x1p61, 1000, 990)->node, GPUC_SHAPE(3, 1));
+    gpuc_node taken = gpuc_take(g, gpuc_iota(g, 1000), gpuc_add(g, starts, gpuc_iota(g, 5000)), 0,
+                                GPUC_OR_FILL(gpuc_int(g, 1)));
+    EXPECT_VALUES(gpuc_sum(g, taken, GPUC_AXES(1), false), GPUC_INT64, 5000, 5000, 9945 + 4990);
+}
+
 START_TEST(one_stray_position_fails_the_job) {
     enum { LENGTH = 1000 };
     array x = noise(GPUC_INT32, GPUC_SHAPE(5)), strays = stray_positions(index_types[_i]);
@@ -326,6 +335,7 @@ void indexing_tests(TCase *tests) {
     tcase_add_test(tests, positions_and_the_array_broadcast);
     tcase_add_test(tests, each_axis_takes_a_list);
     tcase_add_loop_test(tests, stray_positions_are_filled_or_dropped, 0, indices);
+    tcase_add_test(tests, lines_of_positions_may_lie_very_far_apart);
     tcase_add_loop_test(tests, one_stray_position_fails_the_job, 0, indices);
     tcase_add_loop_test(tests, a_range_that_runs_off_the_axis_fails_the_job, 0, ACCESS_COUNT);
     tcase_add_loop_test(tests, a_bad_index_fails_only_its_job_and_dependants, 0, ACCESS_COUNT);

@@ -102,8 +102,9 @@ def test_a_line_that_is_out_of_range_is_noticed_after_others_that_are_not(rng, r
 @pytest.mark.parametrize("shift", [-900, -1, 0, 3, 150])
 def test_flat_positions_may_come_to_count_from_the_end(rng, shift):
     x, starts = rng.random(1000), np.array([200, 0, 5, shift, 200, -350])
-    positions = xp.asarray(starts)[:, None] + xp.arange(700)
-    same(xp.take(xp.asarray(x), positions), x[starts[:, None] + np.arange(700)])
+    # Positions that had a name would be stored, and not added up by the gather.
+    taken = xp.take(xp.asarray(x), xp.asarray(starts)[:, None] + xp.arange(700))
+    same(taken, x[starts[:, None] + np.arange(700)])
 
 
 @pytest.mark.parametrize("shape", [(300, 70), (70, 3), (2, 5000), (20000, 2)])

@@ -71,7 +71,8 @@ FOR_EACH_PROCESSOR static void displace(struct lookup_runs *runs, int64_t *posit
     }
     if (lowest < 0 || highest > INT64_MAX / 2 || amount < 0 || amount > INT64_MAX / 2)
         return;
-    runs->least = amount - min64(lowest, first_outside - length);
+    /* Runs that are all far out of range could come so much nearer that their address overflows. */
+    runs->least = amount - min64(min64(lowest, first_outside - length), length);
     runs->most = amount + length - 1 - last_inside;
 }
 
