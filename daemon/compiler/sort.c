@@ -44,6 +44,9 @@ static struct value *positions_in_order(struct compiler *c, struct sort sort, st
 struct value *lower_sort(struct compiler *c, const struct lowering *node) {
     struct along along = along_axis(&node->outcome.type.shape, node->outcome.axis);
     struct value *rows = transposed(&c->ir, node->operands[0].value, along);
+    /* A client may give any byte for true, and a sort would pass that on to kernels. */
+    if (node->op == OP_sort && rows->is.dtype == GPUC_BOOL && rows->is.kind == VALUE_INPUT)
+        rows = ir_binary(&c->ir, OP_not_equal, rows, ir_integer_like(&c->ir, rows, 0));
     struct sort sort = {.dtype = rows->is.dtype,
                         .descending = node->attributes[1] != 0,
                         .rows = along.before * along.after,

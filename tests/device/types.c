@@ -61,6 +61,8 @@ START_TEST(any_nonzero_byte_is_true) {
     EXPECT_VALUES(gpuc_astype(g, picked, GPUC_INT8), GPUC_INT8, 1, 0, 1, 1);
     EXPECT_VALUES(gpuc_argmax(g, x, GPUC_ALL_AXES, false), GPUC_INT64, 0);
     EXPECT_VALUES(gpuc_top_k(g, x, 2, 0, true).indices, GPUC_INT64, 0, 2);
+    EXPECT_VALUES(total(g, gpuc_sort(g, x, 0, false)), GPUC_INT64, 5);
+    EXPECT_VALUES(gpuc_unique_counts(g, x).counts, GPUC_INT64, 11, 5);
 
     AUTO(json_decref) json_t *plan = explain(x);
     ck_assert_uint_eq(json_array_size(report_at(plan, "steps")), 0);
