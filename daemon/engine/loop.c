@@ -167,6 +167,7 @@ void loop_turn(bool may_sleep) {
     if (atomic_load(&loop.has_posts)) {
         loop.worked_at = now;
         run_posted();
+        may_sleep = false; /* The caller has yet to see what they did, such as ending a job. */
     } else if (may_sleep) {
         sched_yield();
     } else {

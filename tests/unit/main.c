@@ -7,6 +7,7 @@ int main(void) {
     suite_add_tcase(suite, domain_tests());
     suite_add_tcase(suite, express_tests());
     suite_add_tcase(suite, host_tests());
+    suite_add_tcase(suite, loop_tests());
     suite_add_tcase(suite, part_tests());
     suite_add_tcase(suite, placement_tests());
     suite_add_tcase(suite, plan_tests());

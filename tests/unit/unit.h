@@ -12,6 +12,7 @@ TCase *allocator_tests(void);
 TCase *domain_tests(void);
 TCase *express_tests(void);
 TCase *host_tests(void);
+TCase *loop_tests(void);
 TCase *part_tests(void);
 TCase *placement_tests(void);
 TCase *plan_tests(void);
