@@ -64,10 +64,6 @@ static struct value *gather(struct compiler *c, struct operand source, int axis,
     return ir_gather(&c->ir, source.value, &places.layout, places.lookup, positions, fill);
 }
 
-bool scatters_in_order(const struct target *target) {
-    return target->dialect == DIALECT_NONE;
-}
-
 static struct value *scatter(struct compiler *c, enum op op, struct value *base,
                              const struct places *places, struct value *values) {
     return ir_scatter(&c->ir, op, base, &places->layout, places->lookup, places->positions, values);

@@ -88,7 +88,6 @@ struct value *lower_take(struct compiler *c, const struct lowering *node);
 struct value *lower_put(struct compiler *c, const struct lowering *node);
 struct value *lower_add_at(struct compiler *c, const struct lowering *node);
 struct value *lower_nonzero(struct compiler *c, const struct lowering *node);
-bool scatters_in_order(const struct target *target);
 /* sequence.c */
 struct value *lower_scan(struct compiler *c, enum op op, struct value *a, struct along along);
 /* The longest axis that one kernel scans. */

@@ -22,6 +22,11 @@ struct target {
     size_t matmul_workspace; /* bytes that the library can put to use in a large product */
 };
 
+/* Whether one unit does the whole of a kernel that scatters, point by point. */
+static inline bool scatters_in_order(const struct target *target) {
+    return target->dialect == DIALECT_NONE;
+}
+
 struct device_info {
     char name[16];         /* "cuda:0" */
     char description[128]; /* equal for identical devices */

@@ -22,18 +22,22 @@ const struct pace *pace_of(const struct device_info *device) {
     return device->device_class == GPUC_CPU ? &cpu : &gpu;
 }
 
+static int units_at_work(const struct step *step, const struct device_info *device) {
+    bool scatters = step->kind == STEP_KERNEL && kernel_has(&step->kernel, INSTR_SCATTER);
+    return scatters && scatters_in_order(&device->target) ? 1 : device->target.units;
+}
+
 /* Each part of a sort is itself shared among the units. */
 int64_t timing_grain(const struct step *step, const struct device_info *device) {
     if (step->kind == STEP_SORT)
         return 1;
-    return (int64_t)device->target.units *
+    return (int64_t)units_at_work(step, device) *
            (step->kind == STEP_KERNEL ? pace_of(device)->parts_to_fill : 1);
 }
 
-static double risk_of_instruction(const struct instruction *instruction,
-                                  const struct device_info *device) {
-    const struct pace *pace = pace_of(device);
-    double operation = 1 / (pace->operations * device->target.units);
+static double risk_of_instruction(const struct instruction *instruction, const struct pace *pace,
+                                  int units) {
+    double operation = 1 / (pace->operations * units);
     if (instruction->kind == INSTR_SCATTER)
         return pace->scatter;
     if (instruction->kind == INSTR_GATHER)
@@ -46,10 +50,11 @@ static double risk_of_instruction(const struct instruction *instruction,
 
 static double risk_of_step(const struct step *step, const struct device_info *device) {
     const struct kernel *kernel = &step->kernel;
+    int units = units_at_work(step, device);
     double risk = 0;
     for (int i = 0; step->kind == STEP_KERNEL && i < kernel->instruction_count; i++)
-        risk += risk_of_instruction(&kernel->instructions[i], device) * (double)kernel->rows *
-                (kernel->instructions[i].inner ? (double)kernel->length : 1);
+        risk += risk_of_instruction(&kernel->instructions[i], pace_of(device), units) *
+                (double)kernel->rows * (kernel->instructions[i].inner ? (double)kernel->length : 1);
     return risk;
 }
 
@@ -62,7 +67,8 @@ gpuc_status timing_init(struct timing *timing, struct plan *plan, const int64_t 
     const struct pace *pace = pace_of(device);
     double further = 0, work = 0;
     for (int i = 0; i < plan->step_count; i++) {
-        double time = step_operations(&plan->steps[i]) / (pace->operations * device->target.units);
+        double time = step_operations(&plan->steps[i]) /
+                      (pace->operations * units_at_work(&plan->steps[i], device));
         further += plan->steps[i].kind == STEP_KERNEL && plan->steps[i].kernel.jobs_per_group > 1
                        ? time * MARGINAL_IF_COMMON
                        : time;

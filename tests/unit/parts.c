@@ -172,6 +172,15 @@ static void (*const shapes_of_work[])(int64_t rows, int64_t length) = {
     product_of_integers, sort,        first_of_sort,     scan,  scatter,
 };
 
+static struct timing timing_on(const struct device *device, struct plan *plan) {
+    int64_t *parts = ARENA_NEW(&plan->arena, int64_t, plan->step_count);
+    for (int i = 0; i < plan->step_count; i++)
+        parts[i] = device_count_parts(device, &plan->steps[i]);
+    struct timing timing;
+    ASSERT_OK(timing_init(&timing, plan, parts, &device->info));
+    return timing;
+}
+
 /* The seconds of its longest part, or 0 if it has no plan, or needs over an hour or the memory. */
 static double longest_part(const struct graph *graph, const struct device *device) {
     AUTO(plan_free) struct plan *plan = NULL;
@@ -181,11 +190,7 @@ static double longest_part(const struct graph *graph, const struct device *devic
     size_t bytes = plan->scratch_bytes;
     for (int i = 0; i < plan->buffer_count; i++)
         bytes += plan->buffers[i].role == BUFFER_SCRATCH ? 0 : plan->buffers[i].bytes;
-    int64_t *parts = ARENA_NEW(&plan->arena, int64_t, plan->step_count);
-    for (int i = 0; i < plan->step_count; i++)
-        parts[i] = device_count_parts(device, &plan->steps[i]);
-    struct timing timing;
-    ASSERT_OK(timing_init(&timing, plan, parts, &device->info));
+    struct timing timing = timing_on(device, plan);
     bool runs = timing.guess < 3600.0 * SECOND && bytes <= device->info.memory;
     return runs ? timing.longest_part / SECOND : 0;
 }
@@ -220,6 +225,30 @@ START_TEST(no_part_of_a_job_that_may_run_is_long) {
     ck_assert_int_gt(admitted, 100);
 }
 
+/* Otherwise its slices, and the jobs that wait for them, would grow with the number of cores. */
+START_TEST(further_cores_do_not_speed_up_a_scatter_on_the_host) {
+    struct device_list found = {0};
+    ASSERT_OK(host_discover("", &found));
+    AUTO(free) struct device *host = found.devices[0];
+    scatter(1 << 12, 1 << 14);
+    AUTO(graph_free) struct graph *graph = finish_last();
+    host->info.target.units = 1;
+    AUTO(plan_free) struct plan *plan = NULL;
+    ASSERT_OK(plan_new(graph, &host->info.target, &plan));
+    int at = 0;
+    while (!kernel_has(&plan->steps[at].kernel, INSTR_SCATTER))
+        at++;
+    struct timing timings[2];
+    int64_t grains[2];
+    for (int i = 0; i < 2; i++, host->info.target.units = 128) {
+        timings[i] = timing_on(host, plan);
+        grains[i] = timing_grain(&plan->steps[at], &host->info);
+    }
+    ck_assert_double_eq(timings[1].steps[at], timings[0].steps[at]);
+    ck_assert_double_eq(timings[1].risks[at], timings[0].risks[at]);
+    ck_assert_int_eq(grains[1], grains[0]);
+}
+
 /* A compiler would take minutes over one kernel with them all. */
 START_TEST(a_kernel_has_few_math_functions) {
     const struct {
@@ -242,6 +271,7 @@ TCase *part_tests(void) {
     tcase_add_test(tests, the_first_few_are_found_a_stretch_at_a_time);
     tcase_add_test(tests, long_sums_of_a_product_go_on_from_part_to_part);
     tcase_add_loop_test(tests, no_part_of_a_job_that_may_run_is_long, 0, COUNT_OF(shapes_of_work));
+    tcase_add_test(tests, further_cores_do_not_speed_up_a_scatter_on_the_host);
     tcase_add_loop_test(tests, a_kernel_has_few_math_functions, 0, 3);
     return tests;
 }
