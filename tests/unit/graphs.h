@@ -4,6 +4,8 @@
 #include "daemon/compiler/plan.h"
 #include "tests/unit/unit.h"
 
+DEFINE_AUTO(struct plan *, plan_free)
+
 extern const struct target hopper, host_cores;
 
 struct node {
