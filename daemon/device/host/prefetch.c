@@ -63,7 +63,7 @@ void prefetch_plan_add(struct prefetch_plan *plan, const struct instruction *ins
     struct stream *stream = &plan->streams[plan->stream_count++];
     *stream = (struct stream){instruction, size, .length = size, .stretches = 1};
     measure(stream, plan->tiling, axes);
-    if (stream->length >= LONG_STRETCH && tiling_is_light(plan->tiling->kernel))
+    if (stream->length >= LONG_STRETCH && plan->tiling->is_light)
         plan->stream_count--;
 }
 

@@ -85,12 +85,12 @@ static void grow_sides(struct tiling *tiling, int first, int end, int64_t capaci
         grow_side(tiling, axis, capacity);
 }
 
-bool tiling_is_light(const struct kernel *kernel) {
+static bool does_little(const struct kernel *kernel) {
     int inner = 0;
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *it = &kernel->instructions[i];
-        if (it->inner &&
-            (it->stage > 0 || (it->kind == INSTR_APPLY && op_is_slow(it->op, it->dtype))))
+        if (it->inner && (it->stage > 0 || it->kind == INSTR_SCAN ||
+                          (it->kind == INSTR_APPLY && op_is_slow(it->op, it->dtype))))
             return false;
         inner += it->inner;
     }
@@ -99,9 +99,9 @@ bool tiling_is_light(const struct kernel *kernel) {
 
 /* Whether a tile is used where it lies, and so takes no room in the nearest cache. Several short
  * lines are folded there, and a broadcast operand is repeated there. */
-static bool stays_in_place(const struct tiling *tiling, int64_t line) {
+static bool stays_in_place(const struct tiling *tiling) {
     const struct kernel *kernel = tiling->kernel;
-    if (line >= NARROWEST_BAND)
+    if (kernel->extents[axis_at(tiling, 0)] >= NARROWEST_BAND)
         return true;
     for (int i = 0; i < kernel->instruction_count; i++)
         for (int axis = 0; axis < kernel->rank; axis++) {
@@ -116,9 +116,7 @@ static bool stays_in_place(const struct tiling *tiling, int64_t line) {
 static int64_t capacity_of(const struct tiling *tiling, bool transposes) {
     const struct kernel *kernel = tiling->kernel;
     int64_t size = widest_value(kernel), line = kernel->extents[axis_at(tiling, 0)];
-    int64_t capacity =
-        (tiling_is_light(kernel) && stays_in_place(tiling, line) ? LARGE_TILE_BYTES : TILE_BYTES) /
-        size;
+    int64_t capacity = (tiling->is_light ? LARGE_TILE_BYTES : TILE_BYTES) / size;
     int64_t longest = kernel_has(kernel, INSTR_GATHER) &&
                               kernel->instruction_count <= SOME_INSTRUCTIONS && kernel->rank > 1
                           ? MOST_LINE_BYTES / size
@@ -128,6 +126,7 @@ static int64_t capacity_of(const struct tiling *tiling, bool transposes) {
 
 static void choose_sides(struct tiling *tiling) {
     const struct kernel *kernel = tiling->kernel;
+    tiling->is_light = does_little(kernel) && stays_in_place(tiling);
     /* A scatter takes its points in order. */
     int transposed = kernel_has(kernel, INSTR_SCATTER) ? -1 : transposed_axis(tiling);
     int64_t capacity = capacity_of(tiling, transposed >= 0);

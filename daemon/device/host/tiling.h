@@ -9,6 +9,7 @@ struct tiling {
     const struct kernel *kernel;
     /* Whether consecutive lanes hold the same point of consecutive rows, not a row's points. */
     bool across;
+    bool is_light; /* it does so little for each point that it keeps memory busy by itself */
     int64_t sides[DOMAIN_MAX_RANK];  /* of a whole tile */
     int64_t counts[DOMAIN_MAX_RANK]; /* tiles along each axis */
     int axes[DOMAIN_MAX_RANK];       /* those with a side above 1, in lane order, fastest first */
@@ -24,8 +25,6 @@ struct tile {
 };
 
 void tiling_init(struct tiling *tiling, const struct kernel *kernel);
-/* Whether it does so little for each point that it keeps memory busy by itself. */
-bool tiling_is_light(const struct kernel *kernel);
 
 /* The axes that an instruction's access depends on come first. */
 static inline int rank_of(const struct kernel *kernel, const struct instruction *instruction) {
