@@ -251,7 +251,8 @@ static json_t *describe_step(const struct step *step) {
     if (step->kind == STEP_KERNEL)
         return describe_kernel(&step->kernel);
     if (step->kind == STEP_SORT)
-        return json_pack("{ss sI sI sI s[] s[i] s[i]}", "kind", "sort",
+        return json_pack("{ss sI sI sI s[] s[i] s[i]}", "kind",
+                         sort_lists_nonzero(&step->sort) ? "nonzero" : "sort",
                          NUMBER("rows", step->sort.rows), NUMBER("length", step->sort.length),
                          NUMBER("splits", 1), "ops", "reads", step->buffers[SORT_FROM], "writes",
                          step->buffers[SORT_TO]);
