@@ -128,6 +128,31 @@ int64_t domain_repeats(const struct domain *domain, const struct access *access)
     return repeats;
 }
 
+static void reorder(int64_t *values, const int *order, int count) {
+    int64_t before[DOMAIN_MAX_RANK];
+    memcpy(before, values, sizeof before);
+    for (int axis = 0; axis < count; axis++)
+        values[axis] = before[order[axis]];
+}
+
+bool domain_follow(struct domain *domain, const struct access *access) {
+    const struct domain before = *domain;
+    int order[DOMAIN_MAX_RANK];
+    int64_t stride = 1;
+    for (int at = domain->rank; at-- > 0; stride *= domain->extents[order[at]]) {
+        for (order[at] = 0; order[at] < domain->rank && access->strides[order[at]] != stride;)
+            order[at]++;
+        if (order[at] == domain->rank || access->offset != 0)
+            return false;
+    }
+    reorder(domain->extents, order, domain->rank);
+    for (int axis = 0; axis < domain->rank; axis++)
+        domain->inner[axis] = before.inner[order[axis]];
+    for (int i = 0; i < domain->access_count; i++)
+        reorder(domain->accesses[i].strides, order, domain->rank);
+    return true;
+}
+
 /* Adds an axis at the end, as part of the last one if it continues that. False if out of axes. */
 static bool extend_layout(struct layout *layout, int64_t length, int64_t stride) {
     int last = layout->shape.rank - 1;
@@ -151,19 +176,30 @@ struct layout layout_simplify(const struct layout *layout) {
     return simple;
 }
 
+static bool layout_of_access(const struct domain *domain, const struct access *access,
+                             struct layout *layout) {
+    *layout = (struct layout){.offset = access->offset};
+    for (int axis = 0; axis < domain->rank; axis++)
+        if (!extend_layout(layout, domain->extents[axis], access->strides[axis]))
+            return false;
+    return true;
+}
+
 bool layout_compose(const struct layout *outer, const struct layout *inner, struct layout *both) {
     struct domain domain;
     struct access storage[3];
     const struct access *access = domain_init(&domain, &outer->shape, storage, COUNT_OF(storage));
     access = domain_through(&domain, access, outer);
     access = access ? domain_through(&domain, access, inner) : NULL;
-    if (!access)
-        return false;
-    *both = (struct layout){.offset = access->offset};
-    for (int axis = 0; axis < domain.rank; axis++)
-        if (!extend_layout(both, domain.extents[axis], access->strides[axis]))
-            return false;
-    return true;
+    return access && layout_of_access(&domain, access, both);
+}
+
+bool layout_invert(const struct layout *layout, struct layout *inverse) {
+    struct domain domain;
+    struct access storage[2];
+    const struct access *result = domain_init(&domain, &layout->shape, storage, COUNT_OF(storage));
+    const struct access *source = domain_through(&domain, result, layout);
+    return source && domain_follow(&domain, source) && layout_of_access(&domain, result, inverse);
 }
 
 bool layout_reshape(const struct layout *layout, const gpuc_shape *shape, struct layout *reshaped) {

@@ -43,12 +43,19 @@ struct access *domain_through(struct domain *domain, const struct access *access
 /* How many points touch each element, counting only axes along which the access stands still. */
 int64_t domain_repeats(const struct domain *domain, const struct access *access);
 
+/* If the access touches each of the first elements of its array once, and forwards, puts the axes
+ * in the order of that array. */
+bool domain_follow(struct domain *domain, const struct access *access);
+
 /* The same mapping with the fewest axes, and zeros in the unused ones. `layout` is not empty. */
 struct layout layout_simplify(const struct layout *layout);
 /* The one view that reads as `outer` does over `inner`, if there is one. */
 bool layout_compose(const struct layout *outer, const struct layout *inner, struct layout *both);
 /* The same mapping over another shape of the same size, if one stride for each axis can give it. */
 bool layout_reshape(const struct layout *layout, const gpuc_shape *shape, struct layout *reshaped);
+/* For a view that reads each of the first elements of its source once, and forwards: the view of
+ * its result that gives those back. */
+bool layout_invert(const struct layout *layout, struct layout *inverse);
 /* True only if no two positions read one element. It is false, too, for some strides that
  * interleave without meeting. */
 bool layout_is_distinct(const struct layout *layout);

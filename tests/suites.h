@@ -10,7 +10,7 @@
     X(random) X(random_graphs) X(fusion) X(caches) X(jobs) X(eviction) X(exhaustion)               \
     X(indexing) X(scans) X(sorting) X(top_k) X(scale) X(large_kernels)                            \
     X(composing) X(prepared) X(host_map) X(several_devices) X(batching) X(slices) X(following) \
-    X(restart) X(markers) X(long_jobs)
+    X(restart) X(markers) X(long_jobs) X(bands)
 /* clang-format on */
 
 /* Run once, in a case named "server", on the host. */

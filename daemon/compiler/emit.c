@@ -103,10 +103,13 @@ static bool is_by_lane(const struct instruction *instruction) {
 }
 
 static void put_instruction(struct emitter *e, int number) {
-    if (instruction_at(e, number)->access)
+    const struct instruction *instruction = instruction_at(e, number);
+    if (instruction->access)
         put_access(e, number);
-    else if (instruction_at(e, number)->product)
-        put(e, "PRODUCTS(v%d[u]);\n", number);
+    else if (instruction->kind == INSTR_PRODUCT)
+        put(e, "PRODUCTS(%s, v%d[u]);\n", type_of(e, number), number);
+    else if (instruction->kind == INSTR_LAST_PRODUCT)
+        put(e, "GIVE_TERM(%s, v%d[u][l]);\n", type_of(e, number), instruction->operands[0]);
     else
         put_operation(e, number);
 }
@@ -172,7 +175,7 @@ enum loop { LOOP_LOAD, LOOP_PRODUCT, LOOP_COMPUTE, LOOP_SCAN, LOOP_AFTER_SCAN, L
 
 static enum loop loop_of(const struct emitter *e, int number) {
     const struct instruction *instruction = instruction_at(e, number);
-    if (instruction->product)
+    if (instruction->kind == INSTR_PRODUCT)
         return LOOP_PRODUCT;
     if (!is_by_lane(instruction))
         return instruction->kind == INSTR_STORE ? LOOP_STORE : LOOP_LOAD;
@@ -277,6 +280,8 @@ const char *emit_kernel(struct compiler *c, const struct kernel *kernel,
         put_pass(&e, pass);
         put_stage(&e, pass + 1);
     }
+    if (kernel_has(kernel, INSTR_LAST_PRODUCT))
+        put(&e, "MULTIPLY_LAST(%s);\n", type_of(&e, find_instruction(kernel, INSTR_LAST_PRODUCT)));
     for (int i = 0; i < kernel->instruction_count; i++)
         if (looks_up(instruction_at(&e, i)) && instruction_at(&e, i)->lookup.check >= 0)
             put(&e, "FAIL_JOB_IF_MISSED(p%d, %d);\n", i,

@@ -43,7 +43,7 @@ static void count_uses(struct fuser *f) {
 
 static void estimate_cost(struct fuser *f, const struct value *value) {
     struct facts *facts = &f->facts[value->id];
-    for (int i = 0; i < value_arity(value) && !value->is.layout; i++)
+    for (int i = 0; i < value_arity(value) && !value->is.layout && !is_fused_product(value); i++)
         if (!facts->scan && value->is.operands[i]->is.size == value->is.size &&
             !f->facts[value->is.operands[i]->id].stored)
             facts->scan = f->facts[value->is.operands[i]->id].scan;
@@ -55,7 +55,7 @@ static void estimate_cost(struct fuser *f, const struct value *value) {
     } else if (value->is.kind == VALUE_SCAN) {
         facts->cost = DEAR;
         facts->scan = value;
-    } else if (value->is.kind == VALUE_SKINNY) {
+    } else if (is_fused_product(value)) {
         facts->cost = DEAR;
     } else if (!is_generated(value) && !is_broadcast(value)) {
         facts->cost = 1;
@@ -97,7 +97,7 @@ static bool walk_alike(const struct fuser *f, const struct value *a, const struc
     const struct facts *first = &f->facts[a->id], *second = &f->facts[b->id];
     return a->is.size == b->is.size && first->source && first->source == second->source &&
            first->order == second->order && !has_own_step(a) && !has_own_step(b) &&
-           b->is.kind != VALUE_SKINNY;
+           !is_fused_product(b);
 }
 
 static bool awaits_step(const struct fuser *f, const struct value *value) {
@@ -191,9 +191,17 @@ static void add_selection(struct fuser *f, const struct value *positions, int bu
                     buffer);
 }
 
+static bool is_private(const struct fuser *f, const struct value *value) {
+    return f->facts[value->id].uses == 1 && !f->facts[value->id].stored;
+}
+
 static void add_steps(struct fuser *f, const struct value *value) {
     int buffer = store(f, value, BUFFER_SCRATCH);
-    if (value->is.kind == VALUE_MATMUL)
+    struct matrices results;
+    const struct value *band = band_place(value, &results);
+    if (band && (band == value || is_private(f, band)))
+        grow_last_product(f->grower, band, buffer, &results);
+    else if (value->is.kind == VALUE_MATMUL)
         add_matmul(f, value, buffer);
     else if (value->is.kind == VALUE_SORT)
         sort_add_steps(f->c, value->is.sort, store(f, value->is.operands[0], BUFFER_SCRATCH),

@@ -46,6 +46,11 @@ static inline bool is_unfused(const struct value *value) {
            value->is.kind == VALUE_SELECT;
 }
 
+/* Whether a kernel can compute it from memory, as it would load it. */
+static inline bool is_fused_product(const struct value *value) {
+    return value->is.kind == VALUE_SKINNY || value->is.kind == VALUE_BAND;
+}
+
 static inline bool reads_from_memory(const struct value *value, int operand) {
     return is_unfused(value) || value->is.kind == VALUE_SKINNY ||
            (value->is.kind == VALUE_GATHER && operand == 0);
@@ -72,5 +77,8 @@ void grow_store(struct grower *g, const struct value *value, bool scans, int buf
                 const struct layout *layout);
 /* Adds one kernel for several parts of a join, which have one size. */
 void grow_parts(struct grower *g, const struct value *const *writes, int count, int buffer);
+/* Adds the kernel that computes the left side of a banded product, and ends with that product. */
+void grow_last_product(struct grower *g, const struct value *product, int buffer,
+                       const struct matrices *results);
 /* Adds the kernel of a VALUE_WRITE that has positions. */
 void grow_scatter(struct grower *g, const struct value *write, int buffer);

@@ -98,6 +98,8 @@ static bool should_compute(const struct grower *g, const struct value *value) {
     if (value->is.kind == VALUE_SKINNY) /* The kernel's first access walks its points in order. */
         return requests == 1 && !g->length && value->is.size == g->product_size &&
                memcmp(facts->requests->access, g->accesses, sizeof(struct access)) == 0;
+    if (value->is.kind == VALUE_BAND)
+        return requests == 1;
     if (is_seldom_repeated(g, value))
         return true;
     /* It is broadcast. Stopping here keeps what follows a reduction in the reduction's kernel. */
@@ -157,7 +159,7 @@ static void compute(struct grower *g, const struct value *value, bool is_root) {
     g->bulk += requests * bulk_of(g, value);
     g->possible_loads -= value->is.kind == VALUE_GATHER ? 0 : requests;
     for (int i = 0; i < value_arity(value); i++) {
-        if (reads_from_memory(value, i))
+        if (reads_from_memory(value, i) || value->is.kind == VALUE_BAND)
             continue;
         for (struct request *request = facts->requests; request; request = request->next)
             request_operand(g, request, i, writes_out);
@@ -175,7 +177,8 @@ static void grow(struct grower *g, const struct value *root) {
         const struct value *value = g->visited[g->visited_count++] = g->waiting[--g->waiting_count];
         bool is_root = root && value == root;
         if ((is_root || should_compute(g, value)) &&
-            (!value->is.layout || find_sources(g, value))) {
+            (!value->is.layout || find_sources(g, value)) &&
+            (value->is.kind != VALUE_BAND || follow_band(g, g->facts[value->id].requests))) {
             compute(g, value, is_root || g->facts[value->id].is_companion);
             continue;
         }
@@ -186,7 +189,7 @@ static void grow(struct grower *g, const struct value *root) {
     }
 }
 
-/* ---- The two kinds of kernel ---- */
+/* ---- The kinds of kernel ---- */
 
 /* Starts a kernel over `size` elements, and returns the access that walks them in order.
  * `scan` is NULL, or one of the same size that it hopes to compute. */
@@ -194,10 +197,10 @@ static const struct access *open_kernel(struct grower *g, int64_t size, const st
     g->request_count = g->visited_count = g->operations = g->reductions = g->possible_loads = 0;
     g->bulk = 0;
     g->length = scan ? scan->is.length : 0;
-    g->stores_points = g->has_scanned = false;
+    g->stores_points = g->has_scanned = g->has_first_product = false;
     g->scan = scan;
     g->may_reduce = !scan;
-    g->product_size = 0;
+    g->product_size = g->band_rows = 0;
     gpuc_shape shape = {1, {size}};
     if (scan)
         shape = (gpuc_shape){3, {size / g->length / scan->is.stride, g->length, scan->is.stride}};
@@ -264,6 +267,21 @@ void grow_parts(struct grower *g, const struct value *const *writes, int count, 
                               domain_through(&g->domain, in_order, writes[i]->is.layout));
     grow(g, NULL);
     close_kernel(g, endings, count);
+}
+
+void grow_last_product(struct grower *g, const struct value *product, int buffer,
+                       const struct matrices *results) {
+    const struct matmul *sizes = &product->is.calls->first;
+    const struct value *left = product->is.operands[0];
+    const struct access *in_order = open_kernel(g, left->is.size, NULL);
+    struct layout by_row = {{2, {sizes->batch * sizes->m, sizes->k}}, {1, 0}, 0};
+    open_rows(g, domain_through(&g->domain, in_order, &by_row), sizes->k);
+    g->domain.rigid_rows = true;
+    g->band_rows = sizes->m;
+    struct ending ending = {band_instruction(g, INSTR_LAST_PRODUCT, product, results, buffer),
+                            {request_for_write(g, left, in_order)}};
+    grow(g, NULL);
+    close_kernel(g, &ending, 1);
 }
 
 void grow_scatter(struct grower *g, const struct value *write, int buffer) {

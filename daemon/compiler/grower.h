@@ -37,8 +37,10 @@ struct grower {
     bool may_reduce;
     const struct value *scan; /* the one whose axis its rows were laid along, or NULL */
     bool has_scanned;
-    int64_t product_size; /* of the skinny product that it could compute, or 0 */
-    bool stores_points;   /* the stored value runs along the rows, so it needs a second pass */
+    int64_t product_size;   /* of the skinny product that it could compute, or 0 */
+    int64_t band_rows;      /* of each matrix of its banded products, or 0 */
+    bool has_first_product; /* a banded one */
+    bool stores_points;     /* the stored value runs along the rows, so it needs a second pass */
 };
 
 /* A write to memory, whose operands are the results of `requests`. */
@@ -74,6 +76,8 @@ bool reduction_fits(const struct grower *g, const struct request *request,
                     const struct value *reduction);
 /* Whether the kernel can compute the scan along its rows. */
 bool scan_fits(const struct grower *g, const struct request *request, const struct value *scan);
+/* Lays the kernel's rows along those of a banded product, unless it is wanted in some other way. */
+bool follow_band(struct grower *g, const struct request *request);
 /* Whether the reduction is better as one operation for each term, which needs no rows. */
 bool should_write_out(const struct grower *g, const struct value *reduction);
 /* The first reduction gives the kernel its rows. */
@@ -82,5 +86,9 @@ void open_rows(struct grower *g, const struct access *result, int64_t length);
 const struct access *access_to_rows(struct grower *g, const struct access *result);
 const struct access *access_to_term(struct grower *g, const struct request *request, int64_t term);
 
-/* instruct.c: writes the kernel that has been grown, and schedules it. */
+/* instruct.c: the instruction of a banded product, whose `rows` lie in `buffer`. */
+struct instruction band_instruction(struct grower *g, enum instruction_kind kind,
+                                    const struct value *product, const struct matrices *rows,
+                                    int buffer);
+/* Writes the kernel that has been grown, and schedules it. */
 void close_kernel(struct grower *g, const struct ending *endings, int count);

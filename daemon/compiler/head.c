@@ -63,6 +63,7 @@ static void put_skinny_tiling(struct emitter *e, const struct skinny_tiling *til
         {"VECTORS", tiling->vectors},
         {"ITEMS", tiling->items},
         {"STRETCH", tiling->stretch},
+        {"HAS_SHIFTS", tiling->shifts > 1},
         {"IS_ACROSS", tiling->is_across},
         {"MATRIX_IS_PACKED", tiling->matrix_is_packed},
         {"VECTORS_ARE_PACKED", tiling->vectors_are_packed},
@@ -78,11 +79,9 @@ static void put_skinny_tiling(struct emitter *e, const struct skinny_tiling *til
 }
 
 static void put_definitions(struct emitter *e) {
-    static const char *const skeletons[] = {[SCHEDULE_MAP] = "map",
-                                            [SCHEDULE_ROW] = "row",
-                                            [SCHEDULE_COLUMN] = "column",
-                                            [SCHEDULE_TILE] = "tile",
-                                            [SCHEDULE_SKINNY] = "skinny"};
+    static const char *const skeletons[] = {
+        [SCHEDULE_MAP] = "map",   [SCHEDULE_ROW] = "row",       [SCHEDULE_COLUMN] = "column",
+        [SCHEDULE_TILE] = "tile", [SCHEDULE_SKINNY] = "skinny", [SCHEDULE_BAND] = "band"};
     int bits = needs_wide_index(e->kernel) ? 64 : 32;
     unsigned used = 0;
     bool divides = false;
@@ -105,20 +104,37 @@ static void put_definitions(struct emitter *e) {
     put(e, "#include \"schedule/%s.h\"\n\n", skeletons[e->kernel->schedule]);
 }
 
+static void put_band(struct emitter *e) {
+    put(e, "BEGIN_BAND(WORD(%d), WORD(%d), %d);\n", WORD_ROWS, WORD_LENGTH,
+        band_of(e->kernel)->word);
+    for (int i = 0; i < e->kernel->instruction_count; i++) {
+        const struct instruction *product = instruction_at(e, i);
+        if (product->band)
+            put(e, "OPEN_%s(%s, %d);\n", product->kind == INSTR_PRODUCT ? "FIRST" : "LAST",
+                type_of(e, i), product->word);
+    }
+    if (kernel_has(e->kernel, INSTR_PRODUCT))
+        put(e, "MULTIPLY_FIRST();\n");
+}
+
 static void put_opening(struct emitter *e) {
     const struct kernel *kernel = e->kernel;
     put(e, "KERNEL(");
     for (int i = 0; i < kernel->instruction_count; i++)
         if (touches_memory(instruction_at(e, i)) || has_ledger(kernel, instruction_at(e, i)))
             put(e, " SLAB(%d)", i);
-        else if (instruction_at(e, i)->product)
+        else if (instruction_at(e, i)->kind == INSTR_PRODUCT)
             put(e, " SLAB(_matrix) SLAB(_vectors)");
+        else if (instruction_at(e, i)->kind == INSTR_LAST_PRODUCT)
+            put(e, " SLAB(_last_matrix) SLAB(_results)");
     put(e, " ) {\n");
     if (kernel->schedule == SCHEDULE_SKINNY) {
         put(e, "BEGIN_PRODUCT(%d);\n",
             instruction_at(e, find_instruction(kernel, INSTR_PRODUCT))->word);
         put(e, "EACH_ROUND {\n");
         put(e, "BEGIN_ROUND();\n");
+    } else if (kernel->schedule == SCHEDULE_BAND) {
+        put_band(e);
     } else {
         put(e, "BEGIN_KERNEL(WORD(%d), WORD(%d), WORD(%d));\n", WORD_ROWS, WORD_LENGTH, WORD_SPAN);
     }

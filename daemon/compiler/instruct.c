@@ -39,6 +39,31 @@ static int add_terms(struct nest *nest, const struct request *reduction, int64_t
     return total;
 }
 
+struct instruction band_instruction(struct grower *g, enum instruction_kind kind,
+                                    const struct value *product, const struct matrices *rows,
+                                    int buffer) {
+    const struct matmul *sizes = &product->is.calls->first;
+    struct band *band = ARENA_NEW(&g->c->plan->arena, struct band, 1);
+    *band = (struct band){sizes->batch, sizes->m, sizes->n, sizes->k, .rows = *rows};
+    const struct value *right =
+        band_locate(product->is.operands[1], sizes->k, sizes->n, &band->right);
+    return (struct instruction){kind,
+                                product->is.dtype,
+                                .operand_count = kind == INSTR_LAST_PRODUCT,
+                                .band = band,
+                                .buffer = buffer,
+                                .matrix_buffer =
+                                    store_value(g->c, g->facts, right, BUFFER_SCRATCH)};
+}
+
+static int add_first_product(struct grower *g, struct nest *nest, const struct value *product) {
+    const struct matmul *sizes = &product->is.calls->first;
+    struct matrices rows;
+    const struct value *left = band_locate(product->is.operands[0], sizes->m, sizes->k, &rows);
+    return nest_add(nest, band_instruction(g, INSTR_PRODUCT, product, &rows,
+                                           store_value(g->c, g->facts, left, BUFFER_SCRATCH)));
+}
+
 static int write_instruction(struct grower *g, struct nest *nest, const struct request *request) {
     static const enum instruction_kind kinds[] = {
         [VALUE_SCALAR] = INSTR_SCALAR, [VALUE_IOTA] = INSTR_INDEX,
@@ -57,6 +82,8 @@ static int write_instruction(struct grower *g, struct nest *nest, const struct r
         return request->operands[0]->instruction;
     if (request->terms)
         return add_terms(nest, request, 0, is->length);
+    if (is->kind == VALUE_BAND)
+        return add_first_product(g, nest, value);
 
     struct instruction instruction = {kinds[is->kind], is->dtype, is->op, .scalar = is->position,
                                       .constant = {is->constant}};
@@ -74,9 +101,9 @@ static int write_instruction(struct grower *g, struct nest *nest, const struct r
         return add_read(nest, instruction, is->operands[0]);
     }
     if (is->kind == VALUE_SKINNY) {
-        instruction.product = arena_copy(&g->c->plan->arena, is->skinny, sizeof *is->skinny);
-        instruction.buffer = store_value(g->c, g->facts, is->operands[0], BUFFER_SCRATCH);
-        instruction.vector_buffer = store_value(g->c, g->facts, is->operands[1], BUFFER_SCRATCH);
+        instruction.skinny = arena_copy(&g->c->plan->arena, is->skinny, sizeof *is->skinny);
+        instruction.matrix_buffer = store_value(g->c, g->facts, is->operands[0], BUFFER_SCRATCH);
+        instruction.buffer = store_value(g->c, g->facts, is->operands[1], BUFFER_SCRATCH);
     }
     if (is->kind != VALUE_SCAN || instruction.operand_count == 2)
         return nest_add(nest, instruction);
@@ -85,7 +112,8 @@ static int write_instruction(struct grower *g, struct nest *nest, const struct r
 }
 
 void close_kernel(struct grower *g, const struct ending *endings, int count) {
-    struct nest nest = nest_start(g->c, &g->domain, g->reductions > 0 || g->has_scanned);
+    struct nest nest =
+        nest_start(g->c, &g->domain, g->reductions > 0 || g->has_scanned || g->band_rows);
     while (g->visited_count > 0) {
         struct facts *facts = &g->facts[g->visited[--g->visited_count]->id];
         for (struct request *request = TAKE(facts->requests); request; request = request->next)

@@ -162,6 +162,13 @@ struct value *ir_skinny(struct ir *ir, const struct skinny *product, struct valu
                                           .skinny = intern(ir, product, sizeof *product)});
 }
 
+struct value *ir_band(struct ir *ir, const struct matmul *sizes, struct value *a, struct value *b) {
+    struct matmul_calls calls = {*sizes, .count = 1};
+    return define(
+        ir, (struct definition){VALUE_BAND, a->is.dtype, .size = sizes->batch * sizes->m * sizes->n,
+                                .operands = {a, b}, .calls = intern(ir, &calls, sizeof calls)});
+}
+
 struct value *ir_gather(struct ir *ir, struct value *source, const struct layout *layout,
                         struct lookup lookup, struct value *positions, struct value *fill) {
     return define(ir, (struct definition){VALUE_GATHER, source->is.dtype, .position = lookup.check,

@@ -20,6 +20,7 @@ enum value_kind {
     VALUE_REDUCE, /* folds each run of `length` elements of operands[0], from operands[1] */
     VALUE_MATMUL, /* a call of the device's library */
     VALUE_SKINNY, /* a product that kernels compute; operands: the matrix and the vectors */
+    VALUE_BAND,   /* another; operands: two stacks of as many matrices, with sizes in `calls` */
     VALUE_GATHER, /* operands: the source, the positions, and perhaps a fill; see ir_gather */
     VALUE_WRITE,  /* operands: the values, perhaps a base, perhaps positions; see ir_write */
     VALUE_SCAN,   /* operands: the terms, the identity, and perhaps what comes before them */
@@ -91,6 +92,7 @@ struct value *ir_matmul(struct ir *ir, const struct matmul_calls *calls, struct 
                         struct value *b);
 struct value *ir_skinny(struct ir *ir, const struct skinny *product, struct value *matrix,
                         struct value *vectors);
+struct value *ir_band(struct ir *ir, const struct matmul *sizes, struct value *a, struct value *b);
 /* For each element of `positions`, the element of `source` that `layout` gives, moved as `lookup`
  * says. `fill` is NULL if the lookup has a check. */
 struct value *ir_gather(struct ir *ir, struct value *source, const struct layout *layout,

@@ -20,7 +20,8 @@ bool *find_moving(struct compiler *c, const struct kernel *kernel, int axis) {
     bool *moves = ARENA_NEW(&c->scratch, bool, kernel->instruction_count);
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];
-        moves[i] = axis < 0 || instruction->product || instruction->kind == INSTR_SCAN ||
+        moves[i] = axis < 0 || instruction->kind == INSTR_PRODUCT ||
+                   instruction->kind == INSTR_SCAN ||
                    (instruction->access && instruction->access->strides[axis] != 0);
         for (int k = 0; k < instruction->operand_count; k++)
             moves[i] |= moves[instruction->operands[k]];
@@ -58,7 +59,8 @@ int nest_add(struct nest *nest, struct instruction instruction) {
         instruction.inner = moves_along_rows(&nest->domain, instruction.access) ||
                             (writes_memory(&instruction) && !nest->reduces);
     instruction.inner |= instruction.kind == INSTR_REDUCE || instruction.kind == INSTR_SCAN ||
-                         instruction.kind == INSTR_PRODUCT;
+                         instruction.kind == INSTR_PRODUCT ||
+                         instruction.kind == INSTR_LAST_PRODUCT;
     instruction.stage = 0;
     for (int i = 0; i < instruction.operand_count; i++) {
         const struct instruction *operand = &nest->instructions[instruction.operands[i]];

@@ -12,7 +12,7 @@ struct nest {
     int count;
 };
 
-/* Without reductions or a scan, every axis is inner. */
+/* Without reductions, a scan or a band, every axis is inner. */
 struct nest nest_start(struct compiler *c, const struct domain *domain, bool reduces);
 
 /* The domain of a finished kernel, to make another from. */

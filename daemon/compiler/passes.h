@@ -124,11 +124,15 @@ void radix_add_steps(struct compiler *c, const struct sort *sort, int from, int 
 void select_add_step(struct compiler *c, const struct value *positions, int from, int blocks,
                      int to);
 
+/* Products need groups of 32. A CPU is given half that for speed, but can run them. */
+#define LEAST_GROUP_SIZE 16
+
 /* How threads share a skinny product; see kernels/skinny/tile.h. */
 struct skinny_tiling {
     const struct skinny *product; /* NULL in other kernels */
     int64_t group_size, results, jobs, vectors, items, stretch;
     bool is_across, matrix_is_packed, vectors_are_packed, streams, is_short, is_long, is_one_round;
+    int64_t shifts; /* so many groups share a tile's lines, each with `vectors` of a job's */
 };
 
 /* skinny.c */
@@ -158,6 +162,21 @@ struct tiling {
     bool shares_divisors; /* a thread has enough points to prepare a divisor for */
     bool has_whole_steps; /* a step's text comes twice, first without tests */
 };
+
+/* band.c */
+bool band_suits(const struct target *target, const struct matmul *sizes);
+/* Returns the value whose buffer has an operand's matrices, which is a view's source if it can be.
+ */
+const struct value *band_locate(const struct value *value, int64_t rows, int64_t columns,
+                                struct matrices *matrices);
+/* If the value is a banded product, or a reordering of one that its kernel can write, returns that
+ * product and where in the value its results go. Otherwise NULL. */
+const struct value *band_place(const struct value *stored, struct matrices *results);
+/* The first instruction that has a band, or NULL. */
+const struct instruction *band_of(const struct kernel *kernel);
+/* Also sets the kernel's groups and parts. */
+struct tiling band_share(const struct target *target, struct kernel *kernel);
+void band_add_words(struct plan *plan, struct step *step, const struct instruction *instruction);
 
 /* tiling.c: for a map, row, column or tile. */
 struct tiling choose_tiling(struct compiler *c, const struct kernel *kernel);
@@ -260,7 +279,8 @@ static inline bool looks_up(const struct instruction *instruction) {
 }
 
 static inline bool writes_memory(const struct instruction *instruction) {
-    return instruction->kind == INSTR_STORE || instruction->kind == INSTR_SCATTER;
+    return instruction->kind == INSTR_STORE || instruction->kind == INSTR_SCATTER ||
+           instruction->kind == INSTR_LAST_PRODUCT;
 }
 
 static inline bool touches_memory(const struct instruction *instruction) {

@@ -12,6 +12,7 @@
 
 /* A library does this many multiply-adds in the time of one operation of a kernel. */
 #define PRODUCTS_PER_OPERATION 16
+#define BANDED_PER_OPERATION 4
 #define OPERATIONS_PER_SORTED 64
 #define OPERATIONS_PER_LISTED 4
 
@@ -26,6 +27,18 @@ struct step *plan_add_step(struct plan *plan) {
     return ARENA_APPEND(&plan->arena, plan->steps, plan->step_count);
 }
 
+/* For each point. Tensor cores take several vectors in the time of one. */
+static int64_t product_operations(const struct instruction *instruction) {
+    const struct skinny *skinny = instruction->skinny;
+    const struct band *band = instruction->band;
+    if (band)
+        return (instruction->kind == INSTR_PRODUCT ? band->k : band->n) / BANDED_PER_OPERATION;
+    if (!skinny)
+        return 0;
+    int64_t at_once = dtype_is_half(instruction->dtype) ? PRODUCTS_PER_OPERATION : 1;
+    return skinny->length / min64(skinny->vectors.count, at_once);
+}
+
 double step_operations(const struct step *step) {
     const struct kernel *kernel = &step->kernel;
     const struct matmul *matmul = &step->matmul;
@@ -37,8 +50,7 @@ double step_operations(const struct step *step) {
                (sort_lists_nonzero(&step->sort) ? OPERATIONS_PER_LISTED : OPERATIONS_PER_SORTED);
     int64_t each = max64(kernel->instruction_count, 4);
     for (int i = 0; i < kernel->instruction_count; i++)
-        if (kernel->instructions[i].kind == INSTR_PRODUCT)
-            each += kernel->instructions[i].product->length;
+        each += product_operations(&kernel->instructions[i]);
     return (double)kernel->rows * (double)kernel->length * (double)each;
 }
 

@@ -1,5 +1,5 @@
-/* Matrix products: a skinny product or a call of the device's library where that pays, else a fused
- * sum of products. */
+/* Matrix products: a skinny or banded product, or a call of the device's library, where that pays.
+ * Otherwise a fused sum of products. */
 #include "daemon/compiler/passes.h"
 #include "proto/domain.h"
 
@@ -16,16 +16,22 @@ struct stack {
     int64_t count, rows, columns;
 };
 
+/* With a matrix for each of the result's. */
+static struct value *broadcast_stack(struct compiler *c, struct value *value,
+                                     const gpuc_shape *shape, const gpuc_shape *result) {
+    gpuc_shape full = *result;
+    full.dims[full.rank - 2] = shape->dims[shape->rank - 2];
+    full.dims[full.rank - 1] = shape->dims[shape->rank - 1];
+    struct layout broadcast = layout_broadcast(shape, &full);
+    return ir_view(&c->ir, value, &broadcast);
+}
+
 static struct stack stack_of(struct compiler *c, struct value *value, const gpuc_shape *shape,
                              const gpuc_shape *result) {
     struct stack stack = {value, 1, shape->dims[shape->rank - 2], shape->dims[shape->rank - 1]};
     if (value->is.size == stack.rows * stack.columns)
         return stack;
-    gpuc_shape full = *result;
-    full.dims[full.rank - 2] = stack.rows;
-    full.dims[full.rank - 1] = stack.columns;
-    struct layout broadcast = layout_broadcast(shape, &full);
-    stack.value = ir_view(&c->ir, value, &broadcast);
+    stack.value = broadcast_stack(c, value, shape, result);
     stack.count = stack.value->is.size / (stack.rows * stack.columns);
     return stack;
 }
@@ -215,6 +221,9 @@ struct value *lower_matmul(struct compiler *c, struct value *a, const gpuc_shape
     struct value *skinny = skinny_product(c, &matmul, a, b);
     if (skinny)
         return skinny;
+    if (band_suits(c->target, &matmul))
+        return ir_band(&c->ir, &matmul, broadcast_stack(c, a, a_shape, shape),
+                       broadcast_stack(c, b, b_shape, shape));
     if (dtype_is_half(a->is.dtype) && !suits_library(c, &matmul))
         return lower_matmul(c, lower_convert(c, a, GPUC_FLOAT32), a_shape,
                             lower_convert(c, b, GPUC_FLOAT32), b_shape, shape);

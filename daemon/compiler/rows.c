@@ -48,12 +48,16 @@ bool is_seldom_repeated(const struct grower *g, const struct value *value) {
     return true;
 }
 
-bool is_often_repeated(const struct grower *g, const struct value *value) {
+static int64_t count_points(const struct domain *domain) {
     int64_t points = 1;
-    for (int axis = 0; axis < g->domain.rank; axis++)
-        points *= g->domain.extents[axis];
+    for (int axis = 0; axis < domain->rank; axis++)
+        points *= domain->extents[axis];
+    return points;
+}
+
+bool is_often_repeated(const struct grower *g, const struct value *value) {
     return value->is.size > 1 && !is_seldom_repeated(g, value) &&
-           is_worth_unrolling(g->c->target, points / POINTS_FOR_A_STEP);
+           is_worth_unrolling(g->c->target, count_points(&g->domain) / POINTS_FOR_A_STEP);
 }
 
 bool reduction_fits(const struct grower *g, const struct request *request,
@@ -85,9 +89,38 @@ static bool follows_runs(const struct grower *g, const struct access *access) {
 bool scan_fits(const struct grower *g, const struct request *request, const struct value *scan) {
     if (g->scan)
         return scan == g->scan && memcmp(request->access, g->accesses, sizeof *g->accesses) == 0;
-    return !g->has_scanned && g->c->target->dialect != DIALECT_NONE && scan->is.stride == 1 &&
-           scan->is.length == g->length && g->length <= LONGEST_REDUCED_SCAN &&
-           follows_runs(g, request->access);
+    return !g->has_scanned && !g->band_rows && g->c->target->dialect != DIALECT_NONE &&
+           scan->is.stride == 1 && scan->is.length == g->length &&
+           g->length <= LONGEST_REDUCED_SCAN && follows_runs(g, request->access);
+}
+
+static bool runs_along_one_axis(const struct grower *g, const struct request *request,
+                                int64_t length) {
+    for (int axis = 0; axis < g->domain.rank; axis++)
+        if (request->access->strides[axis] == 1)
+            return g->domain.extents[axis] == length;
+    return false;
+}
+
+bool follow_band(struct grower *g, const struct request *request) {
+    const struct matmul *sizes = &request->value->is.calls->first;
+    struct domain *domain = &g->domain;
+    struct layout by_row = {{2, {sizes->batch * sizes->m, sizes->n}}, {1, 0}, 0};
+    /* A last product needs the rows to stay in their order. */
+    if (!g->may_reduce || g->has_scanned || g->has_first_product ||
+        count_points(domain) != request->value->is.size ||
+        (g->band_rows && (g->band_rows != sizes->m ||
+                          memcmp(request->access, g->accesses, sizeof *g->accesses) != 0)))
+        return false;
+    const struct access *row = domain_through(domain, request->access, &by_row);
+    if (!row || (g->length && !is_once_per_row(g, row)) ||
+        !runs_along_one_axis(g, request, sizes->n) || !domain_follow(domain, request->access))
+        return false;
+    if (!g->length)
+        open_rows(g, row, sizes->n);
+    g->band_rows = sizes->m;
+    g->has_first_product = domain->rigid_rows = true;
+    return true;
 }
 
 /* The values that one term of a reduction is made of, back to those that are loaded or broadcast.
@@ -115,7 +148,7 @@ static bool add_to_cone(const struct grower *g, struct cone *cone, const struct 
     if (is_constant(value))
         return true;
     if (is_broadcast(value) || g->facts[value->id].stored || value->is.length ||
-        value->is.kind == VALUE_SKINNY) {
+        is_fused_product(value)) {
         cone->loads++;
         if (!is_broadcast(value))
             cone->streamed = max64(cone->streamed, (int64_t)dtypes[value->is.dtype].size);

@@ -72,6 +72,8 @@ static bool is_too_long_for_columns(const struct target *target, const struct ke
 }
 
 static enum schedule choose_schedule(const struct target *target, const struct kernel *kernel) {
+    if (band_of(kernel))
+        return SCHEDULE_BAND;
     if (kernel_has(kernel, INSTR_SCAN) && kernel_has(kernel, INSTR_REDUCE))
         return SCHEDULE_ROW;
     if (kernel_has(kernel, INSTR_SCAN)) { /* Its store comes last, and follows memory. */
@@ -194,7 +196,7 @@ static void split_for_groups(struct kernel *kernel, const struct target *target,
 static struct tiling share_product(struct compiler *c, struct kernel *kernel) {
     const struct instruction *instruction =
         &kernel->instructions[find_instruction(kernel, INSTR_PRODUCT)];
-    const struct skinny *product = instruction->product;
+    const struct skinny *product = instruction->skinny;
     struct skinny_tiling skinny = skinny_choose_tiling(c->target, product);
     int64_t cells = skinny.jobs * skinny.vectors * skinny.results;
     int lanes =
@@ -205,9 +207,9 @@ static struct tiling share_product(struct compiler *c, struct kernel *kernel) {
 
     set_span(kernel, kernel->length);
     kernel->group_size = (int)skinny.group_size;
-    kernel->groups = ceil_div(product->matrix.count, skinny.results);
+    kernel->groups = ceil_div(product->matrix.count, skinny.results) * skinny.shifts;
     kernel->jobs_per_group = (int)skinny.jobs;
-    c->plan->buffers[instruction->buffer].is_common |= skinny.jobs > 1;
+    c->plan->buffers[instruction->matrix_buffer].is_common |= skinny.jobs > 1;
     return (struct tiling){kernel->group_size, kernel->group_size, lanes, 1, true,
                            .skinny = skinny};
 }
@@ -285,6 +287,8 @@ void schedule_kernel(struct compiler *c, struct kernel kernel) {
         try_tile(c, &kernel);
     if (kernel.schedule == SCHEDULE_SKINNY) {
         tiling = share_product(c, &kernel);
+    } else if (kernel.schedule == SCHEDULE_BAND) {
+        tiling = band_share(c->target, &kernel);
     } else if (compiles) {
         tiling = choose_tiling(c, &kernel);
         split_for_groups(&kernel, c->target, &tiling);

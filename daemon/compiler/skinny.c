@@ -17,6 +17,8 @@
 /* Tiles are narrowed until there are this many for each unit, and none is larger than this. */
 #define TILES_PER_UNIT 4
 #define MOST_TILE_BYTES ((int64_t)MIB)
+/* Every tile reads all of those vectors. So one of up to this size keeps two lines for each. */
+#define BRIEF_TILE_BYTES ((int64_t)(64 * KIB))
 /* A smaller matrix is read by each job for itself, so jobs need not share it to be batched. */
 #define COMMON_BYTES ((int64_t)(256 * KIB))
 /* A larger one is not expected to be in a cache. */
@@ -30,7 +32,12 @@
 #define SHORT_LENGTH 4096
 #define LENGTH_PER_RESULT 16
 #define MOST_LENGTH 32768
-#define MOST_VECTORS 16
+#define FEW_VECTORS 16
+/* More vectors are taken in shifts, each of which reads the matrix. A library does that work
+ * sooner, so it must be brief: the gains are the launches of what follows, and of the jobs of a
+ * batch. */
+#define MOST_SHIFTS 4
+#define MOST_BYTES_OF_SHIFTS ((int64_t)(10 * MIB))
 
 /* ---- What the kernels take for granted ---- */
 
@@ -42,8 +49,6 @@
 #define FMA_STRETCH 1024
 /* A sum of this many terms, one after another, is still accurate. */
 #define LONGEST_CHAIN 32
-/* A CPU is given groups of half a warp for speed, but can run a whole one. */
-#define LEAST_GROUP_SIZE (WARP / 2)
 
 static int64_t most_columns(const struct target *target, gpuc_dtype dtype) {
     if (dtype_is_half(dtype))
@@ -51,12 +56,33 @@ static int64_t most_columns(const struct target *target, gpuc_dtype dtype) {
     return dtype == GPUC_FLOAT32 ? FLOAT32_COLUMNS : FLOAT64_COLUMNS;
 }
 
+/* How many of a job's vectors a group has room for: a power of two. */
+static int64_t vectors_of_shift(const struct target *target, const struct skinny *product) {
+    int64_t most = ceil_pow2(most_columns(target, (gpuc_dtype)product->dtype) + 1) / 2;
+    return min64(ceil_pow2(product->vectors.count), most);
+}
+
+static int64_t count_shifts(const struct target *target, const struct skinny *product) {
+    return ceil_div(product->vectors.count, vectors_of_shift(target, product));
+}
+
+static bool are_few(const struct target *target, const struct skinny *product) {
+    return product->vectors.count <=
+           min64(most_columns(target, (gpuc_dtype)product->dtype), FEW_VECTORS);
+}
+
+static bool are_brief_shifts(const struct target *target, const struct skinny *product) {
+    int64_t shifts = count_shifts(target, product);
+    int64_t bytes = product->matrix.count * product->length * (int64_t)dtypes[product->dtype].size;
+    return shifts <= MOST_SHIFTS && bytes <= MOST_BYTES_OF_SHIFTS / shifts;
+}
+
 bool skinny_suits(const struct target *target, const struct skinny *product) {
     gpuc_dtype dtype = (gpuc_dtype)product->dtype;
     int64_t results = product->matrix.count, length = product->length;
     return target->dialect != DIALECT_NONE && target->max_group_size >= LEAST_GROUP_SIZE &&
            dtypes[dtype].kind == KIND_FLOAT &&
-           product->vectors.count <= min64(most_columns(target, dtype), MOST_VECTORS) &&
+           (are_few(target, product) || are_brief_shifts(target, product)) &&
            results >= LEAST_RESULTS && length >= LEAST_LENGTH && length <= MOST_LENGTH &&
            results * length >= LEAST_ELEMENTS &&
            (length <= SHORT_LENGTH || length / LENGTH_PER_RESULT <= results);
@@ -81,9 +107,13 @@ static int64_t choose_members(const struct target *target, const struct skinny *
     int64_t members = LEAST_MEMBERS;
     for (; members * least_quads < tiling->group_size; members *= 2) {
         int64_t results = QUAD * tiling->group_size / members;
-        bool is_too_wide = product->matrix.count < results * TILES_PER_UNIT * target->units ||
-                           results * length * size > MOST_TILE_BYTES ||
-                           (!is_half && min64(length, FMA_STRETCH) > LONGEST_CHAIN * members);
+        bool stays_wide = !are_few(target, product) &&
+                          results <= 2 * tiling->vectors * tiling->shifts &&
+                          results * length * size <= BRIEF_TILE_BYTES;
+        bool is_too_wide =
+            (product->matrix.count < results * TILES_PER_UNIT * target->units && !stays_wide) ||
+            results * length * size > MOST_TILE_BYTES ||
+            (!is_half && min64(length, FMA_STRETCH) > LONGEST_CHAIN * members);
         if (!is_too_wide || members * PIECE_BYTES >= length * size)
             break;
     }
@@ -100,7 +130,8 @@ struct skinny_tiling skinny_choose_tiling(const struct target *target,
     struct skinny_tiling tiling = {
         .product = product,
         .group_size = min64(USUAL_GROUP_SIZE, max64(target->max_group_size, is_half ? WARP : 0)),
-        .vectors = ceil_pow2(product->vectors.count),
+        .vectors = vectors_of_shift(target, product),
+        .shifts = count_shifts(target, product),
         .is_across = llabs(matrix->line_stride) < llabs(matrix->term_stride),
         .vectors_are_packed = is_packed_along(&product->vectors, length, depth),
         .streams = bytes >= STREAMING_BYTES,
@@ -121,11 +152,11 @@ struct skinny_tiling skinny_choose_tiling(const struct target *target,
 }
 
 void skinny_add_words(struct plan *plan, struct step *step, const struct instruction *instruction) {
-    const struct skinny *product = instruction->product;
+    const struct skinny *product = instruction->skinny;
     size_t size = dtypes[product->dtype].size;
-    table_add_address(plan, step, instruction->buffer, (size_t)product->matrix.offset * size);
-    table_add_address(plan, step, instruction->vector_buffer,
-                      (size_t)product->vectors.offset * size);
+    table_add_address(plan, step, instruction->matrix_buffer,
+                      (size_t)product->matrix.offset * size);
+    table_add_address(plan, step, instruction->buffer, (size_t)product->vectors.offset * size);
     const int64_t words[SKINNY_WORD_COUNT] = {
         [SKINNY_WORD_RESULT_COUNT] = product->matrix.count,
         [SKINNY_WORD_VECTOR_COUNT] = product->vectors.count,

@@ -83,8 +83,7 @@ static void mark_writes(struct dealer *dealer, const struct step *step, int numb
     }
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];
-        if (instruction->kind == INSTR_STORE || instruction->kind == INSTR_SCATTER ||
-            has_ledger(kernel, instruction))
+        if (writes_memory(instruction) || has_ledger(kernel, instruction))
             memory_of(dealer, instruction->buffer)->writing = number;
     }
 }

@@ -81,8 +81,10 @@ void table_add_step(struct compiler *c, struct step *step) {
             add_scalar(plan, instruction);
         else if (instruction->access)
             add_access(plan, step, instruction);
-        else if (instruction->product)
+        else if (instruction->skinny)
             skinny_add_words(plan, step, instruction);
+        else if (instruction->band)
+            band_add_words(plan, step, instruction);
         else if (has_ledger(kernel, instruction))
             table_add_address(plan, step, instruction->buffer, 0);
     }

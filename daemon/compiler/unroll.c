@@ -125,7 +125,7 @@ static int count_free_axes(const struct kernel *kernel) {
 
 struct kernel unroll_kernel(struct compiler *c, struct kernel kernel) {
     if (!is_worth_unrolling(c->target, kernel.rows * kernel.length / SHORT_AXIS) ||
-        kernel_has(&kernel, INSTR_SCAN) || kernel_has(&kernel, INSTR_PRODUCT) ||
+        kernel_has(&kernel, INSTR_SCAN) || kernel_has(&kernel, INSTR_PRODUCT) || band_of(&kernel) ||
         (kernel_has(&kernel, INSTR_SCATTER) && scatters_in_order(c->target)))
         return kernel;
     bool keeps_rows = kernel_passes(&kernel) > 1;

@@ -25,9 +25,11 @@ enum instruction_kind {
      * through the points in order, and so can also put any type, and add an int32 or a float64. If
      * it adds the last to a complex128, the imaginary part collects the rounding errors. */
     INSTR_SCATTER,
-    /* The element of `product` at this point of the domain, which it fills in order. A kernel has
-     * at most one, and then no fold. The host is given none. */
+    /* The element of a product at this point of the domain, which it fills in order. A kernel has
+     * at most one; if it is `skinny`, then no fold. The host is given neither this nor the next. */
     INSTR_PRODUCT,
+    /* Stores a `band` product whose left matrices are operands[0], an inner value, in order. */
+    INSTR_LAST_PRODUCT,
 };
 
 /* Term k of line i is at offset + i * line_stride + k * term_stride. Units are elements. */
@@ -40,6 +42,20 @@ struct skinny {
     int64_t dtype, length;
     struct lines matrix, vectors;
     int64_t is_by_vector; /* the results are [vector][line], and not [line][vector] */
+};
+
+/* Element (i, j) of matrix t is at offset + t / run * run_stride + t % run * matrix_stride +
+ * i * row_stride + j * column_stride. Units are elements. */
+struct matrices {
+    int64_t offset, run, run_stride, matrix_stride, row_stride, column_stride;
+};
+
+/* A stack of small products, each m by k times k by n. Its kernel has batch * m rows, one inner
+ * axis and no scan. */
+struct band {
+    int64_t batch, m, n, k;
+    struct matrices right;
+    struct matrices rows; /* the left ones or, of a kernel's last product, the results */
 };
 
 /* The axis that a gather or scatter looks its position up in. A negative position counts from the
@@ -68,9 +84,10 @@ struct instruction {
     int stage;
     const struct access *access; /* load, index, store, gather, scatter */
     struct lookup lookup;
-    const struct skinny *product;
-    int buffer;        /* of an access to memory or a product's matrix: a buffer of the plan */
-    int vector_buffer; /* of a product */
+    const struct skinny *skinny;
+    const struct band *band;
+    int buffer;        /* of the plan: for an access to memory, or a product's vectors or `rows` */
+    int matrix_buffer; /* for its other side */
     int scalar;        /* scalar: one of the job's, or -1 for `constant` */
     uint64_t constant[2];
     /* Where the job's row of the argument table has the scalar's bytes, the index's offset, or the
@@ -86,6 +103,7 @@ enum schedule {
     SCHEDULE_SKINNY, /* a map with a product */
     SCHEDULE_SELECT, /* the first few positions of a sort; fixed like its kernels */
     SCHEDULE_TILE,   /* a map with one inner axis, walked like a column */
+    SCHEDULE_BAND,   /* rows that a small product gives, or takes, or both */
 };
 
 /* A loop nest. Its domain is `rows` rows (the outer axes) of `length` points (the inner axes), in

@@ -217,19 +217,20 @@ static json_t *describe_kernel(const struct kernel *kernel) {
     static const char *const schedules[] = {
         [SCHEDULE_MAP] = "map",   [SCHEDULE_ROW] = "row",       [SCHEDULE_COLUMN] = "column",
         [SCHEDULE_SORT] = "sort", [SCHEDULE_SKINNY] = "skinny", [SCHEDULE_SELECT] = "select",
-        [SCHEDULE_TILE] = "tile"};
+        [SCHEDULE_TILE] = "tile", [SCHEDULE_BAND] = "band"};
     static const char *const verbs[] = {
-        [INSTR_CAST] = "astype",   [INSTR_REDUCE] = "reduce",   [INSTR_SCAN] = "scan",
-        [INSTR_GATHER] = "gather", [INSTR_SCATTER] = "scatter", [INSTR_PRODUCT] = "matmul"};
+        [INSTR_CAST] = "astype",        [INSTR_REDUCE] = "reduce",   [INSTR_SCAN] = "scan",
+        [INSTR_GATHER] = "gather",      [INSTR_SCATTER] = "scatter", [INSTR_PRODUCT] = "matmul",
+        [INSTR_LAST_PRODUCT] = "matmul"};
     json_t *operations = json_array(), *reads = json_array(), *writes = json_array();
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];
         enum instruction_kind kind = instruction->kind;
-        if (kind == INSTR_PRODUCT)
-            reads = append(reads, json_integer(instruction->vector_buffer));
         if (kind == INSTR_LOAD || kind == INSTR_GATHER || kind == INSTR_PRODUCT)
             reads = append(reads, json_integer(instruction->buffer));
-        if (kind == INSTR_STORE || kind == INSTR_SCATTER)
+        if (kind == INSTR_PRODUCT || kind == INSTR_LAST_PRODUCT)
+            reads = append(reads, json_integer(instruction->matrix_buffer));
+        if (kind == INSTR_STORE || kind == INSTR_SCATTER || kind == INSTR_LAST_PRODUCT)
             writes = append(writes, json_integer(instruction->buffer));
         if (kind == INSTR_APPLY)
             operations = append(operations, json_string(ops[instruction->op].name));

@@ -124,7 +124,7 @@ INLINE void read_products(FACTOR *products, LOCAL const uint4 *storage, u32 cell
 
 /* A cell that has no element of the product has no points. */
 INLINE struct place find_place(const struct tile *tile, u32 cell) {
-    const i32 column = cell / RESULTS, vector = cell / RESULTS % VECTORS;
+    const i32 column = cell / RESULTS, vector = tile->first_vector + cell / RESULTS % VECTORS;
     const idx result = tile->first_result + cell % RESULTS;
     const bool exists =
         column < tile->columns && vector < tile->vector_count && result < tile->result_count;
@@ -162,4 +162,4 @@ INLINE struct place find_place(const struct tile *tile, u32 cell) {
     const struct place me = find_place(&tile, cell);                                               \
     const idx step = me.first
 
-#define PRODUCTS(lanes) read_products(lanes, storage, cell)
+#define PRODUCTS(T, lanes) read_products(lanes, storage, cell)

@@ -7,6 +7,7 @@
  *
  *   FACTOR, FACTOR_BYTES  the operands' type
  *   VECTORS               the columns of each job: a power of two, which its vectors may not fill
+ *   HAS_SHIFTS            whether a job has more than that, and so several groups for each tile
  *   IS_ACROSS             whether the matrix's memory runs from line to line, and not along them
  *   MATRIX_IS_PACKED,
  *   VECTORS_ARE_PACKED    whether their alignment allows wide loads
@@ -45,7 +46,7 @@ typedef u64 factor_bits;
 struct tile {
     u32 first_job;
     i32 columns; /* of the jobs that are present */
-    i32 vector_count, length;
+    i32 first_vector, vector_count, length;
     idx first_result, result_count;
 
     GLOBAL const factor_bits *matrix;
@@ -67,10 +68,14 @@ INLINE void open_tile(struct tile *tile, GLOBAL const u64 *words, u32 row_words,
     tile->term_stride = (i64)words[SKINNY_WORD_MATRIX_TERM_STRIDE];
     tile->vector_stride = (i64)words[SKINNY_WORD_VECTORS_TERM_STRIDE];
 
+    const u32 tiles = (u32)((tile->result_count + RESULTS - 1) / RESULTS);
+    tile->first_vector = HAS_SHIFTS ? (i32)(group / tiles) * VECTORS : 0;
+    group = HAS_SHIFTS ? group % tiles : group;
+
     u32 layer = JOB;
     if (STREAMS &&
         jobs > JOBS) { /* Groups that read the same lines run together, and share them. */
-        const u64 turn = (u64)JOB * (u32)((tile->result_count + RESULTS - 1) / RESULTS) + group;
+        const u64 turn = (u64)JOB * tiles + group;
         const u32 layers = (jobs + JOBS - 1) / JOBS;
         group = (u32)(turn / layers);
         layer = (u32)turn - group * layers;
@@ -87,7 +92,7 @@ INLINE void open_tile(struct tile *tile, GLOBAL const u64 *words, u32 row_words,
     GLOBAL const u64 *const own = words + (u64)(tile->first_job + column / VECTORS) * row_words;
     tile->matrix = LOCATE(factor_bits, matrix_slab, own[SKINNY_WORD_MATRIX]);
     tile->vector = LOCATE(factor_bits, vector_slab, own[SKINNY_WORD_VECTORS]) +
-                   min(column % VECTORS, (u32)tile->vector_count - 1) *
+                   min(tile->first_vector + column % VECTORS, (u32)tile->vector_count - 1) *
                        (i64)words[SKINNY_WORD_VECTORS_LINE_STRIDE];
 }
 

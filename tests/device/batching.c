@@ -24,7 +24,16 @@ static gpuc_node two_layers(gpuc_node x) {
 
 static gpuc_node library_product(gpuc_node x) {
     gpuc_node outer = gpuc_multiply(g, gpuc_expand_dims(g, x, GPUC_AXES(1)), x);
-    return gpuc_sum(g, gpuc_matmul(g, outer, weights(WIDTH, 40)), GPUC_AXES(0), false);
+    return gpuc_sum(g, gpuc_matmul(g, outer, weights(WIDTH, 140)), GPUC_AXES(0), false);
+}
+
+static gpuc_node attention(gpuc_node x) {
+    gpuc_node rows = gpuc_multiply(g, weights(19, 1), x);
+    gpuc_node heads =
+        gpuc_reshape(g, gpuc_matmul(g, rows, weights(WIDTH, 90)), GPUC_SHAPE(19, 3, 30));
+    heads = gpuc_permute_dims(g, heads, GPUC_AXES(1, 0, 2));
+    gpuc_node scores = gpuc_matmul(g, heads, gpuc_matrix_transpose(g, heads));
+    return gpuc_matmul(g, gpuc_softmax(g, scores, GPUC_AXES(-1)), heads);
 }
 
 static gpuc_node sort_and_flip(gpuc_node x) {
@@ -32,7 +41,7 @@ static gpuc_node sort_and_flip(gpuc_node x) {
 }
 
 static gpuc_node (*const formulas[])(gpuc_node x) = {normalise, two_layers, sort_and_flip,
-                                                     library_product};
+                                                     attention, library_product};
 
 /* Runs the program on every input. They all wait for one job, and so become ready together. */
 static void run_together(gpuc_program *program, const gpuc_input inputs[][2], size_t count,

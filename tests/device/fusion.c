@@ -144,6 +144,26 @@ START_TEST(each_layer_on_a_vector_is_one_kernel) {
     ck_assert_str_eq(kinds_of(plan), "skinny skinny skinny row");
 }
 
+static gpuc_node dense(gpuc_node x) {
+    gpuc_node product = gpuc_matmul(g, x, gpuc_matrix_transpose(g, blank(GPUC_SHAPE(128, 128))));
+    return gpuc_add(g, product, blank(GPUC_SHAPE(128)));
+}
+
+static gpuc_node heads_of(gpuc_node x) {
+    return gpuc_permute_dims(g, gpuc_reshape(g, dense(x), GPUC_SHAPE(24, 4, 32)),
+                             GPUC_AXES(1, 0, 2));
+}
+
+START_TEST(attention_is_one_kernel_between_its_layers) {
+    gpuc_node x = blank(GPUC_SHAPE(24, 128)), queries = heads_of(x), keys = heads_of(x);
+    gpuc_node scores = gpuc_matmul(g, queries, gpuc_matrix_transpose(g, keys));
+    scores = gpuc_add(g, gpuc_multiply(g, scores, gpuc_float(g, 0.25)), blank(GPUC_SHAPE(24)));
+    gpuc_node mixed = gpuc_matmul(g, gpuc_softmax(g, scores, GPUC_AXES(-1)), heads_of(x));
+    mixed = gpuc_reshape(g, gpuc_permute_dims(g, mixed, GPUC_AXES(1, 0, 2)), GPUC_SHAPE(24, 128));
+    AUTO(json_decref) json_t *plan = explain(dense(mixed));
+    ck_assert_str_eq(kinds_of(plan), "skinny skinny skinny band skinny");
+}
+
 START_TEST(the_best_matches_are_found_without_a_sort) {
     gpuc_node scores = gpuc_matmul(g, blank(GPUC_SHAPE(100000, 64)), blank(GPUC_SHAPE(64)));
     AUTO(json_decref) json_t *plan = explain(gpuc_top_k(g, scores, 10, -1, true).indices);
@@ -229,6 +249,7 @@ void fusion_tests(TCase *tests) {
     tcase_add_test(tests, views_are_not_copied);
     tcase_add_test(tests, a_library_reads_a_transpose_in_place);
     tcase_add_loop_test(tests, each_layer_on_a_vector_is_one_kernel, 0, compiles);
+    tcase_add_loop_test(tests, attention_is_one_kernel_between_its_layers, 0, compiles);
     tcase_add_loop_test(tests, the_best_matches_are_found_without_a_sort, 0, compiles);
     tcase_add_test(tests, common_subexpressions_are_computed_once);
     tcase_add_test(tests, dead_code_is_dropped);

@@ -107,7 +107,11 @@ static gpuc_node skinny_product(int64_t n) {
 }
 
 static gpuc_node library_product(int64_t n) {
-    return gpuc_matmul(g, F32(n, 35), F32(35, 33));
+    return gpuc_matmul(g, F32(n, 135), F32(135, 33));
+}
+
+static gpuc_node banded_products(int64_t n) {
+    return gpuc_matmul(g, gpuc_matmul(g, F32(n % 50 + 13, 21), F32(21, 35)), F32(35, 27));
 }
 
 static gpuc_node put(int64_t n) {
@@ -150,6 +154,7 @@ static const struct formula {
     FORMULA(top_k, true, false),
     FORMULA(skinny_product, true, false),
     FORMULA(library_product, true, false),
+    FORMULA(banded_products, true, false),
     FORMULA(put, true, false),
     FORMULA(scatter_add, true, false),
     FORMULA(join, true, false),

@@ -1,4 +1,5 @@
-/* Matrix products. Every test starts with NaNs in the memory that results will get. */
+/* Matrix products. Every test starts with NaNs in the memory that results will get. Sums of over
+ * 128 terms are too long for a band, and so go to a library. */
 #include "tests/reference/array.h"
 #include "tests/suites.h"
 
@@ -6,8 +7,8 @@
 
 START_TEST(product_of_this_type) {
     poison_memory();
-    array a = noise(_i, GPUC_SHAPE(40, 72)), b = noise(_i, GPUC_SHAPE(72, 48));
-    array odd = whole_numbers(_i, GPUC_SHAPE(2, 35, 41));
+    array a = noise(_i, GPUC_SHAPE(40, 136)), b = noise(_i, GPUC_SHAPE(136, 48));
+    array odd = whole_numbers(_i, GPUC_SHAPE(2, 35, 131));
     EXPECT(matmul(a, b), matmul(odd, transpose(odd)));
 }
 
@@ -26,27 +27,29 @@ START_TEST(vectors_lose_their_axis) {
 
 START_TEST(batches_broadcast) {
     poison_memory();
-    EXPECT(matmul(MATRIX(3, 33, 40), MATRIX(3, 40, 35)), matmul(MATRIX(3, 33, 40), MATRIX(40, 35)),
-           matmul(MATRIX(33, 40), MATRIX(3, 40, 35)),
-           matmul(MATRIX(2, 1, 33, 40), MATRIX(1, 3, 40, 35)));
+    int64_t k = _i ? 130 : 20;
+    EXPECT(matmul(MATRIX(3, 13, k), MATRIX(3, k, 35)), matmul(MATRIX(3, 13, k), MATRIX(k, 35)),
+           matmul(MATRIX(13, k), MATRIX(3, k, 35)),
+           matmul(MATRIX(2, 1, 13, k), MATRIX(1, 3, k, 35)));
 }
 
 START_TEST(operands_are_views) {
     poison_memory();
-    array x = MATRIX(41, 41), y = MATRIX(41, 41), broad = MATRIX(45, 90);
-    array inner = slice(slice(broad, 0, (struct range){3, -1, 1}), 1, (struct range){5, 46, 1});
-    array strided = slice(slice(broad, 0, (struct range){0, 41, 1}), 1, (struct range){1, 83, 2});
-    array heads = permute(MATRIX(41, 3, 41), GPUC_AXES(1, 0, 2));
+    int64_t side = _i ? 131 : 31;
+    array x = MATRIX(side, side), y = MATRIX(side, side), broad = MATRIX(side + 4, 2 * side + 8);
+    array inner = slice(slice(broad, 0, RANGE(3, -1, 1)), 1, RANGE(5, side + 5, 1));
+    array strided = slice(slice(broad, 0, RANGE(0, side, 1)), 1, RANGE(1, 2 * side + 1, 2));
+    array heads = permute(MATRIX(41, 3, side), GPUC_AXES(1, 0, 2));
     EXPECT(matmul(transpose(x), y), matmul(x, transpose(y)), matmul(transpose(x), transpose(y)),
            matmul(inner, transpose(inner)), matmul(strided, y), matmul(flip(x, 0), flip(y, 1)),
-           matmul(broadcast(MATRIX(41), x->shape), y), matmul(heads, transpose(heads)),
+           matmul(broadcast(MATRIX(side), x->shape), y), matmul(heads, transpose(heads)),
            matmul(flip(heads, 0), y));
 }
 
 START_TEST(products_among_other_work) {
     poison_memory();
-    array x = whole_numbers(GPUC_INT8, GPUC_SHAPE(37, 64));
-    array hidden = apply(OP_relu, apply(OP_add, matmul(x, MATRIX(64, 40)), MATRIX(40)), NULL);
+    array x = whole_numbers(GPUC_INT8, GPUC_SHAPE(37, 130));
+    array hidden = apply(OP_relu, apply(OP_add, matmul(x, MATRIX(130, 40)), MATRIX(40)), NULL);
     array scores = matmul(hidden, MATRIX(40, 33));
     EXPECT(statistic(SOFTMAX, scores, GPUC_AXES(-1)), transpose(scores));
 }
@@ -85,6 +88,17 @@ START_TEST(a_layer_with_bias_and_activation) {
           bias = whole_numbers(dtype, GPUC_SHAPE(5500));
     array sum = apply(OP_add, matmul(whole_numbers(dtype, GPUC_SHAPE(4, 24)), w), bias);
     EXPECT(cast(apply(OP_relu, sum, NULL), GPUC_FLOAT32));
+}
+
+/* A group has room for up to 32 vectors, so the last shift of each is partly empty. */
+START_TEST(many_vectors_are_taken_in_shifts) {
+    poison_memory();
+    gpuc_dtype dtype = floats[_i];
+    int64_t count = dtype_is_half(dtype) ? 53 : 13;
+    array x = whole_numbers(dtype, GPUC_SHAPE(count, 136)),
+          w = whole_numbers(dtype, GPUC_SHAPE(76, 136));
+    array y = apply(OP_add, matmul(x, transpose(w)), whole_numbers(dtype, GPUC_SHAPE(76)));
+    EXPECT(y, matmul(noise(dtype, GPUC_SHAPE(67, 131)), noise(dtype, GPUC_SHAPE(131, count))));
 }
 
 START_TEST(skinny_products_among_other_work) {
@@ -152,7 +166,7 @@ static gpuc_node biased_and_rectified(gpuc_node product, gpuc_node bias, int ste
 /* Every second row of the product, and every second bias, is made of special values. In the others,
  * it shows if the product is not rounded before the bias is added. */
 START_TEST(work_after_a_product_has_the_same_bits_in_one_job_or_two) {
-    enum { SIDE = 64 };
+    enum { SIDE = 136 };
     array special = special_values(floats[_i]), usual = noise(floats[_i], GPUC_SHAPE(SIDE, SIDE));
     number *left = TEST_NEW(number, usual->size), *right = TEST_NEW(number, usual->size);
     for (int64_t i = 0; i < usual->size; i++) {
@@ -191,13 +205,14 @@ void matmul_tests(TCase *tests) {
     tcase_add_loop_test(tests, product_of_this_type, 0, GPUC_DTYPE_COUNT);
     tcase_add_test(tests, small_and_skinny_products);
     tcase_add_test(tests, vectors_lose_their_axis);
-    tcase_add_test(tests, batches_broadcast);
-    tcase_add_test(tests, operands_are_views);
+    tcase_add_loop_test(tests, batches_broadcast, 0, 2);
+    tcase_add_loop_test(tests, operands_are_views, 0, 2);
     tcase_add_test(tests, products_among_other_work);
     tcase_add_loop_test(tests, a_vector_times_an_aligned_matrix, 0, COUNT_OF(floats));
     tcase_add_loop_test(tests, a_few_vectors_times_a_matrix_of_odd_sizes, 0, types);
     tcase_add_loop_test(tests, vectors_times_views_of_a_matrix, 0, types);
     tcase_add_loop_test(tests, a_layer_with_bias_and_activation, 0, types);
+    tcase_add_loop_test(tests, many_vectors_are_taken_in_shifts, 0, types);
     tcase_add_test(tests, skinny_products_among_other_work);
     tcase_add_loop_test(tests, long_sums_of_a_skinny_product_stay_accurate, 0, types);
     tcase_add_loop_test(tests, an_infinity_stays_in_its_own_result, 0, types);

@@ -76,7 +76,7 @@ static gpuc_node small_branch(gpuc_node n, int64_t branch) {
     gpuc_node x =
         gpuc_reshape(g, gpuc_remainder(g, ramp, gpuc_int(g, 7 + branch)), GPUC_SHAPE(64, 64));
     if (branch % 2) {
-        x = gpuc_astype(g, x, GPUC_FLOAT32);
+        x = gpuc_astype(g, x, GPUC_FLOAT64); /* Of float32, it would be banded. */
         x = gpuc_astype(g, gpuc_matmul(g, x, x), GPUC_INT64);
     }
     return total(g, gpuc_sum(g, x, GPUC_AXES(0), false));

@@ -1,6 +1,7 @@
 #include "tests/unit/audit.h"
 
 #include "daemon/device/host/kernel.h"
+#include "kernels/band/words.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>
@@ -71,12 +72,35 @@ static void audit_lines(struct audit *audit, const struct skinny *product,
           product->dtype);
 }
 
+static struct reach reach_of_stack(const struct matrices *stack, int64_t count, int64_t rows,
+                                   int64_t columns) {
+    HOLDS(count % stack->run == 0);
+    struct reach reach = {stack->offset, stack->offset};
+    reach = extended(extended(reach, count / stack->run, stack->run_stride), stack->run,
+                     stack->matrix_stride);
+    return extended(extended(reach, rows, stack->row_stride), columns, stack->column_stride);
+}
+
+static void audit_band(struct audit *audit, const struct kernel *kernel,
+                       const struct instruction *product) {
+    const struct band *band = product->band;
+    bool is_last = product->kind == INSTR_LAST_PRODUCT;
+    HOLDS(kernel->schedule == SCHEDULE_BAND && kernel->rank == kernel->outer_rank + 1);
+    HOLDS(!kernel_has(kernel, INSTR_SCAN) && max64(band->n, band->k) <= BAND_LONGEST);
+    HOLDS(kernel->rows == band->batch * band->m && kernel->length == (is_last ? band->k : band->n));
+    touch(audit, READS, product->matrix_buffer,
+          reach_of_stack(&band->right, band->batch, band->k, band->n), product->dtype);
+    touch(audit, is_last ? WRITES : READS, product->buffer,
+          reach_of_stack(&band->rows, band->batch, band->m, is_last ? band->n : band->k),
+          product->dtype);
+}
+
 static void audit_kernel(struct audit *audit, const struct kernel *kernel) {
     HOLDS(kernel->rows > 0 && kernel->span > 0);
     HOLDS(kernel->splits == ceil_div(kernel->length, kernel->span));
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *instruction = &kernel->instructions[i];
-        const struct skinny *product = instruction->product;
+        const struct skinny *product = instruction->skinny;
         for (int k = 0; k < instruction->operand_count; k++)
             HOLDS(instruction->operands[k] < i);
         if (instruction->access && instruction->kind != INSTR_INDEX)
@@ -84,9 +108,11 @@ static void audit_kernel(struct audit *audit, const struct kernel *kernel) {
         if (product) {
             HOLDS(kernel->rows == 1 &&
                   kernel->length == product->matrix.count * product->vectors.count);
-            audit_lines(audit, product, &product->matrix, instruction->buffer);
-            audit_lines(audit, product, &product->vectors, instruction->vector_buffer);
+            audit_lines(audit, product, &product->matrix, instruction->matrix_buffer);
+            audit_lines(audit, product, &product->vectors, instruction->buffer);
         }
+        if (instruction->band)
+            audit_band(audit, kernel, instruction);
     }
 }
 
@@ -192,10 +218,12 @@ static bool may_write(const struct step *step, int place) {
     for (int i = 0; i < kernel->instruction_count; i++) {
         const struct instruction *it = &kernel->instructions[i];
         bool is_its = it->buffer == step->buffers[place];
-        if (is_its && (it->kind == INSTR_STORE || it->kind == INSTR_SCATTER))
+        if (is_its && (it->kind == INSTR_STORE || it->kind == INSTR_SCATTER ||
+                       it->kind == INSTR_LAST_PRODUCT))
             return true;
-        is_read |= it->product ? is_its || it->vector_buffer == step->buffers[place]
-                               : is_its && (it->kind == INSTR_LOAD || it->kind == INSTR_GATHER);
+        is_read |= it->skinny || it->band
+                       ? is_its || it->matrix_buffer == step->buffers[place]
+                       : is_its && (it->kind == INSTR_LOAD || it->kind == INSTR_GATHER);
     }
     return !is_read;
 }

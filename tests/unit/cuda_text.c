@@ -61,6 +61,19 @@ START_TEST(tall_matrices_times_a_vector_compile) {
     ck_assert_uint_eq(compile_last(HOPPER), 1U << SCHEDULE_SKINNY);
 }
 
+START_TEST(an_encoder_layer_compiles) {
+    gpuc_dtype dtype = floats[_i];
+    int64_t tokens = _i == 1 ? 100 : 32;
+    uint32_t x = ADD(OP_reshape, {add_layer(MATRIX(dtype, tokens, 384), dtype, 384, 384)},
+                     {3, {tokens, 12, 32}});
+    uint32_t values = ADD(OP_permute_dims, {x}, {3, {1, 0, 2}});
+    uint32_t scores = ADD(OP_matmul, {values, ADD(OP_permute_dims, {x}, {3, {1, 2, 0}})});
+    uint32_t peaks = ADD(OP_reshape, {ADD(OP_max, {scores}, {1, {2}})}, {3, {12, tokens, 1}});
+    ADD(OP_matmul, {ADD(OP_exp, {ADD(OP_subtract, {scores, peaks})}), values});
+    ck_assert_uint_eq(compile_last(_i == 1 ? TURING : HOPPER),
+                      1U << SCHEDULE_SKINNY | 1U << SCHEDULE_BAND);
+}
+
 START_TEST(selections_compile) {
     const gpuc_dtype types[] = {GPUC_FLOAT16, GPUC_FLOAT64, GPUC_INT8, GPUC_UINT64};
     add_top(MATRIX(types[_i], 1, 1 << 20), 1, 10);
@@ -86,6 +99,7 @@ TCase *cuda_text_tests(void) {
     tcase_add_test(tests, wide_indices_compile);
     tcase_add_loop_test(tests, skinny_layers_compile, 0, COUNT_OF(floats));
     tcase_add_loop_test(tests, tall_matrices_times_a_vector_compile, 0, COUNT_OF(floats));
+    tcase_add_loop_test(tests, an_encoder_layer_compiles, 0, 3);
     tcase_add_loop_test(tests, selections_compile, 0, 4);
     tcase_add_loop_test(tests, merge_sorts_compile, 0, 5);
     return tests;

@@ -173,7 +173,7 @@ static void add_first_few(uint32_t matrix) {
 /* Chance alone seldom makes a skinny product, or the first few of a long sort. */
 static void add_search(void) {
     gpuc_dtype dtype = ONE_OF(GPUC_FLOAT16, GPUC_FLOAT32, GPUC_FLOAT64);
-    int64_t vectors = ONE_OF(1, 1, 3, 4, 5, 8, 9, 16, 17);
+    int64_t vectors = ONE_OF(1, 1, 3, 4, 5, 8, 9, 16, 17, 32, 33, 128, 129);
     int64_t length = ONE_OF(15, 16, 97, 512, 1025, 4096, 4097, 32768, 32769);
     int64_t results = ONE_OF(7, 8, 513, 2048, 8192, 8193, 1000003, INT32_MAX);
     bool is_left = below(2);
@@ -182,6 +182,19 @@ static void add_search(void) {
     uint32_t scores = ATTEMPT(OP_matmul, {a, b});
     if (below(2))
         add_first_few(scores);
+}
+
+/* Nor a banded product. Later steps may follow it with row work, and another. */
+static void add_small_product(void) {
+    gpuc_dtype dtype = ONE_OF(GPUC_FLOAT16, GPUC_FLOAT32);
+    int64_t heads = ONE_OF(1, 2, 3), m = ONE_OF(15, 16, 33), k = ONE_OF(20, 32, 65);
+    uint32_t a = add_operand((gpuc_shape){4, {2, heads, m, k}}, dtype);
+    uint32_t b = add_operand((gpuc_shape){3, {heads, k, ONE_OF(16, 33, 64)}}, dtype);
+    uint32_t scores = ATTEMPT(OP_matmul, {a, b});
+    if (below(2))
+        add_reduction(scores);
+    if (below(2))
+        add_product(last);
 }
 
 /* Whatever an op's rule lets through, however little sense it makes. */
@@ -201,7 +214,7 @@ static void add_wild_node(void) {
 void random_graph_grow(void) {
     uint32_t x = recent_node();
     int64_t axis = below(type_of(x)->shape.rank);
-    switch (below(20)) {
+    switch (below(21)) {
     case 0:
         add_operand(any_shape(), any_dtype());
         break;
@@ -247,6 +260,9 @@ void random_graph_grow(void) {
         break;
     case 15:
         add_wild_node();
+        break;
+    case 16:
+        add_small_product();
         break;
     default:
         add_view(x);

@@ -35,7 +35,7 @@ START_TEST(small_branches_share_the_strands_evenly) {
     AUTO(plan_free) struct plan *plan = plan_branches(&hopper, MOST_BRANCHES, 3, 64);
     ck_assert_ptr_nonnull(plan->awaited);
     ck_assert_int_eq(plan->awaited[plan->step_count].count, MOST_STRANDS);
-    ck_assert_int_lt(longest_chain(plan), plan->step_count / (MOST_STRANDS - 1));
+    ck_assert_int_eq(longest_chain(plan), plan->step_count / MOST_STRANDS);
 }
 
 START_TEST(strands_reuse_their_scratch) {

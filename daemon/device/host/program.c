@@ -107,6 +107,7 @@ static bool choose_action(const struct program *program, struct value *value) {
         value->scan = scan_for_op(instruction->op, instruction->dtype, tiling->across);
         return value->scan;
     case INSTR_PRODUCT: /* only for devices that compile */
+    case INSTR_LAST_PRODUCT:
         return false;
     case INSTR_GATHER:
         value->kind = ACTION_GATHER;
