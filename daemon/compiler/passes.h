@@ -139,6 +139,8 @@ struct skinny_tiling {
 bool skinny_suits(const struct target *target, const struct skinny *product);
 struct skinny_tiling skinny_choose_tiling(const struct target *target,
                                           const struct skinny *product);
+/* A guess at the work of one result, in operations on one element. */
+int64_t skinny_operations(const struct skinny *product);
 void skinny_add_words(struct plan *plan, struct step *step, const struct instruction *instruction);
 
 #define VECTOR_BYTES 16

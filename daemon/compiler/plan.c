@@ -27,16 +27,12 @@ struct step *plan_add_step(struct plan *plan) {
     return ARENA_APPEND(&plan->arena, plan->steps, plan->step_count);
 }
 
-/* For each point. Tensor cores take several vectors in the time of one. */
+/* For each point. */
 static int64_t product_operations(const struct instruction *instruction) {
-    const struct skinny *skinny = instruction->skinny;
     const struct band *band = instruction->band;
     if (band)
         return (instruction->kind == INSTR_PRODUCT ? band->k : band->n) / BANDED_PER_OPERATION;
-    if (!skinny)
-        return 0;
-    int64_t at_once = dtype_is_half(instruction->dtype) ? PRODUCTS_PER_OPERATION : 1;
-    return skinny->length / min64(skinny->vectors.count, at_once);
+    return instruction->skinny ? skinny_operations(instruction->skinny) : 0;
 }
 
 double step_operations(const struct step *step) {

@@ -151,6 +151,16 @@ struct skinny_tiling skinny_choose_tiling(const struct target *target,
     return tiling;
 }
 
+/* Tensor cores take the time that the matrix takes to come, from a cache if the vectors are many.
+ */
+int64_t skinny_operations(const struct skinny *product) {
+    enum { TERMS_FROM_CACHE = 128 };
+    int64_t count = product->vectors.count;
+    if (!dtype_is_half((gpuc_dtype)product->dtype))
+        return product->length;
+    return product->length / (count > FEW_VECTORS ? TERMS_FROM_CACHE : count);
+}
+
 void skinny_add_words(struct plan *plan, struct step *step, const struct instruction *instruction) {
     const struct skinny *product = instruction->skinny;
     size_t size = dtypes[product->dtype].size;
