@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -18,10 +17,6 @@
 /* With rings, a thread whose waits are usually shorter than this spins for twice as long. */
 #define SHORT_WAIT MILLISECOND
 #define BRIEF_SPIN (20 * MICROSECOND)
-/* A thread that twice offers its processor and waits this long to have it back is shy for a time.
- */
-#define LOST_TURN MILLISECOND
-#define SHY_TIME (200 * MILLISECOND)
 #define SHY_SPIN (5 * MICROSECOND)
 /* Only a daemon that has stopped reading, and a full socket, make a flush take this long. */
 #define FLUSH_TIME (100 * MILLISECOND)
@@ -341,23 +336,15 @@ static bool sleep_for_news(struct connection *connection, bool spins, int64_t de
     return events[SIDE].revents || events[DEALER].revents;
 }
 
-/* Other clients soon give an offered processor back, but a program that computes keeps it for a
- * whole turn. Beside one of those it is quicker to sleep, since a sleeper is run when it wakes. */
+/* In a crowd, turns are lost to other clients, and waking each would take the engine's time. */
 static bool spin_on_ring(struct connection *connection, const struct link *seen, int64_t now,
                          int64_t end) {
-    bool is_shy = now < connection->shy_until && !seen->rings->is_crowded;
+    bool is_shy = courtesy_is_shy(&connection->courtesy, now) && !seen->rings->is_crowded;
     end = is_shy ? min64(end, now + SHY_SPIN) : end;
     while (!link_look(seen)) {
         if (now >= end || seen->rings->needs_cores)
             return false;
-        int64_t before = now;
-        if (!is_shy)
-            sched_yield();
-        if ((now = now_ns()) - before < LOST_TURN)
-            continue;
-        if (now - connection->lost_turn_at < 2 * SHY_TIME)
-            connection->shy_until = now + SHY_TIME;
-        connection->lost_turn_at = now;
+        now = is_shy ? now_ns() : courtesy_yield(&connection->courtesy, now);
     }
     return true;
 }

@@ -2,6 +2,7 @@
  * call but connection_wait, which one thread may run while others use the connection. */
 #pragma once
 
+#include "base/courtesy.h"
 #include "client/lib/link.h"
 #include "client/lib/tunnel.h"
 
@@ -49,8 +50,8 @@ struct connection {
 
     /* Of the thread in connection_wait. */
     int spins_to_skip, spin_backoff; /* both count waits without rings */
-    int64_t lost_turn_at, shy_until; /* see spin_on_ring */
-    int64_t usual_wait;              /* nanoseconds, with rings */
+    struct courtesy courtesy;
+    int64_t usual_wait; /* nanoseconds, with rings */
 };
 
 static inline struct connection connection_closed(const struct address *address) {

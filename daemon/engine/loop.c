@@ -1,5 +1,7 @@
 #include "daemon/engine/loop.h"
 
+#include "base/courtesy.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -9,6 +11,7 @@
 /* After work the engine stays awake this long, since waking it costs a good part of a round trip.
  */
 #define LINGER (100 * MICROSECOND)
+#define SHY_LINGER (50 * MICROSECOND)
 /* While busy, it looks at descriptors only this often. */
 #define WATCH_INTERVAL (100 * MICROSECOND)
 #define MOVE_INTERVAL MILLISECOND
@@ -19,6 +22,7 @@ static struct {
     TAILQ_HEAD(alarms, alarm) alarms; /* the earliest first */
     int under_way;
     int64_t worked_at, moved_at, watched_at;
+    struct courtesy courtesy;
 
     pthread_mutex_t lock; /* over `posted` and `asleep` */
     struct task_queue posted;
@@ -162,6 +166,13 @@ bool loop_change_core(void) {
            sched_setaffinity(0, sizeof allowed, &allowed) == 0;
 }
 
+bool loop_spin(int64_t now, int64_t idle_since) {
+    if (courtesy_is_shy(&loop.courtesy, now))
+        return now - idle_since < SHY_LINGER;
+    courtesy_yield(&loop.courtesy, now);
+    return true;
+}
+
 void loop_turn(bool may_sleep) {
     int64_t now = now_ns();
     if (atomic_load(&loop.has_posts)) {
@@ -169,12 +180,11 @@ void loop_turn(bool may_sleep) {
         run_posted();
         may_sleep = false; /* The caller has yet to see what they did, such as ending a job. */
     } else if (may_sleep) {
-        sched_yield();
+        may_sleep = !loop_spin(now, loop.worked_at) || now - loop.worked_at > LINGER;
     } else {
         loop.worked_at = now;
     }
 
-    may_sleep = may_sleep && now - loop.worked_at > LINGER;
     if (may_sleep || now - loop.watched_at > WATCH_INTERVAL) {
         run_watches(may_sleep);
         loop.watched_at = now;

@@ -58,5 +58,8 @@ void loop_clear_alarm(struct alarm *alarm);
 void loop_allow_sleep(void);
 /* Has the system move the engine to another core, unless there is none or it moved a moment ago. */
 bool loop_change_core(void);
+/* One idle moment, in which other threads may have the core. Returns false if they have lately kept
+ * it so long that the engine had better sleep. */
+bool loop_spin(int64_t now, int64_t idle_since);
 /* Runs what is ready. If nothing is, and `may_sleep`, waits for something. */
 void loop_turn(bool may_sleep);

@@ -182,15 +182,21 @@ static bool is_in_the_way(const struct channel *channel) {
     return shares_core && !loop_change_core();
 }
 
+/* The engine needs a processor too. */
+static bool is_crowded(const struct switchboard *board) {
+    return board->active_count >= board->processors;
+}
+
+/* One of a crowd soon asks for more, so the engine stays awake for them. */
 static void give_way(struct switchboard *board) {
     struct channel *channel = TAILQ_FIRST(&board->active);
-    if (board->active_count == 1 && is_in_the_way(channel) &&
-        ring_ask_for_bell(&channel->requests)) {
+    bool had_better_sleep = (board->active_count == 1 && is_in_the_way(channel)) ||
+                            (!loop_spin(board->now, board->stirred_at) && !is_crowded(board));
+    if (!had_better_sleep)
+        return;
+    while ((channel = TAILQ_FIRST(&board->active)) && ring_ask_for_bell(&channel->requests))
         deactivate(board, channel);
-        loop_allow_sleep();
-    } else {
-        sched_yield();
-    }
+    loop_allow_sleep();
 }
 
 bool switchboard_poll(struct server *server, bool engine_is_busy) {
@@ -263,15 +269,14 @@ void switchboard_flush(struct server *server, bool engine_is_busy) {
     if (TAILQ_EMPTY(&board->answered))
         return;
     board->now = now_ns();
-    /* The engine needs a processor too. */
-    bool is_crowded = board->active_count >= board->processors;
+    bool crowded = is_crowded(board);
     atomic_thread_fence(memory_order_seq_cst);
     for (struct channel *channel; (channel = TAILQ_FIRST(&board->answered));) {
         TAILQ_REMOVE(&board->answered, channel, among_answered);
         channel->is_answered = channel->is_awaiting = false;
         activate(board, channel); /* Its client is likely to ask for more. */
-        if (channel->knows_crowded != is_crowded)
-            channel->rings->is_crowded = channel->knows_crowded = is_crowded;
+        if (channel->knows_crowded != crowded)
+            channel->rings->is_crowded = channel->knows_crowded = crowded;
         if (ring_is_bell_due(&channel->replies))
             side_ring_bell(session_of(channel)->side, engine_is_busy || board->active_count > 1);
     }

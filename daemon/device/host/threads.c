@@ -3,7 +3,7 @@
  * OpenMP would wait for the whole team, which on a busy machine takes milliseconds. */
 #include "daemon/device/host/threads.h"
 
-#include "base/util.h"
+#include "base/courtesy.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -81,9 +81,10 @@ static void wake_helpers(int seats) {
         pthread_cond_signal(&pool.offered);
 }
 
-static struct offer *take_seat(int *seat) {
-    for (int64_t end = now_ns() + PATIENCE; !pool.has_offers && now_ns() < end;)
-        sched_yield();
+static struct offer *take_seat(struct courtesy *courtesy, int *seat) {
+    int64_t now = now_ns(), end = now + PATIENCE;
+    while (!pool.has_offers && now < end && !courtesy_is_shy(courtesy, now))
+        now = courtesy_yield(courtesy, now);
     pthread_mutex_lock(&pool.lock);
     while (!pool.has_offers)
         pthread_cond_wait(&pool.offered, &pool.lock);
@@ -97,9 +98,9 @@ static struct offer *take_seat(int *seat) {
 }
 
 static void *help(UNUSED void *nothing) {
-    for (;;) {
+    for (struct courtesy courtesy = {0};;) {
         int seat;
-        struct offer *offer = take_seat(&seat);
+        struct offer *offer = take_seat(&courtesy, &seat);
         wake_helpers(seat - 1);
         take_helpings(offer, seat);
         if (--offer->helpers > 0) /* at 0, the offer may be gone */
