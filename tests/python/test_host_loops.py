@@ -1,4 +1,4 @@
-"""The edges of the host's own ways of dividing, searching, gathering and scattering."""
+"""The edges of the host's own ways of dividing, searching, transposing and indexing."""
 
 import numpy as np
 import pytest
@@ -87,6 +87,31 @@ def test_lines_move_by_positions_on_two_axes(rng, columns):
     for mode in ("constant", "edge", "reflect", "wrap"):
         same(xp.pad(ours, ((3, 2), (40, 70)), mode), np.pad(x, ((3, 2), (40, 70)), mode))
     same(xp.dynamic_slice(ours, [xp.asarray(2), xp.asarray(5)], [6, 500]), x[2:8, 5:505])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64", "complex128"])
+@pytest.mark.parametrize("shape", [(32, 256), (257, 301), (67, 2563), (33, 10243)])
+def test_work_on_transposed_operands_lands_in_order(rng, dtype, shape):
+    def formulas(lib, a, b):
+        a, b = a.T, b.T
+        yield from (a + b, a == b, a[::-1, 1:] * b[:, :1], a[::2] - b[0], lib.tril(a, 3))
+        yield from (lib.roll(a, 5, 0), lib.roll(a, -7, 1), lib.concat([a, -b], axis=1))
+
+    a, b = rng.integers(0, 9, (2, *shape)).astype(dtype)
+    ours = formulas(xp, xp.asarray(a), xp.asarray(b))
+    for own, expected in zip(ours, formulas(np, a, b), strict=True):
+        same(own, expected)
+
+
+def test_several_results_of_a_permuted_stack_land_in_order(rng):
+    def formulas(lib, x):
+        x = lib.permute_dims(x, (3, 0, 2, 1))
+        return x + 1, x > 4, lib.astype(x, lib.float64)
+
+    x = rng.integers(0, 9, (2, 131, 3, 2111), np.int16)
+    ours = xp.compile(lambda x: formulas(xp, x))(x)
+    for own, expected in zip(ours, formulas(np, x), strict=True):
+        same(own, expected)
 
 
 @pytest.mark.parametrize("row", [-10, 9, 2**62, -(2**63)])

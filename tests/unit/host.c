@@ -65,6 +65,30 @@ START_TEST(copies_move_each_element_and_no_other) {
     }
 }
 
+START_TEST(a_panel_reaches_each_row_and_nothing_between) {
+    enum { GAP = 3 };
+    int64_t size = (int64_t)1 << _i, most = PANEL_DEPTH / size;
+    const int64_t depths[] = {1, 3, 5, most / 2, most - 1, most};
+    for (size_t i = 0; i < COUNT_OF(extents) * COUNT_OF(depths) * 2; i++) {
+        int64_t length = extents[i / 2 % COUNT_OF(extents)],
+                depth = depths[i / 2 / COUNT_OF(extents)];
+        struct pattern_axis rows = {length, depth + GAP}, lines = {depth, length + GAP};
+        size_t bytes = (size_t)((length * rows.stride - GAP) * size);
+        int64_t panel_bytes = (depth * lines.stride - GAP) * size;
+        AUTO(free) char *memory = calloc(bytes, 1);
+        AUTO(free) char *expected = calloc(bytes, 1);
+        AUTO(free) char *panel = malloc((size_t)panel_bytes);
+        for (int64_t at = 0; at < panel_bytes; at++)
+            panel[at] = (char)(at % 251 + 1);
+        for (int64_t row = 0; row < length; row++)
+            for (int64_t line = 0; line < depth; line++)
+                memcpy(expected + (row * rows.stride + line) * size,
+                       panel + (line * lines.stride + row) * size, (size_t)size);
+        copy_panel(memory, rows, panel, lines, i % 2, (size_t)size);
+        ck_assert(memcmp(memory, expected, bytes) == 0);
+    }
+}
+
 enum { CALLERS = 3, ROUNDS = 2000, MOST_ITEMS = 40, MOST_THREADS = 4 };
 
 struct tally {
@@ -125,6 +149,7 @@ TCase *host_tests(void) {
     TCase *tests = tcase_create("host");
     tcase_set_timeout(tests, 60);
     tcase_add_loop_test(tests, copies_move_each_element_and_no_other, 0, 5);
+    tcase_add_loop_test(tests, a_panel_reaches_each_row_and_nothing_between, 0, 5);
     tcase_add_test(tests, callers_that_share_helpers_get_each_item_done_once);
     tcase_add_loop_test(tests, nonzero_gives_exactly_as_many_positions_as_were_asked_for, 0, 4);
     return tests;

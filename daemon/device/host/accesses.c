@@ -2,6 +2,8 @@
 #include "daemon/device/host/lookups.h"
 #include "daemon/device/host/slots.h"
 
+#include <string.h>
+
 /* The position of an access's first element in the tile. Brings its pattern up to date. */
 static inline int64_t position_of(const struct worker *worker, struct slot *slot) {
     const struct tiling *tiling = &worker->program->tiling;
@@ -76,12 +78,31 @@ const void *act_spread(const struct worker *worker, struct slot *slot) {
 }
 
 char *store_in_place(const struct worker *worker, struct slot *store) {
+    if (worker->program->tiling.panel_lines)
+        return place_of(store, worker->tiles_done);
     char *memory = locate(worker, store);
     return store->is_direct ? memory : NULL;
 }
 
+static void store_through_panel(const struct worker *worker, struct slot *slot) {
+    const struct value *value = slot->value;
+    struct loop_operand lanes = *slot->operands[0];
+    char *line = place_of(slot, worker->tiles_done);
+    if (lanes.uniform)
+        copy_repeat(line, lanes.data, worker->tile.points, value->size);
+    else if (lanes.data != line)
+        memcpy(line, lanes.data, (size_t)worker->tile.points * value->size);
+    if (worker->tiles_done + 1 < worker->task->tile_count)
+        return;
+    char *memory = locate(worker, slot) - (size_t)worker->tiles_done * value->size;
+    struct pattern_axis lines = {worker->task->tile_count, (int64_t)(value->pitch / value->size)};
+    copy_panel(memory, slot->pattern->axes[0], slot->home, lines, value->skips_cache, value->size);
+}
+
 void act_store(const struct worker *worker, struct slot *slot) {
     const struct value *value = slot->value;
+    if (worker->program->tiling.panel_lines)
+        return store_through_panel(worker, slot);
     struct loop_operand lanes = *slot->operands[0];
     char *memory = locate(worker, slot);
     if (lanes.data == memory)

@@ -257,6 +257,36 @@ void copy_scatter(void *memory, const void *lanes, enum scatter_manner manner,
     copy_axes(memory, lanes, &transfer, transfer.rank);
 }
 
+/* Asks for the cache lines that writing these bytes would have to wait for. */
+static void prefetch_for_writing(const char *first, int64_t bytes, bool skips_cache) {
+    for (int64_t at = -(int64_t)((uintptr_t)first % CACHE_LINE); at < bytes; at += CACHE_LINE)
+        if (!skips_cache || at < 0 || at + CACHE_LINE > bytes)
+            __builtin_prefetch(first + at);
+}
+
+/* Goes by a strip of a few rows, since those in memory may all fall in one set of the cache. The
+ * processor does not foresee such short rows, so each strip asks for the next. */
+void copy_panel(void *memory, struct pattern_axis rows, const void *panel,
+                struct pattern_axis lines, bool skips_cache, size_t size) {
+    _Alignas(CACHE_LINE) char strip[LARGEST_BLOCK * PANEL_DEPTH];
+    int64_t pitch = rows.stride * (int64_t)size, bytes = lines.extent * (int64_t)size;
+    skips_cache &= bytes >= PANEL_DEPTH / 2;
+    for (int64_t first = 0, end; first < rows.extent; first = end) {
+        end = min64(first + LARGEST_BLOCK, rows.extent);
+        for (int64_t row = end; row < min64(end + LARGEST_BLOCK, rows.extent); row++)
+            prefetch_for_writing((char *)memory + row * pitch, bytes, skips_cache);
+        struct plane plane = {end - first, lines.extent, {lines.extent, 1}, {1, lines.stride}};
+        copy_plane(strip, (const char *)panel + first * (int64_t)size, &plane, size);
+        for (int64_t row = first; row < end; row++) {
+            char *to = (char *)memory + row * pitch, *from = strip + (row - first) * bytes;
+            if (skips_cache)
+                write_uncached(to, from, (size_t)bytes);
+            else
+                memcpy(to, from, (size_t)bytes);
+        }
+    }
+}
+
 void copy_repeat(void *lanes, const void *element, int64_t count, size_t size) {
     copy_plane(lanes, element, &(struct plane){.width = count, .lines = 1, .to.element = 1}, size);
 }

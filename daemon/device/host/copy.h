@@ -51,6 +51,14 @@ void copy_scatter(void *memory, const void *lanes, enum scatter_manner manner,
 /* Comes between a thread's uncached copies and telling another thread of them. */
 void copy_settle(void);
 
+/* Bytes: the most that a panel has across its lines. */
+#define PANEL_DEPTH 256
+
+/* Transposes `lines` that are in the cache: each of the `rows` of memory gets an element of each.
+ */
+void copy_panel(void *memory, struct pattern_axis rows, const void *panel,
+                struct pattern_axis lines, bool skips_cache, size_t size);
+
 void copy_repeat(void *lanes, const void *element, int64_t count, size_t size);
 /* Gives each lane its own position in the pattern, counted from `first`. */
 void copy_positions(int64_t *lanes, int64_t first, const struct pattern *pattern);

@@ -9,10 +9,15 @@
 /* A guess between an addition and a math function. */
 #define NANOSECONDS_PER_OPERATION 0.08
 
+/* Every so many tiles, which are of one band, make so many tasks. */
+struct cutting {
+    int64_t tiles, parts;
+};
+
 struct run {
     const struct launch *launch;
     struct program program;
-    int64_t parts; /* tasks in each band */
+    struct cutting cutting;
     struct worker **workers;
 };
 
@@ -22,13 +27,14 @@ static struct task task_at(const struct run *run, int64_t index) {
     const struct launch *launch = run->launch;
     const struct tiling *tiling = &run->program.tiling;
     uint64_t *table = (uint64_t *)region_address(launch->table);
-    int64_t part = index % run->parts, band = index / run->parts;
-    int64_t share = tiling->band_tiles / run->parts, larger = tiling->band_tiles % run->parts;
+    struct cutting cutting = run->cutting;
+    int64_t part = index % cutting.parts, first = index / cutting.parts * cutting.tiles;
+    int64_t share = cutting.tiles / cutting.parts, larger = cutting.tiles % cutting.parts;
     return (struct task){
         .whole_row = table,
         .row = table + launch->step->first_word,
-        .band = band,
-        .first_tile = part * share + min64(part, larger),
+        .band = first / tiling->band_tiles,
+        .first_tile = first % tiling->band_tiles + part * share + min64(part, larger),
         .tile_count = share + (part < larger),
         .part = tiling->kernel->splits > 1 ? part : 0,
     };
@@ -43,16 +49,24 @@ static void run_tasks(void *context, int thread, int64_t first, int64_t end) {
     copy_settle();
 }
 
-static int64_t parts_of_band(const struct tiling *tiling) {
+/* A panel's tiles are neighbours along the last axis. */
+static struct cutting choose_cutting(const struct tiling *tiling) {
     const struct kernel *kernel = tiling->kernel;
-    return kernel->schedule == SCHEDULE_MAP ? ceil_div(tiling->band_tiles, TILES_PER_TASK)
-                                            : kernel->splits;
+    int64_t tiles = tiling->panel_lines ? tiling->counts[kernel->rank - 1] : tiling->band_tiles;
+    return (struct cutting){tiles, kernel->schedule == SCHEDULE_MAP
+                                       ? ceil_div(tiles, tiling->panel_lines ?: TILES_PER_TASK)
+                                       : kernel->splits};
+}
+
+static int64_t count_tasks(const struct tiling *tiling) {
+    struct cutting cutting = choose_cutting(tiling);
+    return tiling->bands * (tiling->band_tiles / cutting.tiles) * cutting.parts;
 }
 
 int64_t host_count_tasks(const struct kernel *kernel) {
     struct tiling tiling;
     tiling_init(&tiling, kernel);
-    return tiling.bands * parts_of_band(&tiling);
+    return count_tasks(&tiling);
 }
 
 static gpuc_status run_in_arena(const struct launch *launch, struct arena *arena) {
@@ -60,10 +74,10 @@ static gpuc_status run_in_arena(const struct launch *launch, struct arena *arena
     struct run run = {.launch = launch};
     TRY(program_init(&run.program, kernel, arena));
     const struct tiling *tiling = &run.program.tiling;
-    run.parts = parts_of_band(tiling);
+    run.cutting = choose_cutting(tiling);
 
     int64_t tasks = launch->part_count;
-    double share = (double)tasks / (double)(tiling->bands * run.parts);
+    double share = (double)tasks / (double)count_tasks(tiling);
     double points = share * (double)kernel->rows * (double)kernel->length;
     double nanoseconds = points * kernel->instruction_count * NANOSECONDS_PER_OPERATION;
     int threads = kernel_has(kernel, INSTR_SCATTER) ? 1 : threads_worth_using(tasks, nanoseconds);

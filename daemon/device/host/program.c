@@ -49,6 +49,9 @@ static int add_value(struct builder *builder, struct value value) {
     value.uniform = value.axes == 0;
     value.steady = is_steady(program, &value);
     value.pitch = value_bytes(&program->tiling, &value);
+    if (value.kind ==
+        ACTION_STORE) /* so that a panel's lines fall in different sets of the cache */
+        value.pitch |= CACHE_LINE;
     for (int i = 0; i < value.operand_count; i++)
         builder->notes[value.operands[i]].last_use = program->value_count;
     program->values[program->value_count] = value;
@@ -342,7 +345,7 @@ static bool is_transient(const struct value *value) {
 static void compute_in_place(struct program *program) {
     for (int i = 0; i < program->value_count; i++) {
         const struct value *store = &program->values[i];
-        if (store->kind != ACTION_STORE || store->skips_cache)
+        if (store->kind != ACTION_STORE || (store->skips_cache && !program->tiling.panel_lines))
             continue;
         struct value *stored = &program->values[store->operands[0]];
         if (is_transient(stored) || stored->kind == ACTION_SCAN)
@@ -360,8 +363,10 @@ static size_t reserve(struct program *program, size_t bytes) {
 static size_t place_count(const struct tiling *tiling, const struct value *value) {
     if (value->kind == ACTION_SCAN)
         return SCAN_PLACES;
+    if (writes_memory(value))
+        return (size_t)tiling->panel_lines;
     if (value->kind != ACTION_TOTAL)
-        return value->kept ? (size_t)tiling->band_tiles : !writes_memory(value);
+        return value->kept ? (size_t)tiling->band_tiles : 1;
     size_t places = 1; /* the total, and then the levels */
     for (int64_t terms = tiling->band_tiles; terms > 0; terms /= SUBTOTAL_TERMS)
         places++;
@@ -416,7 +421,8 @@ static void prefetch_accesses(struct program *program, const struct action_list 
         const struct value *value = &program->values[list->actions[i].value];
         if (list->actions[i].kind == ACTION_FETCH
                 ? value->instruction->kind == INSTR_LOAD
-                : value->kind == ACTION_STORE && !value->skips_cache)
+                : value->kind == ACTION_STORE && !value->skips_cache &&
+                      !program->tiling.panel_lines)
             prefetch_plan_add(&program->prefetch, value->instruction);
     }
 }

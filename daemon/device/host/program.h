@@ -45,8 +45,8 @@ struct value {
     bool uniform;  /* all of a tile's lanes are equal, so one chunk stands for the rest */
     bool steady; /* the same in all tiles of one shape, so it is computed only when that changes */
     bool kept;   /* has a place for each tile of a band, so that later passes can recall it */
-    /* Its first place in scratch memory, and the distance to the next: a kept value's next tile, or
-     * a reduction's next level of subtotals. */
+    /* Its first place in scratch memory, and the distance to the next: a kept value's next tile, a
+     * reduction's next level of subtotals, or the next line of a store's panel. */
     size_t home, pitch;
     size_t runs; /* the place of a gather's or scatter's struct lookup_runs */
 

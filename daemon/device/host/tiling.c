@@ -17,6 +17,13 @@
 /* The side of a tile along which a transposed access runs is this long, in points and in bytes. */
 #define TRANSPOSED_SIDE 32
 #define TRANSPOSED_BYTES 128
+/* A panel fits the second-level cache. Memory is slow to begin a stretch that is read, but not one
+ * that is written, so its lines are long and few. They are at least this many, and this long. */
+#define PANEL_BYTES ((int64_t)640 * 1024)
+#define FEWEST_PANEL_LINES 32
+#define SHORTEST_PANEL 256
+/* Elements between those that a panel's line reads. */
+#define MOST_PANEL_STEP 4
 /* A column reduction is cut into this many tasks for threads to share, if bands stay wide enough
  * for the processor to prefetch. */
 #define COLUMN_TASKS 8
@@ -124,9 +131,72 @@ static int64_t capacity_of(const struct tiling *tiling, bool transposes) {
     return !transposes && line <= longest ? max64(line, capacity) : capacity;
 }
 
+/* Where a gather's own access stands still, its position presumably moves. */
+static int64_t step_along(const struct instruction *read, int axis) {
+    return llabs(read->access->strides[axis] ?: read->lookup.stride);
+}
+
+/* Whether some reads run along `axis` and jump along the last, and none would suffer by lines along
+ * it. A gather does if each point has a position of its own. */
+static bool reads_along(const struct kernel *kernel, int axis) {
+    bool gains = false, gathers = kernel_has(kernel, INSTR_GATHER);
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *it = &kernel->instructions[i];
+        if (it->kind != INSTR_LOAD && it->kind != INSTR_GATHER)
+            continue;
+        int64_t along = step_along(it, axis), across = step_along(it, kernel->rank - 1);
+        if (along == 0 || across == 0)
+            continue;
+        if (along >= across || along > MOST_PANEL_STEP || (gathers && it->kind == INSTR_LOAD))
+            return false;
+        gains = true;
+    }
+    return gains;
+}
+
+/* Whether a map writes only along its last axis. */
+static bool stores_in_order(const struct kernel *kernel) {
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *it = &kernel->instructions[i];
+        if (it->kind == INSTR_STORE && it->access->strides[kernel->rank - 1] != 1)
+            return false;
+    }
+    return !kernel_has(kernel, INSTR_SCATTER);
+}
+
+/* The axis that a map's panels should run along, or -1. */
+static int panel_axis(const struct kernel *kernel) {
+    int axis = kernel->rank - 2;
+    if (kernel->schedule != SCHEDULE_MAP || kernel->extents[axis + 1] < FEWEST_PANEL_LINES ||
+        !stores_in_order(kernel))
+        return -1;
+    while (axis >= 0 && (kernel->extents[axis] < SHORTEST_PANEL || !reads_along(kernel, axis)))
+        axis--;
+    return axis;
+}
+
+/* Each store has a panel of its own. */
+static void shape_panels(struct tiling *tiling, int axis) {
+    const struct kernel *kernel = tiling->kernel;
+    int64_t widest = 1, together = 0;
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *it = &kernel->instructions[i];
+        int64_t size = it->kind == INSTR_STORE ? (int64_t)dtypes[it->dtype].size : 0;
+        widest = max64(widest, size);
+        together += size;
+    }
+    tiling->panel_lines = min64(PANEL_DEPTH / widest, kernel->extents[kernel->rank - 1]);
+    int64_t longest = min64(PANEL_BYTES / max64(together * tiling->panel_lines, 1),
+                            LARGE_TILE_BYTES / widest_value(kernel));
+    tiling->sides[axis] = ceil_div(kernel->extents[axis], ceil_div(kernel->extents[axis], longest));
+}
+
 static void choose_sides(struct tiling *tiling) {
     const struct kernel *kernel = tiling->kernel;
     tiling->is_light = does_little(kernel) && stays_in_place(tiling);
+    int along = panel_axis(kernel);
+    if (along >= 0)
+        return shape_panels(tiling, along);
     /* A scatter takes its points in order. */
     int transposed = kernel_has(kernel, INSTR_SCATTER) ? -1 : transposed_axis(tiling);
     int64_t capacity = capacity_of(tiling, transposed >= 0);

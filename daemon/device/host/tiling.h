@@ -16,6 +16,9 @@ struct tiling {
     int axis_count;
     int64_t rows, points; /* of a whole tile; `points` in each row */
     int64_t bands, band_tiles;
+    /* A map of transposed operands follows them through memory: a tile is a line along axes[0].
+     * A task collects up to this many lines of results in a panel, and transposes that. Else 0. */
+    int64_t panel_lines;
 };
 
 struct tile {
