@@ -114,6 +114,41 @@ def test_several_results_of_a_permuted_stack_land_in_order(rng):
         same(own, expected)
 
 
+@pytest.mark.parametrize("shape", [(3, 5), (70, 9), (5, 300), (301, 2111)])
+@pytest.mark.parametrize("choices", [(0, 1, 2, 128, 255), (2, 4, 128), (0,) * 999 + (64,)])
+def test_any_byte_but_zero_is_true(rng, shape, choices):
+    def formulas(lib, a, b):
+        yield from (a & b, a | b, a ^ b, ~a, a == b, a != b, a < b, a >= b, a.T & b.T, a & b[0])
+        yield from (a & b[:, :1], a == b[0, 0], lib.where(a, b, a), lib.where(a, 3, b))
+        yield from (lib.maximum(a, b), lib.minimum(a, b), lib.abs(a), lib.concat([a, b]))
+        for name in ("int8", "uint64", "float16", "float32", "float64", "complex64"):
+            yield lib.astype(a, getattr(lib, name))
+        for name in ("any", "all", "max", "min", "argmax", "argmin", "sum", "count_nonzero"):
+            yield from (getattr(lib, name)(a, axis=axis) for axis in (None, 0, 1))
+
+    given = rng.choice(np.array(choices, np.uint8), (2, *shape))
+    ours = formulas(xp, *(xp.asarray(each.view(bool)) for each in given))
+    for own, expected in zip(ours, formulas(np, *(given != 0)), strict=True):
+        assert np.asarray(own).tobytes() == np.asarray(expected).tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "int32", "float64", "complex128"])
+@pytest.mark.parametrize("count", [47, 49, 20011])
+def test_scatters_reach_places_that_lie_far_apart(rng, dtype, count):
+    x = np.zeros(100003, dtype)
+    positions = rng.integers(-len(x), len(x), count)
+    values = rng.integers(0, 9, count).astype(dtype)
+    put, added = xp.asarray(x, copy=True), xp.scatter_add(xp.asarray(x), positions, values)
+    put[xp.asarray(positions)] = xp.asarray(values)
+    np.add.at(x, positions, values)
+    same(added, x)
+    x[positions] = values
+    same(put, x)
+    positions[count // 2] = 2**62
+    with pytest.raises(IndexError):
+        np.asarray(xp.scatter_add(xp.asarray(x), positions, values))
+
+
 @pytest.mark.parametrize("row", [-10, 9, 2**62, -(2**63)])
 def test_a_line_that_is_out_of_range_is_noticed_after_others_that_are_not(rng, row):
     x = rng.random((9, 700), np.float32)

@@ -113,32 +113,32 @@ void act_store(const struct worker *worker, struct slot *slot) {
     copy_scatter(memory, lanes.data, manner, slot->pattern, value->size);
 }
 
-/* Describes a gather's or scatter's lanes as runs that do not move along `axes`, and returns the
- * address that their offsets count from. Steady positions need resolving only once. */
-static char *find_runs(const struct worker *worker, struct slot *slot, uint32_t axes,
-                       struct lookup_runs *runs) {
-    const struct value *value = slot->value;
+static void report_bad_position(const struct worker *worker, const struct lookup *lookup) {
+    if (lookup->check >= 0)
+        __atomic_store_n(&worker->task->whole_row[lookup->check], 1, __ATOMIC_RELAXED);
+}
+
+/* Describes a gather's lanes as runs that each have one position, and returns the address that
+ * their offsets count from. Steady positions need resolving only once. */
+static char *find_runs(const struct worker *worker, struct slot *slot, struct lookup_runs *runs) {
+    const struct value *value = slot->value,
+                       *positions = &worker->program->values[value->operands[0]];
     const struct lookup *lookup = &value->instruction->lookup;
     int64_t amount = value->is_displaced ? *(const int64_t *)slot->operands[DISPLACEMENT]->data : 0;
-    if (slot->shape != worker->tile.clipped ||
-        !worker->program->values[value->operands[0]].steady || amount < runs->least ||
+    if (slot->shape != worker->tile.clipped || !positions->steady || amount < runs->least ||
         amount > runs->most) {
         struct pattern starts;
-        tile_cut_runs(&worker->tile, &worker->program->tiling, value->instruction, axes,
+        tile_cut_runs(&worker->tile, &worker->program->tiling, value->instruction, positions->axes,
                       &runs->pattern, &starts);
         if (value->uniform)
             pattern_init(&runs->pattern, 1, 1);
         lookup_resolve(runs, &starts, lookup, *slot->operands[0],
                        value->is_displaced ? &amount : NULL, (int64_t *)worker->spare);
     }
-    if (!runs->all_found && lookup->check >= 0)
-        __atomic_store_n(&worker->task->whole_row[lookup->check], 1, __ATOMIC_RELAXED);
+    if (!runs->all_found)
+        report_bad_position(worker, lookup);
     return locate(worker, slot) +
            (amount - runs->displacement) * lookup->stride * (int64_t)value->size;
-}
-
-static struct lookup_runs *runs_of(const struct worker *worker, const struct slot *slot) {
-    return (struct lookup_runs *)(worker->scratch + slot->value->runs);
 }
 
 const void *act_gather(struct worker *worker, struct slot *slot) {
@@ -147,16 +147,22 @@ const void *act_gather(struct worker *worker, struct slot *slot) {
     struct loop_operand fill = value->instruction->operand_count > 1
                                    ? *slot->operands[1]
                                    : (struct loop_operand){zero, true};
-    struct lookup_runs *runs = runs_of(worker, slot);
-    const char *memory =
-        find_runs(worker, slot, worker->program->values[value->operands[0]].axes, runs);
+    struct lookup_runs *runs = (struct lookup_runs *)(worker->scratch + value->runs);
+    const char *memory = find_runs(worker, slot, runs);
     char *lanes = destination(worker, slot);
     lookup_gather(lanes, memory, runs, fill, value->size);
     return pad(worker, value, lanes);
 }
 
+/* Its home has where each lane starts, which is the same in all tiles of one shape. */
 void act_scatter(const struct worker *worker, struct slot *slot) {
-    struct lookup_runs *runs = runs_of(worker, slot);
-    char *memory = find_runs(worker, slot, EVERY_AXIS, runs);
-    lookup_scatter(memory, runs, *slot->operands[1], slot->value->instruction);
+    const struct value *value = slot->value;
+    bool is_known = slot->shape == worker->tile.clipped;
+    char *memory = locate(worker, slot);
+    int64_t *starts = (int64_t *)slot->home;
+    if (!is_known)
+        copy_positions(starts, 0, slot->pattern);
+    if (!lookup_scatter(memory, starts, lane_count(worker, value), *slot->operands[0],
+                        *slot->operands[1], value->instruction))
+        report_bad_position(worker, &value->instruction->lookup);
 }

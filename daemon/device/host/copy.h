@@ -54,8 +54,7 @@ void copy_settle(void);
 /* Bytes: the most that a panel has across its lines. */
 #define PANEL_DEPTH 256
 
-/* Transposes `lines` that are in the cache: each of the `rows` of memory gets an element of each.
- */
+/* Transposes `lines` that are in the cache. Each of the `rows` gets an element of each line. */
 void copy_panel(void *memory, struct pattern_axis rows, const void *panel,
                 struct pattern_axis lines, bool skips_cache, size_t size);
 

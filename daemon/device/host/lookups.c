@@ -8,6 +8,9 @@
 #define NOWHERE INT64_MIN
 /* Rolls, pads and shifts gather neighbouring elements, which are copied in blocks of this many. */
 #define BLOCK 32
+/* A scatter over more elements than this misses the cache, so it asks for places ahead of time. */
+#define NEAR_ELEMENTS 65536
+#define PLACES_AHEAD 48
 
 /* How a block of runs of one element lies in memory. */
 enum {
@@ -23,12 +26,16 @@ size_t lookup_runs_size(int64_t lanes) {
 
 /* ---- From positions to offsets ---- */
 
+static inline uint64_t from_the_start(int64_t position, int64_t length) {
+    return (uint64_t)(position + (position < 0 ? length : 0));
+}
+
 FOR_EACH_PROCESSOR static bool move_offsets(int64_t *offsets, const int64_t *positions,
                                             int64_t count, struct lookup lookup) {
     int64_t missing = 0;
 #pragma omp simd reduction(| : missing)
     for (int64_t run = 0; run < count; run++) {
-        uint64_t position = (uint64_t)(positions[run] + (positions[run] < 0 ? lookup.length : 0));
+        uint64_t position = from_the_start(positions[run], lookup.length);
         int64_t moved = (int64_t)((uint64_t)offsets[run] + position * (uint64_t)lookup.stride);
         missing |= position >= (uint64_t)lookup.length;
         offsets[run] = position < (uint64_t)lookup.length ? moved : NOWHERE;
@@ -164,13 +171,28 @@ void lookup_gather(void *lanes, const void *memory, const struct lookup_runs *ru
 
 /* ---- Scattering ---- */
 
-/* Runs the statement with each `place` and `term`. */
+/* An address that need not be valid. */
+static inline void prefetch_place(const void *memory, int64_t start, int64_t position,
+                                  int64_t stride, size_t size) {
+    uint64_t offset = (uint64_t)start + (uint64_t)position * (uint64_t)stride;
+    __builtin_prefetch((const void *)((uintptr_t)memory + offset * size));
+}
+
+/* Runs the statement with each `place` and `term`. Each position is read once for that, so that
+ * what is used is what was checked. */
 #define EACH_TERM(Place, Term, statement)                                                          \
     _Pragma("GCC unroll 4") for (int64_t lane = 0; lane < count; lane++) {                         \
-        if (offsets[lane] == NOWHERE)                                                              \
+        if (lane < prefetched)                                                                     \
+            prefetch_place(memory, starts[lane + PLACES_AHEAD], given[lane + PLACES_AHEAD],        \
+                           lookup.stride, sizeof(Place));                                          \
+        uint64_t position = from_the_start(given[lane & position_mask], lookup.length);            \
+        if (__builtin_expect(position >= (uint64_t)lookup.length, false)) {                        \
+            all_found = false;                                                                     \
             continue;                                                                              \
-        __typeof__(Place) *place = (__typeof__(Place) *)memory + offsets[lane];                    \
-        Term term = ((const Term *)terms.data)[terms.uniform ? 0 : lane];                          \
+        }                                                                                          \
+        __typeof__(Place) *place =                                                                 \
+            (__typeof__(Place) *)memory + (starts[lane] + (int64_t)position * lookup.stride);      \
+        Term term = ((const Term *)terms.data)[lane & term_mask];                                  \
         statement;                                                                                 \
     }
 
@@ -180,19 +202,25 @@ static inline c128 add_keeping_error(c128 total, f64 term) {
     return (c128){sum, total.im + ((total.re - (sum - taken)) + (term - taken))};
 }
 
-SPECIALISED void put_elements(void *memory, const struct lookup_runs *runs,
-                              struct loop_operand terms, int64_t size) {
-    for (int64_t lane = 0; lane < runs->count; lane++)
-        if (runs->offsets[lane] != NOWHERE)
-            memcpy((char *)memory + runs->offsets[lane] * size, lane_at(terms, lane, (size_t)size),
-                   (size_t)size);
-}
-
-void lookup_scatter(void *memory, const struct lookup_runs *runs, struct loop_operand terms,
+bool lookup_scatter(void *memory, const int64_t *starts, int64_t count,
+                    struct loop_operand positions, struct loop_operand terms,
                     const struct instruction *scatter) {
-    const int64_t *offsets = runs->offsets, count = runs->count;
-    if (scatter->op == OP_put_along_axis) {
-        WITH_CONSTANT_SIZE(dtypes[scatter->dtype].size, put_elements, memory, runs, terms);
+    const volatile int64_t *given = positions.data;
+    const int64_t position_mask = positions.uniform ? 0 : -1, term_mask = terms.uniform ? 0 : -1;
+    const struct lookup lookup = scatter->lookup;
+    size_t put = scatter->op == OP_put_along_axis ? dtypes[scatter->dtype].size : 0;
+    bool all_found = true, is_far = lookup.length * llabs(lookup.stride) > NEAR_ELEMENTS;
+    const int64_t prefetched = is_far && !positions.uniform ? count - PLACES_AHEAD : 0;
+    if (put == 1) {
+        EACH_TERM(u8, u8, *place = term)
+    } else if (put == 2) {
+        EACH_TERM(u16, u16, *place = term)
+    } else if (put == 4) {
+        EACH_TERM(u32, u32, *place = term)
+    } else if (put == 8) {
+        EACH_TERM(u64, u64, *place = term)
+    } else if (put == 16) {
+        EACH_TERM(c128, c128, *place = term)
     } else if (scatter->op == OP_maximum) {
         EACH_TERM(i64, i64, *place = maximum_i64(*place, term))
     } else if (scatter->dtype == GPUC_INT64) {
@@ -204,4 +232,5 @@ void lookup_scatter(void *memory, const struct lookup_runs *runs, struct loop_op
     } else {
         EACH_TERM(c128, f64, *place = add_keeping_error(*place, term))
     }
+    return all_found;
 }

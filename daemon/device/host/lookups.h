@@ -30,6 +30,8 @@ void lookup_resolve(struct lookup_runs *runs, const struct pattern *starts,
 /* A lane whose position is out of range is taken from `fill`. `size` is an element's, in bytes. */
 void lookup_gather(void *lanes, const void *memory, const struct lookup_runs *runs,
                    struct loop_operand fill, size_t size);
-/* Does what `scatter` says with each term in turn. Each run is one lane. */
-void lookup_scatter(void *memory, const struct lookup_runs *runs, struct loop_operand terms,
+/* Does what `scatter` says with each of `count` terms in turn, given where each lane `starts` at
+ * position 0. Returns whether every position was in range. Another process may be changing them. */
+bool lookup_scatter(void *memory, const int64_t *starts, int64_t count,
+                    struct loop_operand positions, struct loop_operand terms,
                     const struct instruction *scatter);

@@ -6,10 +6,13 @@
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
 
-#define OPERAND(index, type) ((const type *)data[index] + (first & mask[index]))[lane]
-#define OPERANDS_1(First, T) OPERAND(0, First)
-#define OPERANDS_2(First, T) OPERANDS_1(First, T), OPERAND(1, T)
-#define OPERANDS_3(First, T) OPERANDS_2(First, T), OPERAND(2, T)
+#define ELEMENT(index, type) ((const type *)data[index] + (first & mask[index]))[lane]
+#define OPERAND(index, T, dtype)                                                                   \
+    __builtin_choose_expr((dtype) == GPUC_BOOL, (b8)(ELEMENT(index, b8) != 0), ELEMENT(index, T))
+#define OPERANDS_1(result, T, dtype)                                                               \
+    __builtin_choose_expr(RESULT_##result == RESULT_CHOICE, ELEMENT(0, b8), OPERAND(0, T, dtype))
+#define OPERANDS_2(result, T, dtype) OPERANDS_1(result, T, dtype), OPERAND(1, T, dtype)
+#define OPERANDS_3(result, T, dtype) OPERANDS_2(result, T, dtype), OPERAND(2, T, dtype)
 
 /* The last chunk moves back to end at `count`, and so computes some results a second time. */
 #define DEFINE_LOOP(name, arity, expression)                                                       \
@@ -28,11 +31,8 @@
         }                                                                                          \
     }
 
-#define FIRST_TYPE(result, T)                                                                      \
-    __typeof__(__builtin_choose_expr(RESULT_##result == RESULT_CHOICE, (b8){0}, (T){0}))
-
 #define DEFINE_OP(T, dtype, op, arity, result)                                                     \
-    DEFINE_LOOP(op##_##T##_loop, arity, op##_##T(OPERANDS_##arity(FIRST_TYPE(result, T), T)))
+    DEFINE_LOOP(op##_##T##_loop, arity, op##_##T(OPERANDS_##arity(result, T, dtype)))
 #define GPUC_ELEMENTWISE(number, op, arity, types, result, summary)                                \
     TYPES_##types(DEFINE_OP, op, arity, result)
 #include "proto/gpuc_ops.def"
@@ -54,9 +54,9 @@
 /* clang-format on */
 
 #define DEFINE_CAST_TO_REAL(From, from, To, to)                                                    \
-    DEFINE_LOOP(To##_from_##From##_loop, 1, CAST_TO_REAL(To, From)(OPERAND(0, From)))
+    DEFINE_LOOP(To##_from_##From##_loop, 1, CAST_TO_REAL(To, From)(OPERAND(0, From, from)))
 #define DEFINE_CAST_OF_HALF(From, from, To, to)                                                    \
-    DEFINE_LOOP(To##_from_##From##_loop, 1, To##_from_##From(OPERAND(0, From)))
+    DEFINE_LOOP(To##_from_##From##_loop, 1, To##_from_##From(ELEMENT(0, From)))
 CASTS_TO_REALS(DEFINE_CAST_TO_REAL)
 CASTS_OF_HALVES(DEFINE_CAST_OF_HALF)
 

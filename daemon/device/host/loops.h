@@ -8,7 +8,8 @@ struct loop_operand {
     bool uniform; /* its elements are all equal, so it has only LANES of them */
 };
 
-/* Computes `count` results, at least LANES, which overlap no operand. */
+/* Computes `count` results, at least LANES, which overlap no operand. A bool operand may have any
+ * byte for true. */
 typedef void lane_loop(void *results, const struct loop_operand *const *operands, int64_t count);
 
 /* Each is NULL where kernels/scalar/ has no such function. `dtype` is the last operand's. */

@@ -32,6 +32,10 @@ static size_t tile_bytes(const struct tiling *tiling, bool inner, size_t size) {
 }
 
 static size_t value_bytes(const struct tiling *tiling, const struct value *value) {
+    if (value->kind == ACTION_SCATTER) /* Its lanes are offsets. */
+        return tile_bytes(tiling, value->inner, sizeof(int64_t));
+    if (value->kind == ACTION_STORE) /* The lines of a panel fall in different sets of the cache. */
+        return tile_bytes(tiling, value->inner, value->size) | CACHE_LINE;
     return value->uniform ? LANES * value->size : tile_bytes(tiling, value->inner, value->size);
 }
 
@@ -49,9 +53,6 @@ static int add_value(struct builder *builder, struct value value) {
     value.uniform = value.axes == 0;
     value.steady = is_steady(program, &value);
     value.pitch = value_bytes(&program->tiling, &value);
-    if (value.kind ==
-        ACTION_STORE) /* so that a panel's lines fall in different sets of the cache */
-        value.pitch |= CACHE_LINE;
     for (int i = 0; i < value.operand_count; i++)
         builder->notes[value.operands[i]].last_use = program->value_count;
     program->values[program->value_count] = value;
@@ -134,6 +135,11 @@ static bool applies(const struct value *value, enum op op) {
            value->instruction->kind == INSTR_APPLY && value->instruction->op == op;
 }
 
+static bool is_constant(const struct instruction *instruction, uint64_t bits) {
+    return instruction->kind == INSTR_SCALAR && instruction->scalar < 0 &&
+           instruction->constant[0] == bits;
+}
+
 /* Lets a sum of products multiply as it reads, so that its loads overlap its additions. */
 static void absorb_terms(const struct program *program, struct value *sum) {
     const struct value *product = &program->values[sum->operands[0]];
@@ -200,15 +206,33 @@ static void absorb_condition(const struct program *program, struct value *least)
         !applies(choice, OP_where))
         return;
     const struct instruction *otherwise = program->values[choice->operands[2]].instruction;
-    if (program->values[choice->operands[0]].uniform ||
-        !is_rising(program, &program->values[choice->operands[1]]) ||
-        least->instruction->dtype != GPUC_INT64 || otherwise->kind != INSTR_SCALAR ||
-        otherwise->scalar >= 0 || otherwise->constant[0] != INT64_MAX)
+    const struct value *condition = &program->values[choice->operands[0]];
+    bool has_ones = !condition->uniform && condition->kind == ACTION_COMPUTE;
+    if (!has_ones || !is_rising(program, &program->values[choice->operands[1]]) ||
+        least->instruction->dtype != GPUC_INT64 || !is_constant(otherwise, INT64_MAX))
         return;
     least->operands[0] = choice->operands[1];
     least->operands[CONDITION] = choice->operands[0];
     least->operand_count = CONDITION + 1;
     least->finds_first = true;
+}
+
+/* The operand of a value that only makes a client's bools 0 or 1, or else the value itself. */
+static int as_given(const struct program *program, int index) {
+    const struct value *test = &program->values[index];
+    if (!applies(test, OP_not_equal))
+        return index;
+    const struct instruction *zero = program->values[test->operands[1]].instruction;
+    return zero->dtype == GPUC_BOOL && is_constant(zero, false) ? test->operands[0] : index;
+}
+
+/* Loops take any byte for true, and so do the folds of `any` and `all`. */
+static void absorb_truths(const struct program *program, struct value *value) {
+    enum op op = value->instruction->op;
+    if (value->kind == ACTION_COMPUTE ||
+        (value->kind == ACTION_TOTAL && (op == OP_maximum || op == OP_minimum)))
+        for (int k = 0; k < value->operand_count; k++)
+            value->operands[k] = as_given(program, value->operands[k]);
 }
 
 static int *count_uses(const struct kernel *kernel, struct arena *arena) {
@@ -256,6 +280,7 @@ static gpuc_status add_values(struct builder *builder, const struct kernel *kern
         if (!choose_action(program, &value))
             return FAIL(GPUC_DEVICE_FAILED, "the host has no loop for instruction %d, of %s", i,
                         dtypes[instruction->dtype].name);
+        absorb_truths(program, &value);
         if (value.kind == ACTION_TOTAL) {
             absorb_terms(program, &value);
             absorb_condition(program, &value);
@@ -363,7 +388,7 @@ static size_t reserve(struct program *program, size_t bytes) {
 static size_t place_count(const struct tiling *tiling, const struct value *value) {
     if (value->kind == ACTION_SCAN)
         return SCAN_PLACES;
-    if (writes_memory(value))
+    if (value->kind == ACTION_STORE)
         return (size_t)tiling->panel_lines;
     if (value->kind != ACTION_TOTAL)
         return value->kept ? (size_t)tiling->band_tiles : 1;
@@ -403,7 +428,7 @@ static void assign_homes(struct builder *builder) {
         else if (!is_transient(value))
             value->home = reserve(program, place_count(&program->tiling, value) * value->pitch);
 
-        if (value->kind == ACTION_GATHER || value->kind == ACTION_SCATTER)
+        if (value->kind == ACTION_GATHER)
             value->runs = reserve_runs(program, value, &shared_runs);
 
         for (int k = 0; k < value->operand_count; k++) {

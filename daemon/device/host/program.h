@@ -48,7 +48,7 @@ struct value {
     /* Its first place in scratch memory, and the distance to the next: a kept value's next tile, a
      * reduction's next level of subtotals, or the next line of a store's panel. */
     size_t home, pitch;
-    size_t runs; /* the place of a gather's or scatter's struct lookup_runs */
+    size_t runs; /* the place of a gather's struct lookup_runs */
 
     lane_loop *loop;
     const struct fold *fold;

@@ -73,25 +73,28 @@ lane_loop *shortcut_for_op(enum op op, gpuc_dtype dtype) {
 
 #define F16C_LANES 8
 
-/* A cast of a uniform operand is itself uniform, and so has only the lanes that that has. */
+/* The last chunk moves back to end at `count`. A cast of a uniform operand is itself uniform, and
+ * so has only the lanes that that has. */
 __attribute__((target("avx,f16c"))) static void
 widen_halves(void *results, const struct loop_operand *const *operands, int64_t count) {
-    const f16 *halves = operands[0]->data;
-    for (int64_t done = 0; done < count; done += F16C_LANES) {
-        int64_t first = min64(done, count - F16C_LANES);
-        _mm256_storeu_ps((f32 *)results + first,
-                         _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)(halves + first))));
+    for (int64_t done = 0; done < count; done += LANES) {
+        int64_t first = min64(done, count - LANES);
+        const __m128i_u *from = (const __m128i_u *)((const f16 *)operands[0]->data + first);
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < LANES / F16C_LANES; i++)
+            _mm256_storeu_ps((f32 *)results + first + i * F16C_LANES, _mm256_cvtph_ps(from[i]));
     }
 }
 
 __attribute__((target("avx,f16c"))) static void
 narrow_to_halves(void *results, const struct loop_operand *const *operands, int64_t count) {
-    const f32 *singles = operands[0]->data;
-    for (int64_t done = 0; done < count; done += F16C_LANES) {
-        int64_t first = min64(done, count - F16C_LANES);
-        _mm_storeu_si128(
-            (__m128i_u *)((f16 *)results + first),
-            _mm256_cvtps_ph(_mm256_loadu_ps(singles + first), _MM_FROUND_TO_NEAREST_INT));
+    for (int64_t done = 0; done < count; done += LANES) {
+        int64_t first = min64(done, count - LANES);
+        const __m256_u *from = (const __m256_u *)((const f32 *)operands[0]->data + first);
+        __m128i_u *to = (__m128i_u *)((f16 *)results + first);
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < LANES / F16C_LANES; i++)
+            to[i] = _mm256_cvtps_ph(from[i], _MM_FROUND_TO_NEAREST_INT);
     }
 }
 

@@ -104,6 +104,26 @@ static bool does_little(const struct kernel *kernel) {
     return inner <= FEW_INSTRUCTIONS;
 }
 
+/* Tests and real products take none, since the loops that use them mostly absorb them. */
+static bool takes_room(const struct instruction *it) {
+    bool is_product = it->op == OP_multiply && dtypes[it->dtype].kind == KIND_FLOAT;
+    return it->kind == INSTR_CAST ||
+           (it->kind == INSTR_APPLY && it->dtype != GPUC_BOOL && !is_product);
+}
+
+/* Whether one loop hands its results to another, through the nearest cache. */
+static bool has_intermediates(const struct kernel *kernel) {
+    for (int i = 0; i < kernel->instruction_count; i++) {
+        const struct instruction *user = &kernel->instructions[i];
+        for (int k = 0; k < user->operand_count && user->kind != INSTR_STORE; k++) {
+            const struct instruction *operand = &kernel->instructions[user->operands[k]];
+            if (operand->inner && takes_room(operand))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Whether a tile is used where it lies, and so takes no room in the nearest cache. Several short
  * lines are folded there, and a broadcast operand is repeated there. */
 static bool stays_in_place(const struct tiling *tiling) {
@@ -124,10 +144,11 @@ static int64_t capacity_of(const struct tiling *tiling, bool transposes) {
     const struct kernel *kernel = tiling->kernel;
     int64_t size = widest_value(kernel), line = kernel->extents[axis_at(tiling, 0)];
     int64_t capacity = (tiling->is_light ? LARGE_TILE_BYTES : TILE_BYTES) / size;
-    int64_t longest = kernel_has(kernel, INSTR_GATHER) &&
-                              kernel->instruction_count <= SOME_INSTRUCTIONS && kernel->rank > 1
-                          ? MOST_LINE_BYTES / size
-                          : capacity + capacity / 4; /* which spares a sliver of a second tile */
+    bool has_positions = kernel_has(kernel, INSTR_GATHER) || kernel_has(kernel, INSTR_INDEX);
+    int64_t longest =
+        has_positions && kernel->instruction_count <= SOME_INSTRUCTIONS && kernel->rank > 1
+            ? MOST_LINE_BYTES / size
+            : capacity + capacity / 4; /* which spares a sliver of a second tile */
     return !transposes && line <= longest ? max64(line, capacity) : capacity;
 }
 
@@ -193,7 +214,7 @@ static void shape_panels(struct tiling *tiling, int axis) {
 
 static void choose_sides(struct tiling *tiling) {
     const struct kernel *kernel = tiling->kernel;
-    tiling->is_light = does_little(kernel) && stays_in_place(tiling);
+    tiling->is_light = does_little(kernel) && stays_in_place(tiling) && !has_intermediates(kernel);
     int along = panel_axis(kernel);
     if (along >= 0)
         return shape_panels(tiling, along);

@@ -109,5 +109,8 @@ const void *act_total(const struct worker *worker, const struct slot *slot) {
         if (terms % SUBTOTAL_TERMS != 0)
             slot->value->fold->pairs(slot->home, slot->home, place_of(slot, level),
                                      worker->tile.rows);
+    if (slot->value->instruction->dtype == GPUC_BOOL) /* A term may be any byte, as it was given. */
+        for (int64_t row = 0; row < worker->tile.rows; row++)
+            slot->home[row] = slot->home[row] != 0;
     return pad(worker, slot->value, slot->home);
 }
