@@ -190,8 +190,9 @@ static inline void prefetch_place(const void *memory, int64_t start, int64_t pos
             all_found = false;                                                                     \
             continue;                                                                              \
         }                                                                                          \
-        __typeof__(Place) *place =                                                                 \
-            (__typeof__(Place) *)memory + (starts[lane] + (int64_t)position * lookup.stride);      \
+        int64_t offset =                                                                           \
+            is_histogram ? (int64_t)position : starts[lane] + (int64_t)position * lookup.stride;   \
+        __typeof__(Place) *place = (__typeof__(Place) *)memory + offset;                           \
         Term term = ((const Term *)terms.data)[lane & term_mask];                                  \
         statement;                                                                                 \
     }
@@ -202,15 +203,21 @@ static inline c128 add_keeping_error(c128 total, f64 term) {
     return (c128){sum, total.im + ((total.re - (sum - taken)) + (term - taken))};
 }
 
-bool lookup_scatter(void *memory, const int64_t *starts, int64_t count,
-                    struct loop_operand positions, struct loop_operand terms,
-                    const struct instruction *scatter) {
+static bool is_far(const struct lookup *lookup) {
+    return lookup->length * llabs(lookup->stride) > NEAR_ELEMENTS;
+}
+
+SPECIALISED bool scatter_terms(void *memory, const int64_t *starts, int64_t count,
+                               struct loop_operand positions, struct loop_operand terms,
+                               const struct instruction *scatter, bool is_histogram) {
     const volatile int64_t *given = positions.data;
-    const int64_t position_mask = positions.uniform ? 0 : -1, term_mask = terms.uniform ? 0 : -1;
+    const int64_t position_mask = !is_histogram && positions.uniform ? 0 : -1,
+                  term_mask = terms.uniform ? 0 : -1;
     const struct lookup lookup = scatter->lookup;
     size_t put = scatter->op == OP_put_along_axis ? dtypes[scatter->dtype].size : 0;
-    bool all_found = true, is_far = lookup.length * llabs(lookup.stride) > NEAR_ELEMENTS;
-    const int64_t prefetched = is_far && !positions.uniform ? count - PLACES_AHEAD : 0;
+    bool all_found = true;
+    const int64_t prefetched =
+        !is_histogram && is_far(&lookup) && !positions.uniform ? count - PLACES_AHEAD : 0;
     if (put == 1) {
         EACH_TERM(u8, u8, *place = term)
     } else if (put == 2) {
@@ -233,4 +240,15 @@ bool lookup_scatter(void *memory, const int64_t *starts, int64_t count,
         EACH_TERM(c128, f64, *place = add_keeping_error(*place, term))
     }
     return all_found;
+}
+
+/* A histogram has one short line of places, and its loop is spared the arithmetic of the rest. */
+bool lookup_scatter(void *memory, const int64_t *starts, int64_t count,
+                    struct loop_operand positions, struct loop_operand terms,
+                    const struct instruction *scatter) {
+    static const struct access still;
+    if (scatter->lookup.stride == 1 && !is_far(&scatter->lookup) && !positions.uniform &&
+        memcmp(scatter->access->strides, still.strides, sizeof still.strides) == 0)
+        return scatter_terms(memory, starts, count, positions, terms, scatter, true);
+    return scatter_terms(memory, starts, count, positions, terms, scatter, false);
 }
