@@ -1,6 +1,7 @@
 # make            gpucd, gpuctl and libgpuc, under build/
 # make demo       set up, build, and run jobs from several processes
-# make test       set up, build, and run the suite, plain and under sanitizers
+# make test       set up, build, and run the suite
+# make test-asan  the C suites again, under AddressSanitizer and UBSan
 # make fuzz       run the fuzzers, each for 20 minutes
 # make lint       formatting and static checks
 # make bench      time gpuc beside its peers

@@ -30,7 +30,7 @@ $(VENV)/installed: scripts/requirements.txt | setup-tools
 	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
-NEED_SETUP := setup test test-python test-service test-gpuctl test-threads test-fuzz fuzz \
+NEED_SETUP := setup test test-asan test-python test-service test-gpuctl test-threads test-fuzz fuzz \
     $(FUZZ_TARGETS:%=fuzz-%) lint bench wheel
 
 # Every object waits for the wire code, so this holds back all compiling, also under -j.

@@ -1,4 +1,4 @@
-# The test programs, and `make test`. docs/testing.md describes them.
+# The test programs, `make test` and `make test-asan`. docs/testing.md describes them.
 #
 # `make test` makes test-builds, and then each of the targets in TEST_PARTS, side by side. So what
 # two parts need is a prerequisite of test-builds.
@@ -19,18 +19,24 @@ SANITIZED = BUILD=$(BUILD)/asan SANITIZE=address,undefined GPUC_TEST_CACHE=$(GPU
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 GPUC_TEST = GPUC_TEST_CACHE=$(GPUC_TEST_CACHE) $(BUILD)/bin/gpuc-test
 
-C_PARTS := test-unit test-host test-devices test-server
-# The first takes longest, and compiles the kernels that the last find in the cache.
-ORDERED_PARTS = test-devices test-host-asan test-gpuctl test-host test-unit-asan test-unit \
-    $(TEST_PARTS) test-server test-server-asan test-devices-asan
+C_PARTS := test-host test-devices test-kernels test-server test-unit
+# The longest come first.
+ORDERED_PARTS = test-devices test-kernels test-gpuctl test-host $(TEST_PARTS) test-server test-unit
+# About half of what the devices compile.
+KERNEL_SUITES := matmul reductions top_k
 
-.PHONY: test test-builds test-programs test-programs-asan test-c test-gpuctl $(C_PARTS) \
+.PHONY: test test-asan test-builds test-programs test-programs-asan test-c test-gpuctl $(C_PARTS) \
     $(C_PARTS:=-asan)
 
 test: setup
 	@echo "Building"
 	@$(MAKE) --silent $(PARALLEL) test-builds
 	@MAKE=$(MAKE) scripts/test-parts $(BUILD)/test-logs $(ORDERED_PARTS)
+
+test-asan: setup
+	@echo "Building"
+	@$(MAKE) --silent $(PARALLEL) test-programs-asan
+	@MAKE=$(MAKE) scripts/test-parts $(BUILD)/asan/test-logs $(C_PARTS:=-asan)
 
 test-builds: all test-programs test-programs-asan $(if $(PYTHON_IS_OLD),,python)
 test-programs $(C_PARTS): $(BUILD)/bin/gpuc-test $(BUILD)/bin/gpuc-unit
@@ -44,7 +50,10 @@ test-host test-server:
 	$(GPUC_TEST) $(@:test-%=%)
 
 test-devices:
-	$(GPUC_TEST) -host -server
+	$(GPUC_TEST) -host -server $(KERNEL_SUITES:%=-%)
+
+test-kernels:
+	$(GPUC_TEST) -host $(KERNEL_SUITES)
 
 # The builds share the radix sort, so this one makes it first.
 $(addsuffix -asan,test-programs $(C_PARTS)): | $(RADIX_OBJECT)
