@@ -11,7 +11,7 @@
 /* A group takes its blocks one after another. Beyond these, for one group or for each unit, the
  * work outweighs the launches that it saves, and a library's tensor cores do it sooner. */
 #define MOST_BLOCKS 8
-#define MOST_BLOCKS_PER_UNIT 16
+#define MOST_BLOCKS_PER_UNIT ((int64_t)16)
 
 bool band_suits(const struct target *target, const struct matmul *sizes) {
     gpuc_dtype dtype = (gpuc_dtype)sizes->dtype;

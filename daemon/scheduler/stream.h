@@ -12,16 +12,16 @@
 
 struct stream {
     struct device *device;
-    int number;
-    bool pinned; /* its staging memory */
     void *handle;     /* the one of these two that is in use */
     void *handles[2]; /* ordinary, then urgent if the device has that */
     void *table;      /* a slab, on a device that reads pinned memory */
     char *staging;
     struct workers *thread; /* issues what would hold the engine up */
+    int number;
+    bool pinned; /* its staging memory */
 
+    bool polled;         /* the engine issued the batch, and must look for its end */
     struct batch *batch; /* at most one is on the device, so that order is decided in the daemon */
-    bool polled;         /* the engine issued that, and must look for its end */
     uint64_t jobs;
 };
 

@@ -1,4 +1,4 @@
-"""Each call of the benchmarks' sweep against NumPy, on lines long enough for the host's fast paths."""
+"""Each call of the sweep against NumPy, on lines long enough for the host's fast paths."""
 
 import ast
 import sys

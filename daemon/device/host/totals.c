@@ -111,6 +111,6 @@ const void *act_total(const struct worker *worker, const struct slot *slot) {
                                      worker->tile.rows);
     if (slot->value->instruction->dtype == GPUC_BOOL) /* A term may be any byte, as it was given. */
         for (int64_t row = 0; row < worker->tile.rows; row++)
-            slot->home[row] = slot->home[row] != 0;
+            ((bool *)slot->home)[row] = slot->home[row] != 0;
     return pad(worker, slot->value, slot->home);
 }
