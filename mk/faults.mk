@@ -27,13 +27,13 @@ $(BUILD)/bin/gpuc-faults: $(BUILD)/obj/libgpuc.o $(COMMON_OBJECTS) $(call object
 
 .PHONY: faults test-faults
 
-test-programs: $(FAULT_PROGRAMS)
+stress-programs: $(FAULT_PROGRAMS)
 pack: PACKED_PROGRAMS += $(FAULT_PROGRAMS)
 
-faults: test-programs-asan
+faults: stress-programs-asan
 	$(FAULT_SWEEP) -j $(shell nproc)
 
-test-faults: test-programs-asan
+test-faults: stress-programs-asan
 	$(FAULT_SWEEP) -n 24
 
 TEST_PARTS += test-faults

@@ -11,13 +11,15 @@ FUZZ := $(BUILD)/fuzz
 FUZZED = BUILD=$(FUZZ) $(BY_CLANG) SANITIZE=address,undefined,fuzzer-no-link CPPFLAGS=-DFUZZING
 
 # The longest input, and how many of them the short form tries.
-FUZZ_SIZES := graph:512:2000 requests:512:500 ring:512:500 language:256:10000 files:2048:10000 \
+FUZZ_SIZES := graph:512:2000 requests:512:500 ring:512:500 language:256:10000 files:2048:20000 \
     stored:1024:20000
 fuzz_size = $(word $(1),$(subst :, ,$(filter $*:%,$(FUZZ_SIZES))))
 # A daemon keeps memory from one input to the next, so its leaks are looked for only at the end.
+# Slow inputs are mutated less often, or long files would take nearly all the time.
 FUZZER = UBSAN_OPTIONS=print_stacktrace=1 $(FIXED_ADDRESSES) $(FUZZ)/bin/fuzz-$* -timeout=120 \
     -dict=$(FUZZ)/seeds/$*.dict -max_len=$(call fuzz_size,2) -artifact_prefix=$(FUZZ)/findings/$*- \
-    -print_final_stats=1 -print_funcs=0 $(if $(filter requests ring,$*),-detect_leaks=0)
+    -print_final_stats=1 -print_funcs=0 -entropic_scale_per_exec_time=1 \
+    $(if $(filter requests ring,$*),-detect_leaks=0)
 
 .PHONY: fuzz test-fuzz fuzz-builds fuzz-programs $(FUZZ_TARGETS:%=fuzz-%) \
     $(FUZZ_TARGETS:%=test-fuzz-%)
@@ -25,8 +27,7 @@ FUZZER = UBSAN_OPTIONS=print_stacktrace=1 $(FIXED_ADDRESSES) $(FUZZ)/bin/fuzz-$*
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: fuzz-builds
 	@mkdir -p $(FUZZ)/corpus/$*
-	$(FUZZER) -max_total_time=$(FUZZ_SECONDS) -entropic_scale_per_exec_time=1 $(FUZZ)/corpus/$* \
-	    $(FUZZ)/seeds/$*
+	$(FUZZER) -max_total_time=$(FUZZ_SECONDS) $(FUZZ)/corpus/$* $(FUZZ)/seeds/$*
 
 test-fuzz: $(FUZZ_TARGETS:%=test-fuzz-%)
 	@echo "$(words $(FUZZ_TARGETS)) fuzzers, 0 failed"

@@ -13,7 +13,7 @@ soak: setup
 	GPUC_TEST_CACHE=$(GPUC_TEST_CACHE) $(BUILD)/bin/gpuc-soak $(SOAK_OPTIONS)
 
 TEST_PARTS += test-soak test-soak-asan
-test-programs: $(BUILD)/bin/gpuc-soak
+stress-programs: $(BUILD)/bin/gpuc-soak
 
 test-soak: $(BUILD)/bin/gpuc-soak
 	$(BUILD)/bin/gpuc-soak $(QUICK_SOAK)

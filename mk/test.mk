@@ -25,8 +25,8 @@ ORDERED_PARTS = test-devices test-kernels test-gpuctl test-host $(TEST_PARTS) te
 # About half of what the devices compile.
 KERNEL_SUITES := matmul reductions top_k
 
-.PHONY: test test-asan test-builds test-programs test-programs-asan test-c test-gpuctl $(C_PARTS) \
-    $(C_PARTS:=-asan)
+.PHONY: test test-asan test-builds test-programs test-programs-asan stress-programs \
+    stress-programs-asan test-c test-gpuctl $(C_PARTS) $(C_PARTS:=-asan)
 
 test: setup
 	@echo "Building"
@@ -38,7 +38,9 @@ test-asan: setup
 	@$(MAKE) --silent $(PARALLEL) test-programs-asan
 	@MAKE=$(MAKE) scripts/test-parts $(BUILD)/asan/test-logs $(C_PARTS:=-asan)
 
-test-builds: all test-programs test-programs-asan $(if $(PYTHON_IS_OLD),,python)
+test-builds: all test-programs stress-programs-asan $(if $(PYTHON_IS_OLD),,python)
+# Those of the soak and of the faults.
+test-programs: stress-programs
 test-programs $(C_PARTS): $(BUILD)/bin/gpuc-test $(BUILD)/bin/gpuc-unit
 
 test-c: $(C_PARTS)
@@ -56,7 +58,7 @@ test-kernels:
 	$(GPUC_TEST) -host $(KERNEL_SUITES)
 
 # The builds share the radix sort, so this one makes it first.
-$(addsuffix -asan,test-programs $(C_PARTS)): | $(RADIX_OBJECT)
+$(addsuffix -asan,test-programs stress-programs $(C_PARTS)): | $(RADIX_OBJECT)
 	$(MAKE) $(SANITIZED) $(@:-asan=)
 
 test-gpuctl: setup all
